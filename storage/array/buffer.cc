@@ -1,0 +1,23 @@
+#include "storage/array/buffer.h"
+
+#include <utility>
+
+namespace mxpool {
+
+std::string ArrayLabel::Describe() const {
+  return Concat("the ", shape, ' ', dtype, computed ? " result of " : " array from ", origin);
+}
+
+Buffer::Buffer(Context context, const ArrayLabel& label)
+    : label_(label),
+      block_(Allocate(context, bytes(), label_)),
+      data_(block_.get()),
+      pinned_(KindOf(context) == MemoryKind::kPinned) {}
+
+Buffer::Buffer(void* data, std::shared_ptr<void> lender, bool read_only)
+    : label_({0}, DType::kUint8, "", false),
+      lender_(std::move(lender)),
+      data_(static_cast<std::byte*>(data)),
+      read_only_(read_only) {}
+
+}  // namespace mxpool

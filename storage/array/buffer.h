@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "storage/array/dtype.h"
+#include "storage/array/shape.h"
+#include "storage/pool/allocation.h"
+
+namespace mxpool {
+
+// What an array's memory is for, in errors and reports.
+struct MXPOOL_API ArrayLabel final : BlockOwner {
+  ArrayLabel(const Shape& shape, DType dtype, const char* origin, bool computed)
+      : shape(shape), dtype(dtype), origin(origin), computed(computed) {}
+
+  std::string Describe() const override;
+  bool is_result() const override { return computed; }
+
+  Shape shape;
+  DType dtype;
+  const char* origin;  // a literal: the operator or function that made the array
+  bool computed;
+};
+
+// The memory behind arrays: a block of a pool, or memory that belongs to someone else.
+class MXPOOL_API Buffer {
+ public:
+  Buffer(Context context, const ArrayLabel& label);
+  Buffer(void* data, std::shared_ptr<void> lender, bool read_only);
+
+  std::byte* data() const { return data_; }
+  // Zero for memory that is borrowed.
+  size_t bytes() const { return label_.shape.size() * SizeOf(label_.dtype); }
+  bool read_only() const { return read_only_; }
+  bool is_pinned() const { return pinned_; }
+
+  // Whether code outside mxpool can reach the memory. Copying on write would then break the link.
+  bool is_external() const { return lender_ != nullptr || exports_ > 0; }
+  void BeginExport() { ++exports_; }
+  void EndExport() { --exports_; }
+
+ private:
+  ArrayLabel label_;
+  Allocation block_;
+  std::shared_ptr<void> lender_;
+  std::byte* data_;
+  bool read_only_ = false;
+  bool pinned_ = false;
+  std::atomic<int> exports_{0};
+};
+
+}  // namespace mxpool

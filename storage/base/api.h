@@ -1,0 +1,22 @@
+#pragma once
+
+// libmxpool hides every symbol that is not marked with this.
+#define MXPOOL_API __attribute__((visibility("default")))
+
+// Marks code that CPU and CUDA kernels share.
+#ifdef __CUDACC__
+#define MXPOOL_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define MXPOOL_HOST_DEVICE inline __attribute__((always_inline))
+#endif
+
+namespace mxpool {
+
+// Calls to CUDA kernels sit under `if constexpr (kWithCuda)`, so a CPU-only build needs no stubs.
+#ifdef MXPOOL_WITH_CUDA
+constexpr bool kWithCuda = true;
+#else
+constexpr bool kWithCuda = false;
+#endif
+
+}  // namespace mxpool

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "storage/base/api.h"
+
+namespace mxpool {
+
+constexpr size_t kKiB = size_t{1} << 10;
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kGiB = size_t{1} << 30;
+
+template <typename T>
+MXPOOL_HOST_DEVICE constexpr T CeilDiv(T value, T divisor) {
+  return value / divisor + (value % divisor != 0 ? 1 : 0);
+}
+
+template <typename T>
+MXPOOL_HOST_DEVICE constexpr T RoundUp(T value, T multiple) {
+  return CeilDiv(value, multiple) * multiple;
+}
+
+template <typename T>
+MXPOOL_HOST_DEVICE constexpr T RoundDown(T value, T multiple) {
+  return value / multiple * multiple;
+}
+
+constexpr size_t SaturatingSub(size_t a, size_t b) { return a > b ? a - b : 0; }
+
+MXPOOL_HOST_DEVICE uintptr_t AddressOf(const void* pointer) {
+  return reinterpret_cast<uintptr_t>(pointer);
+}
+
+inline void* PointerTo(uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace mxpool

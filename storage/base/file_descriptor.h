@@ -1,0 +1,30 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string>
+
+#include "storage/base/error.h"
+
+namespace mxpool {
+
+// "cannot write 'out.npy': No space left on device".
+inline FileError FileFailure(const char* action, const std::string& path, int error_number) {
+  return {Concat("cannot ", action, " '", path, "': ", std::strerror(error_number)), error_number};
+}
+
+// Returns 0, or the errno that stopped it.
+inline int WriteFully(int descriptor, const void* data, size_t bytes) {
+  for (const auto* next = static_cast<const char*>(data); bytes > 0;) {
+    const ssize_t written = write(descriptor, next, bytes);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return errno;
+    next += written;
+    bytes -= written;
+  }
+  return 0;
+}
+
+}  // namespace mxpool

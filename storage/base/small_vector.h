@@ -1,0 +1,66 @@
+#pragma once
+
+#include <dmlc/logging.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <type_traits>
+
+namespace mxpool {
+
+// A vector of plain values inside the object. Copies cost only the elements in use, which keeps
+// shapes and regions off the heap and cheap on the path of a small read.
+template <typename T, int kCapacity>
+class SmallVector {
+  static_assert(std::is_trivially_copyable_v<T>);
+
+ public:
+  SmallVector() {}  // NOLINT(modernize-use-equals-default): leaves the items unset
+  SmallVector(std::initializer_list<T> items) { append(items.begin(), items.end()); }
+  SmallVector(const T* first, const T* last) { append(first, last); }
+  SmallVector(const SmallVector& other) { *this = other; }
+  SmallVector& operator=(const SmallVector& other) {
+    if (this != &other) {
+      size_ = other.size_;
+      std::copy_n(other.items_, size_, items_);
+    }
+    return *this;
+  }
+
+  int size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* begin() { return items_; }
+  T* end() { return items_ + size_; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+  T& operator[](int i) { return items_[i]; }
+  const T& operator[](int i) const { return items_[i]; }
+  T& back() { return items_[size_ - 1]; }
+  const T& back() const { return items_[size_ - 1]; }
+
+  void push_back(const T& item) {
+    if (size_ == kCapacity) Overflow();
+    items_[size_++] = item;
+  }
+  void pop_back() { --size_; }
+  void append(const T* first, const T* last) {
+    for (; first != last; ++first) push_back(*first);
+  }
+
+  bool operator==(const SmallVector& other) const {
+    return std::equal(begin(), end(), other.begin(), other.end());
+  }
+  bool operator!=(const SmallVector& other) const { return !(*this == other); }
+
+ private:
+  __attribute__((noinline, cold)) static void Overflow() {
+    LOG(FATAL) << "a SmallVector holds " << kCapacity << " items";
+  }
+
+  int size_ = 0;
+  union {
+    T items_[kCapacity];
+  };
+};
+
+}  // namespace mxpool

@@ -1,0 +1,159 @@
+#include "storage/device/cuda/cuda_pages.h"
+
+#include "storage/base/arithmetic.h"
+#include "storage/device/cuda/cuda_device.h"
+#include "storage/device/cuda/cuda_stream.h"
+#include "storage/device/host/host_memory.h"
+
+// A memory checker that is linked in defines this, to learn the bounds of the pool's blocks.
+extern "C" __attribute__((weak, visibility("hidden"))) void MxpoolMarkGpuBlock(void* block,
+                                                                               size_t bytes,
+                                                                               bool live,
+                                                                               cudaStream_t stream);
+
+namespace mxpool {
+namespace {
+
+constexpr size_t kUsualPageSize = 2 * kMiB;
+
+// Whole segments only: one copy may not span two pinned ranges.
+class PinnedSegments final : public PageSource {
+ public:
+  size_t page_size() const override { return 64 * kKiB; }
+
+  void* AllocateSegment(size_t bytes) override {
+    RefuseCudaAfterFork();
+    void* base = nullptr;
+    const bool granted =
+        AdmitHostBytes(bytes) &&
+        Granted(cudaHostAlloc(&base, bytes, cudaHostAllocPortable), "cudaHostAlloc");
+    return granted ? base : nullptr;
+  }
+
+  void FreeSegment(void* base) override {
+    if (ForkedAfterCudaStarted()) return;
+    const cudaError_t status = cudaFreeHost(base);
+    if (status != cudaErrorCudartUnloading) CheckCuda(status, "cudaFreeHost");
+  }
+};
+
+}  // namespace
+
+PageSource& CudaPinnedPages() {
+  static auto* const pages = new PinnedSegments;  // outlives the pool, which is never destroyed
+  return *pages;
+}
+
+CudaPages::CudaPages(const Device& device, int id)
+    : device_(device), id_(id), page_size_(kUsualPageSize) {
+  const CurrentDevice current(id);
+  CUdevice handle = 0;
+  int supported = 0;
+  MXPOOL_CUDA(Driver().cuDeviceGet, &handle, id);
+  MXPOOL_CUDA(Driver().cuDeviceGetAttribute, &supported,
+              CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, handle);
+  has_virtual_memory_ = supported != 0;
+  if (!has_virtual_memory_) return;
+  properties_.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties_.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties_.location.id = id;
+  MXPOOL_CUDA(Driver().cuMemGetAllocationGranularity, &page_size_, &properties_,
+              CU_MEM_ALLOC_GRANULARITY_RECOMMENDED);
+}
+
+void* CudaPages::Reserve(size_t bytes) {
+  if (!has_virtual_memory_) return nullptr;
+  const CurrentDevice current(id_);
+  CUdeviceptr base = 0;
+  const CUresult status = Driver().cuMemAddressReserve(&base, bytes, page_size_, 0, 0);
+  // Systems with little address space answer a large request in any of these ways.
+  if (status == CUDA_ERROR_INVALID_VALUE || status == CUDA_ERROR_NOT_SUPPORTED) return nullptr;
+  return Granted(status, "cuMemAddressReserve") ? PointerTo(base) : nullptr;
+}
+
+void CudaPages::Unreserve(void* base, size_t bytes) {
+  const CurrentDevice current(id_);
+  MXPOOL_CUDA(Driver().cuMemAddressFree, AddressOf(base), bytes);
+}
+
+bool CudaPages::HasRoomFor(size_t bytes) const {
+  return bytes <= SaturatingSub(device_.memory().free, device_.headroom());
+}
+
+bool CudaPages::StockSpare(size_t count) {
+  if (spare_.size() >= count) return true;
+  if (!HasRoomFor((count - spare_.size()) * page_size_)) return false;
+  spare_.reserve(count);
+  while (spare_.size() < count) {
+    CUmemGenericAllocationHandle page = 0;
+    if (!Granted(Driver().cuMemCreate(&page, page_size_, &properties_, 0), "cuMemCreate")) {
+      return false;
+    }
+    spare_.push_back(page);
+  }
+  return true;
+}
+
+void CudaPages::MakeSpare(CUdeviceptr pages, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += page_size_) {
+    spare_.push_back(mapped_.extract(pages + offset).mapped());
+  }
+}
+
+bool CudaPages::Back(void* pages, size_t bytes) {
+  const CurrentDevice current(id_);
+  if (!StockSpare(bytes / page_size_)) return false;
+
+  const CUdeviceptr base = AddressOf(pages);
+  CUresult status = CUDA_SUCCESS;
+  const char* call = "cuMemMap";
+  size_t done = 0;
+  for (; done < bytes; done += page_size_) {
+    status = Driver().cuMemMap(base + done, page_size_, 0, spare_.back(), 0);
+    if (status != CUDA_SUCCESS) break;
+    mapped_[base + done] = spare_.back();
+    spare_.pop_back();
+  }
+  if (status == CUDA_SUCCESS) {
+    const CUmemAccessDesc access{properties_.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    status = Driver().cuMemSetAccess(base, bytes, &access, 1);
+    call = "cuMemSetAccess";
+  }
+  if (status != CUDA_SUCCESS && done > 0) {
+    IgnoreFailure(Driver().cuMemUnmap(base, done));
+    MakeSpare(base, done);
+  }
+  return Granted(status, call);
+}
+
+void CudaPages::Unback(void* pages, size_t bytes) {
+  const CurrentDevice current(id_);
+  MXPOOL_CUDA(Driver().cuMemUnmap, AddressOf(pages), bytes);
+  MakeSpare(AddressOf(pages), bytes);
+}
+
+void CudaPages::ReleaseSpare() {
+  if (spare_.empty()) return;
+  const CurrentDevice current(id_);
+  for (; !spare_.empty(); spare_.pop_back()) MXPOOL_CUDA(Driver().cuMemRelease, spare_.back());
+}
+
+void* CudaPages::AllocateSegment(size_t bytes) {
+  ReleaseSpare();
+  const CurrentDevice current(id_);
+  void* base = nullptr;
+  return HasRoomFor(bytes) && Granted(cudaMalloc(&base, bytes), "cudaMalloc") ? base : nullptr;
+}
+
+void CudaPages::FreeSegment(void* base) {
+  const CurrentDevice current(id_);
+  MXPOOL_CUDA(cudaFree, base);
+}
+
+bool CudaPages::has_checker() const { return MxpoolMarkGpuBlock != nullptr; }
+
+void CudaPages::MarkBlock(void* block, size_t bytes, bool live, Stream& stream) {
+  if (!ForkedAfterCudaStarted()) MxpoolMarkGpuBlock(block, bytes, live, CudaStream::Native(stream));
+}
+
+}  // namespace mxpool

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "storage/device/cuda/runtime.h"
+#include "storage/device/device.h"
+
+namespace mxpool {
+
+// One GPU's events. They are reused, so a read in steady state creates and destroys none.
+class CudaEvents {
+ public:
+  explicit CudaEvents(int device) : device_(device) {}
+  ~CudaEvents();
+
+  std::unique_ptr<Event> Take();
+
+ private:
+  class Borrowed;
+
+  int device_;
+  std::mutex mutex_;
+  std::vector<cudaEvent_t> idle_;
+  size_t created_ = 0;
+};
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(int device, int index, CudaEvents& events);
+  ~CudaStream() override;
+
+  static cudaStream_t Native(Stream& stream) { return static_cast<CudaStream&>(stream).native_; }
+
+  void StartUpload(void* device, const void* host, size_t bytes) override;
+  void StartDownload(void* host, const void* device, size_t bytes) override;
+  void WaitFor(Stream& other) override;
+  void Synchronize() override;
+
+  Traffic traffic() const { return {uploaded_, downloaded_}; }
+
+ private:
+  void StartCopy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
+
+  CudaEvents& events_;
+  cudaStream_t native_ = nullptr;
+  std::atomic<uint64_t> uploaded_{0};
+  std::atomic<uint64_t> downloaded_{0};
+};
+
+}  // namespace mxpool

@@ -1,0 +1,59 @@
+// Starting CUDA, checking its calls, and choosing the device that they go to.
+#pragma once
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <cuda_runtime.h>
+
+#include <string>
+
+#define MXPOOL_CUDA(call, ...) ::mxpool::CheckCuda(call(__VA_ARGS__), #call)
+
+namespace mxpool {
+
+// Reached through the runtime, so that nothing links libcuda and the library loads without it.
+struct DriverCalls {
+  PFN_cuCtxGetCurrent_v4000 cuCtxGetCurrent;
+  PFN_cuDeviceGet_v2000 cuDeviceGet;
+  PFN_cuDeviceGetAttribute_v2000 cuDeviceGetAttribute;
+  PFN_cuMemGetAllocationGranularity_v10020 cuMemGetAllocationGranularity;
+  PFN_cuMemAddressReserve_v10020 cuMemAddressReserve;
+  PFN_cuMemAddressFree_v10020 cuMemAddressFree;
+  PFN_cuMemCreate_v10020 cuMemCreate;
+  PFN_cuMemRelease_v10020 cuMemRelease;
+  PFN_cuMemMap_v10020 cuMemMap;
+  PFN_cuMemUnmap_v10020 cuMemUnmap;
+  PFN_cuMemSetAccess_v10020 cuMemSetAccess;
+};
+const DriverCalls& Driver();
+
+// These throw Error, naming the call, unless it succeeded.
+void CheckCuda(cudaError_t status, const char* call);
+void CheckCuda(CUresult status, const char* call);
+
+// The same, except that a lack of memory returns false.
+bool Granted(cudaError_t status, const char* call);
+bool Granted(CUresult status, const char* call);
+
+// For calls that undo work while another error is on its way to the caller.
+void IgnoreFailure(cudaError_t status) noexcept;
+inline void IgnoreFailure(CUresult /*status*/) noexcept {}
+
+// Throws, with the reason, if this machine has no GPU of that number.
+void RequireCudaDevice(int id);
+
+bool ForkedAfterCudaStarted();
+
+// Makes a GPU current for this thread, and gives the caller's own choice back afterwards.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int id);
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice();
+
+ private:
+  int restore_ = -1;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,49 @@
+#include "storage/device/device.h"
+
+#include <pthread.h>
+
+#include "storage/device/cuda/cuda_device.h"
+#include "storage/device/host/host_device.h"
+#include "storage/device/per_device.h"
+
+namespace mxpool {
+namespace {
+
+PerDevice<Device> devices;
+
+void LockDevices() { devices.creation_mutex().lock(); }
+void UnlockDevices() { devices.creation_mutex().unlock(); }
+const int kForkHandlers = pthread_atfork(LockDevices, UnlockDevices, UnlockDevices);
+
+std::unique_ptr<Device> Start(Context context) {
+  if (!context.is_gpu()) return StartHostDevice();
+  if constexpr (kWithCuda) return StartCudaDevice(context.id);
+  throw Error(Concat(context, " cannot be used: this mxpool was built without CUDA. Install the ",
+                     "NVIDIA driver and the CUDA toolkit, then build it again"));
+}
+
+}  // namespace
+
+Device& Device::Get(Context context) {
+  if constexpr (kWithCuda) {
+    if (context.is_gpu()) RefuseCudaAfterFork();
+  }
+  return devices.Get(context, [&] { return Start(context); });
+}
+
+int NumGpus() {
+  if constexpr (kWithCuda) return CountCudaDevices();
+  return 0;
+}
+
+void WaitAll() {
+  if (NumGpus() == 0) return;
+  devices.ForEachExisting([](Device& device) { device.stream(kComputeStream).Synchronize(); });
+}
+
+PageSource* PinnedPages() {
+  if constexpr (kWithCuda) return &CudaPinnedPages();
+  return nullptr;
+}
+
+}  // namespace mxpool

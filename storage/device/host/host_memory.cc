@@ -1,0 +1,119 @@
+#include "storage/device/host/host_memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "storage/base/error.h"
+#include "storage/device/host/machine.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace mxpool {
+namespace {
+
+constexpr size_t kHugePage = 2 * kMiB;
+constexpr size_t kMaxAllowance = 32 * kMiB;
+
+std::atomic<size_t> backed_bytes{0};
+// What may still be admitted on the strength of the last reading.
+std::atomic<size_t> allowance{0};
+
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kChecked = true;
+void Poison(void* memory, size_t bytes, bool poisoned) {
+  (poisoned ? __asan_poison_memory_region : __asan_unpoison_memory_region)(memory, bytes);
+}
+#else
+constexpr bool kChecked = false;
+void Poison(void* /*memory*/, size_t /*bytes*/, bool /*poisoned*/) {}
+#endif
+
+// Only advice: a kernel without huge pages refuses it, and nothing is lost.
+void AdviseHugePages(uintptr_t begin, uintptr_t end, bool huge) {
+  if (begin < end) madvise(PointerTo(begin), end - begin, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+}  // namespace
+
+MemoryInfo HostMemory() {
+  MemoryInfo memory = ReadMachineMemory();
+  memory.free = SaturatingSub(memory.free, SaturatingSub(backed_bytes, ReadResidentBytes()));
+  return memory;
+}
+
+bool AdmitHostBytes(size_t bytes) {
+  for (size_t left = allowance; bytes <= left;) {
+    if (allowance.compare_exchange_weak(left, left - bytes)) return true;
+  }
+  const size_t room = SaturatingSub(HostMemory().free, kHostHeadroom);
+  allowance = std::min(SaturatingSub(room, bytes) / 2, kMaxAllowance);
+  return bytes <= room;
+}
+
+std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes) != 0) {
+    throw std::bad_alloc();
+  }
+  AdviseHugePages(AddressOf(memory), AddressOf(memory) + RoundDown(bytes, kHugePage), true);
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+size_t HostPages::page_size() const { return sysconf(_SC_PAGESIZE); }
+
+// The mapping is cut to whole huge pages, so that advice about one never reaches a neighbour.
+void* HostPages::Reserve(size_t bytes) {
+  const size_t kept = RoundUp(bytes, kHugePage);
+  void* mapping = mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  const uintptr_t base = RoundUp(AddressOf(mapping), kHugePage);
+  const size_t before = base - AddressOf(mapping);
+  if (before > 0) munmap(mapping, before);
+  munmap(PointerTo(base + kept), kHugePage - before);
+  AdviseHugePages(base, base + kept, false);
+  return PointerTo(base);
+}
+
+void HostPages::Unreserve(void* base, size_t bytes) {
+  if (munmap(base, RoundUp(bytes, kHugePage)) != 0) {
+    throw Error(Concat("munmap failed: ", std::strerror(errno)));
+  }
+}
+
+bool HostPages::Back(void* pages, size_t bytes) {
+  if (!AdmitHostBytes(bytes)) return false;
+  const uintptr_t begin = AddressOf(pages);
+  AdviseHugePages(RoundUp(begin, kHugePage), RoundDown(begin + bytes, kHugePage), true);
+  Poison(pages, bytes, true);
+  backed_bytes += bytes;
+  return true;
+}
+
+void HostPages::Unback(void* pages, size_t bytes) {
+  // Otherwise the kernel would fill the rest of a huge page again, behind the budget's back.
+  const uintptr_t begin = AddressOf(pages);
+  AdviseHugePages(RoundDown(begin, kHugePage), RoundUp(begin + bytes, kHugePage), false);
+  if (madvise(pages, bytes, MADV_DONTNEED) != 0) {
+    throw Error(Concat("cannot give memory back to the system: ", std::strerror(errno)));
+  }
+  Poison(pages, bytes, false);
+  backed_bytes -= bytes;
+}
+
+bool HostPages::has_checker() const { return kChecked; }
+
+void HostPages::MarkBlock(void* block, size_t bytes, bool live, Stream& /*stream*/) {
+  Poison(block, bytes, !live);
+}
+
+}  // namespace mxpool

@@ -1,0 +1,37 @@
+// Linux grants any mapping, and kills the process later if the memory is not there. So whatever
+// is about to use more of the machine's memory asks here first: the host's pool, an integrated
+// GPU's pool, pinned memory, and arrays handed to the caller.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "storage/base/arithmetic.h"
+#include "storage/device/device.h"
+
+namespace mxpool {
+
+constexpr size_t kHostHeadroom = 32 * kMiB;
+
+// The machine's memory, less what the pool has been promised and has not touched yet.
+MemoryInfo HostMemory();
+
+// Whether `bytes` more fit. Small requests share one reading of the machine.
+bool AdmitHostBytes(size_t bytes);
+
+// Plain memory outside any pool, in huge pages if it is large.
+MXPOOL_API std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes);
+
+// Anonymous memory in the system's small pages, with huge pages wherever one is backed whole.
+class HostPages final : public PageSource {
+ public:
+  size_t page_size() const override;
+  void* Reserve(size_t bytes) override;
+  void Unreserve(void* base, size_t bytes) override;
+  bool Back(void* pages, size_t bytes) override;
+  void Unback(void* pages, size_t bytes) override;
+  bool has_checker() const override;
+  void MarkBlock(void* block, size_t bytes, bool live, Stream& stream) override;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,127 @@
+#include "storage/device/host/machine.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <optional>
+#include <sstream>
+#include <vector>
+
+#include "storage/base/arithmetic.h"
+#include "storage/base/text.h"
+
+namespace mxpool {
+namespace {
+
+std::string ReadText(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+// Nothing for "max" and "-1", which is how cgroups say "no limit".
+std::optional<size_t> LeadingNumber(std::string_view text) {
+  text = Trim(text);
+  size_t value = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return {};
+  return value;
+}
+
+// The number on the line that starts with `key`.
+std::optional<size_t> Field(const std::string& text, const std::string& key) {
+  const size_t at = ("\n" + text).find("\n" + key);
+  if (at == std::string::npos) return std::nullopt;
+  return LeadingNumber(std::string_view(text).substr(at + key.size()));
+}
+
+// The folders of the process's cgroup and its ancestors, in both hierarchies. A container sees its
+// own group at the mount point, under whatever name, and the walk upwards ends there too.
+std::vector<std::string> CgroupFolders(const std::string& root, const std::string& controller) {
+  std::vector<std::string> folders;
+  std::istringstream lines(ReadText(root + "/proc/self/cgroup"));
+  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
+                                          std::getline(lines, controllers, ':') &&
+                                          std::getline(lines, path);) {
+    std::string mount = root + "/sys/fs/cgroup";
+    if (!controllers.empty()) {
+      if (("," + controllers + ",").find("," + controller + ",") == std::string::npos) continue;
+      mount += "/" + controller;
+    }
+    for (; path.size() > 1 && path.front() == '/'; path.erase(path.rfind('/'))) {
+      folders.push_back(mount + path + "/");
+    }
+    folders.push_back(mount + "/");
+  }
+  return folders;
+}
+
+struct MemoryFiles {
+  const char* limit;
+  const char* usage;
+  const char* stat_prefix;
+};
+constexpr MemoryFiles kMemoryFiles[] = {
+    {"memory.max", "memory.current", ""},
+    {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"},
+};
+
+int AffinityCount() {
+  std::vector<cpu_set_t> mask(16);  // one set ends at 1024 processors
+  const size_t bytes = mask.size() * sizeof(cpu_set_t);
+  if (sched_getaffinity(0, bytes, mask.data()) != 0) {
+    return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  }
+  return CPU_COUNT_S(bytes, mask.data());
+}
+
+}  // namespace
+
+MemoryInfo ReadMachineMemory(const std::string& root) {
+  const std::string meminfo = ReadText(root + "/proc/meminfo");
+  const size_t physical_kib = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / kKiB;
+  MemoryInfo memory;
+  memory.total = Field(meminfo, "MemTotal:").value_or(physical_kib) * kKiB;
+  memory.free = Field(meminfo, "MemAvailable:").value_or(memory.total / kKiB) * kKiB;
+
+  const size_t physical = memory.total;
+  for (const std::string& folder : CgroupFolders(root, "memory")) {
+    for (const MemoryFiles& files : kMemoryFiles) {
+      const std::optional<size_t> limit = LeadingNumber(ReadText(folder + files.limit));
+      if (!limit || *limit >= physical) continue;
+      // The kernel drops a group's file cache before it kills anything.
+      const std::string stat = ReadText(folder + "memory.stat");
+      const std::string prefix = files.stat_prefix;
+      const size_t file_cache = Field(stat, prefix + "inactive_file ").value_or(0) +
+                                Field(stat, prefix + "active_file ").value_or(0);
+      const size_t usage = LeadingNumber(ReadText(folder + files.usage)).value_or(0);
+      memory.total = std::min(memory.total, *limit);
+      memory.free = std::min(memory.free, SaturatingSub(*limit, SaturatingSub(usage, file_cache)));
+    }
+  }
+  return memory;
+}
+
+int ReadUsableProcessors(const std::string& root) {
+  size_t processors = std::max(AffinityCount(), 1);
+  const auto limit = [&](std::optional<size_t> quota, std::optional<size_t> period) {
+    if (quota && period && *quota > 0 && *period > 0) {
+      processors = std::min(processors, CeilDiv(*quota, *period));
+    }
+  };
+  for (const std::string& folder : CgroupFolders(root, "cpu")) {
+    const std::string max = ReadText(folder + "cpu.max");
+    limit(LeadingNumber(max), LeadingNumber(max.substr(max.find(' ') + 1)));
+    limit(LeadingNumber(ReadText(folder + "cpu.cfs_quota_us")),
+          LeadingNumber(ReadText(folder + "cpu.cfs_period_us")));
+  }
+  return static_cast<int>(processors);
+}
+
+size_t ReadResidentBytes() {
+  return Field(ReadText("/proc/self/status"), "RssAnon:").value_or(0) * kKiB;
+}
+
+}  // namespace mxpool

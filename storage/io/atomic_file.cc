@@ -1,0 +1,72 @@
+#include "storage/io/atomic_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <utility>
+
+#include "storage/base/file_descriptor.h"
+
+namespace mxpool {
+
+AtomicFile::AtomicFile(std::string path, size_t bytes) : path_(std::move(path)), target_(path_) {
+  struct stat old{};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) Fail(errno);
+    return;
+  }
+  if (exists) {
+    std::error_code error;
+    target_ = std::filesystem::canonical(path_, error);
+    if (error) Fail(error.value());
+    if (access(target_.c_str(), W_OK) != 0) Fail(errno);
+  }
+
+  const std::string temporary = std::filesystem::path(target_).replace_filename(
+      Concat(".mxpool-", getpid(), '-', std::random_device()(), ".part"));
+  descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) Fail(errno);
+  temporary_ = temporary;
+  if (exists) fchmod(descriptor_, old.st_mode & 0777);  // not every file system has modes
+
+  // Asked first, because a failing fallocate fills the disk before it gives up.
+  struct statvfs disk{};
+  if (fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 &&
+      bytes / disk.f_frsize > disk.f_bfree) {
+    Fail(ENOSPC);
+  }
+  if (fallocate(descriptor_, FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(bytes)) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+    Fail(errno);
+  }
+}
+
+void AtomicFile::Write(const void* data, size_t bytes) {
+  if (const int error_number = WriteFully(descriptor_, data, bytes)) Fail(error_number);
+}
+
+void AtomicFile::Commit() {
+  if (!temporary_.empty() && fsync(descriptor_) != 0) Fail(errno);
+  if (close(std::exchange(descriptor_, -1)) != 0) Fail(errno);
+  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail(errno);
+  temporary_.clear();
+}
+
+void AtomicFile::Discard() noexcept {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+  temporary_.clear();
+}
+
+void AtomicFile::Fail(int error_number) {
+  Discard();
+  throw FileFailure("write", path_, error_number);
+}
+
+}  // namespace mxpool

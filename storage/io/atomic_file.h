@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+namespace mxpool {
+
+// A file that takes the place of `path` only when it is complete. Until Commit, whatever goes
+// wrong, the old file stays whole. A path that is a device or a pipe is written directly.
+class AtomicFile {
+ public:
+  // Claims `bytes` of disk first, so that a file that cannot fit fails before any work is done.
+  AtomicFile(std::string path, size_t bytes);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() { Discard(); }
+
+  void Write(const void* data, size_t bytes);
+  void Commit();
+
+ private:
+  void Discard() noexcept;
+  [[noreturn]] void Fail(int error_number);
+
+  std::string path_;
+  std::string target_;  // with symbolic links followed
+  std::string temporary_;
+  int descriptor_ = -1;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,22 @@
+#include "storage/io/npy.h"
+
+#include "storage/base/arithmetic.h"
+#include "storage/base/error.h"
+
+namespace mxpool {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are written as memory holds them");
+
+std::string NpyHeader(const Shape& shape, DType dtype) {
+  constexpr const char* kDescriptions[kNumDTypes] = {"<f4", "<f8", "<f2", "|u1",
+                                                     "<i4", "|i1", "<i8", "|b1"};
+  constexpr size_t kPreambleBytes = 10;
+  std::string fields = Concat("{'descr': '", kDescriptions[static_cast<int>(dtype)],
+                              "', 'fortran_order': False, 'shape': ", shape, ", }");
+  const size_t length = RoundUp<size_t>(kPreambleBytes + fields.size() + 1, 64) - kPreambleBytes;
+  fields.resize(length - 1, ' ');
+  return Concat("\x93NUMPY", '\1', '\0', static_cast<char>(length % 256),
+                static_cast<char>(length / 256), fields, '\n');
+}
+
+}  // namespace mxpool

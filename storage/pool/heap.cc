@@ -1,0 +1,243 @@
+#include "storage/pool/heap.h"
+
+#include <algorithm>
+#include <exception>
+
+#include "storage/base/error.h"
+
+namespace mxpool {
+namespace {
+
+// Address space is reserved well beyond the budget, so that holes cost nothing.
+constexpr size_t kReservationsPerBudget = 4;
+constexpr size_t kLeastReservation = kGiB;
+constexpr size_t kMostReservation = 64 * kGiB;
+
+static_assert(kStreamsPerDevice <= 7, "Block::streams has a bit for each");
+
+}  // namespace
+
+Heap::Heap(Device& device, PageSource* pinned, size_t budget)
+    : sources_{&device.pages(), pinned}, budget_(budget), order_(device) {}
+
+BlockId Heap::AllocateNewPages(BlockId hole, int arena, size_t size, Stream& stream,
+                               const BlockOwner* owner, Refusal& refusal) {
+  refusal = {false, RoundUp(size, Source(arena).page_size())};
+  if (size > budget_ || size > BlockMap::kMaxBlockSize) {
+    refusal.by_device = size <= budget_;
+    hole = size <= BlockMap::kMaxBlockSize ? CheapestHole(arena, size) : kNoBlock;
+    if (hole != kNoBlock) refusal.new_pages = std::min(refusal.new_pages, NewPagesIn(hole, size));
+    return kNoBlock;
+  }
+  try {
+    if (hole == kNoBlock) hole = AddSegment(arena, size, refusal);
+    if (hole != kNoBlock && Occupy(hole, size, stream, owner, refusal)) return hole;
+    // Best fit is blind to pages. Before refusing, look for any place that shares more of them.
+    hole = CheapestHole(arena, size);
+    if (hole != kNoBlock && NewPagesIn(hole, size) < refusal.new_pages &&
+        Occupy(hole, size, stream, owner, refusal)) {
+      return hole;
+    }
+    Source(arena).ReleaseSpare();
+    return kNoBlock;
+  } catch (const Error&) {
+    try {
+      sources_[0]->ReleaseSpare();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first failure is the cause
+    }
+    throw;
+  }
+}
+
+BlockId Heap::AddSegment(int arena, size_t size, Refusal& refusal) {
+  if (segments_.size() - unused_segment_numbers_.size() == BlockMap::kMaxSegments) {
+    throw Error(Concat("a pool holds at most ", BlockMap::kMaxSegments, " segments"));
+  }
+  PageSource& source = Source(arena);
+  const size_t least = RoundUp(size, source.page_size());
+  size_t bytes = std::max(
+      std::min(budget_, kMostReservation / kReservationsPerBudget) * kReservationsPerBudget,
+      kLeastReservation);
+  for (;; bytes /= 2) {
+    bytes = std::max(RoundDown(bytes, source.page_size()), least);
+    if (void* base = source.Reserve(bytes)) return RegisterSegment(arena, base, bytes, false);
+    if (bytes == least) break;
+  }
+
+  if (!MakeRoom(least, budget_)) return kNoBlock;
+  ++num_page_calls_;
+  void* base = source.AllocateSegment(least);
+  if (base == nullptr && GiveBackAll()) base = source.AllocateSegment(least);
+  refusal.by_device = base == nullptr;
+  if (base == nullptr) return kNoBlock;
+  committed_ += least;
+  return RegisterSegment(arena, base, least, true);
+}
+
+BlockId Heap::RegisterSegment(int arena, void* base, size_t bytes, bool fixed) {
+  size_t number = segments_.size();
+  if (unused_segment_numbers_.empty()) {
+    segments_.emplace_back();
+  } else {
+    number = unused_segment_numbers_.back();
+    unused_segment_numbers_.pop_back();
+  }
+  const Span span{AddressOf(base), AddressOf(base) + bytes};
+  segments_[number] = Segment(span, Source(arena).page_size(), fixed);
+  return blocks_.AddSegment(number, arena, span);
+}
+
+void Heap::DropSegment(BlockId hole) {
+  const size_t number = blocks_[hole].segment;
+  const Span span = segments_[number].span();
+  if (segments_[number].fixed()) {
+    SourceOf(blocks_[hole]).FreeSegment(PointerTo(span.begin));
+    committed_ -= span.size();
+  } else {
+    SourceOf(blocks_[hole]).Unreserve(PointerTo(span.begin), span.size());
+  }
+  blocks_.RemoveSegment(hole);
+  segments_[number] = {};
+  unused_segment_numbers_.push_back(number);
+}
+
+size_t Heap::NewPagesIn(BlockId hole, size_t size) const {
+  const Block& block = blocks_[hole];
+  const Segment& segment = segments_[block.segment];
+  const Span under = segment.PagesUnder({block.address, block.address + size});
+  const Span unshared = segment.PagesWithin(block.span());
+  return SaturatingSub(std::min(under.end, unshared.end), std::max(under.begin, unshared.begin));
+}
+
+BlockId Heap::CheapestHole(int arena, size_t size) const {
+  BlockId cheapest = kNoBlock;
+  size_t least = SIZE_MAX;
+  for (const int candidate : {arena, arena ^ 1}) {
+    blocks_.ForEachHole(candidate, size, [&](BlockId hole) {
+      if (blocks_[hole].size() >= size && NewPagesIn(hole, size) < least) {
+        cheapest = hole;
+        least = NewPagesIn(hole, size);
+      }
+      return least > 0;
+    });
+  }
+  return cheapest;
+}
+
+bool Heap::Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* owner,
+                  Refusal& refusal) {
+  const Block before = blocks_[hole];
+  const Segment& segment = segments_[before.segment];
+  const Span pages = segment.PagesUnder({before.address, before.address + size});
+  refusal = {false, NewPagesIn(hole, size)};
+
+  // The block goes live first, so that making room spares the cached pages under it.
+  order_.BeforeReuse(before.streams, stream);
+  blocks_.Carve(hole, size, owner);
+  bool granted = false;
+  try {
+    if (MakeRoom(pages.size() - segment.BackedBytes(pages), budget_)) {
+      granted =
+          BackPages(before.segment, pages) || (GiveBackAll() && BackPages(before.segment, pages));
+      refusal.by_device = !granted;
+      SourceOf(before).ReleaseSpare();
+    }
+  } catch (...) {
+    blocks_.Release(hole, before.streams);
+    throw;
+  }
+  if (!granted) blocks_.Release(hole, before.streams);
+  return granted;
+}
+
+bool Heap::BackPages(size_t segment, Span pages) {
+  PageSource& source = Source(blocks_.ArenaOf(segment));
+  for (Span run; !(run = segments_[segment].FirstRun(pages, false)).empty();
+       pages.begin = run.end) {
+    ++num_page_calls_;
+    if (!source.Back(PointerTo(run.begin), run.size())) return false;
+    segments_[segment].SetBacked(run, true);
+    committed_ += run.size();
+  }
+  return true;
+}
+
+size_t Heap::FindCached(size_t wanted, std::vector<CachedRun>* runs) const {
+  size_t found = 0;
+  // Large arenas first: their pages come in long runs, which take few calls.
+  for (const int arena : {1, 0, 3, 2}) {
+    if (found >= wanted || sources_[arena / 2] == nullptr) break;
+    const size_t page = Source(arena).page_size();
+    blocks_.ForEachHole(arena, page, [&](BlockId hole) {
+      const Segment& segment = segments_[blocks_[hole].segment];
+      Span pages = segment.PagesWithin(blocks_[hole].span());
+      for (Span run; found < wanted && !(run = segment.FirstRun(pages, true)).empty();) {
+        pages.begin = run.end;
+        // A hole is filled from its start, so its last pages are the ones to lose.
+        if (!segment.fixed() && run.size() > wanted - found) {
+          run.begin = run.end - RoundUp(wanted - found, page);
+        }
+        found += run.size();
+        if (runs != nullptr) runs->push_back({hole, run});
+      }
+      return found < wanted;
+    });
+  }
+  return found;
+}
+
+size_t Heap::CachedBytes() const { return FindCached(SIZE_MAX, nullptr); }
+
+void Heap::GiveBack(const std::vector<CachedRun>& runs) {
+  for (const auto& [hole, pages] : runs) {
+    order_.BeforeUnmap(blocks_[hole].streams);
+    ++num_page_calls_;
+    Segment& segment = segments_[blocks_[hole].segment];
+    if (segment.fixed()) {
+      DropSegment(hole);
+    } else {
+      SourceOf(blocks_[hole]).Unback(PointerTo(pages.begin), pages.size());
+      segment.SetBacked(pages, false);
+      committed_ -= pages.size();
+    }
+  }
+}
+
+bool Heap::MakeRoom(size_t bytes, size_t limit) {
+  const size_t excess = SaturatingSub(committed_ + bytes, limit);
+  if (excess == 0) return true;
+  std::vector<CachedRun> runs;
+  if (FindCached(excess, &runs) < excess) return false;
+  GiveBack(runs);
+  return true;
+}
+
+bool Heap::GiveBackAll() {
+  std::vector<CachedRun> runs;
+  FindCached(SIZE_MAX, &runs);
+  GiveBack(runs);
+  return !runs.empty();
+}
+
+bool Heap::SetBudget(size_t budget) {
+  if (!MakeRoom(0, budget)) return false;
+  sources_[0]->ReleaseSpare();
+  budget_ = budget;
+  return true;
+}
+
+void Heap::EmptyCache() {
+  GiveBackAll();
+  sources_[0]->ReleaseSpare();
+  std::vector<BlockId> empty_segments;
+  for (int arena = 0; arena < BlockMap::kArenas; ++arena) {
+    blocks_.ForEachHole(arena, 0, [&](BlockId hole) {
+      const Block& block = blocks_[hole];
+      if (block.below == kNoBlock && block.above == kNoBlock) empty_segments.push_back(hole);
+      return true;
+    });
+  }
+  for (const BlockId hole : empty_segments) DropSegment(hole);
+}
+
+}  // namespace mxpool

@@ -1,0 +1,106 @@
+// Blocks, the pages under them, and the limit on those pages. One thread at a time.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "storage/base/arithmetic.h"
+#include "storage/device/device.h"
+#include "storage/pool/block_map.h"
+#include "storage/pool/segment.h"
+#include "storage/pool/stream_order.h"
+
+namespace mxpool {
+
+enum class MemoryKind { kOrdinary, kPinned };
+
+// Why a request was not granted.
+struct Refusal {
+  bool by_device = false;  // the budget had room, but the device or the machine had not
+  size_t new_pages = 0;    // bytes that it would have added to the pages under live blocks
+};
+
+class Heap {
+ public:
+  // Smaller blocks live apart from larger ones, so that they pin few pages.
+  static constexpr size_t kLargeBlock = kMiB;
+
+  // `pinned` may be null if no pinned memory will be asked for.
+  Heap(Device& device, PageSource* pinned, size_t budget);
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+
+  const BlockMap& blocks() const { return blocks_; }
+  size_t budget() const { return budget_; }
+  size_t committed() const { return committed_; }
+  // Calls that backed or gave back memory. In steady state this stands still.
+  uint64_t num_page_calls() const { return num_page_calls_; }
+  // Committed pages that no live block touches. Takes time in proportion to the holes.
+  size_t CachedBytes() const;
+
+  // `size` is a positive multiple of kBlockAlignment. Returns kNoBlock on refusal.
+  BlockId Allocate(size_t size, MemoryKind kind, Stream& stream, const BlockOwner* owner,
+                   Refusal& refusal) {
+    const int arena = ArenaFor(size, kind);
+    const BlockId hole = size <= budget_ ? blocks_.FindHole(arena, size) : kNoBlock;
+    if (hole != kNoBlock) {
+      const Block& block = blocks_[hole];
+      if (segments_[block.segment].IsBacked({block.address, block.address + size})) {
+        order_.BeforeReuse(block.streams, stream);
+        blocks_.Carve(hole, size, owner);
+        return hole;
+      }
+    }
+    return AllocateNewPages(hole, arena, size, stream, owner, refusal);
+  }
+
+  void Free(BlockId block, const Stream& stream) {
+    blocks_.Release(block, order_.NoteFree(stream));
+  }
+
+  // False, and no change, if the pages under live blocks do not fit.
+  bool SetBudget(size_t budget);
+  void EmptyCache();
+
+  PageSource& SourceOf(const Block& block) const { return Source(blocks_.ArenaOf(block.segment)); }
+
+ private:
+  struct CachedRun {
+    BlockId hole;
+    Span pages;
+  };
+
+  static int ArenaFor(size_t size, MemoryKind kind) {
+    return (kind == MemoryKind::kPinned ? 2 : 0) + (size >= kLargeBlock ? 1 : 0);
+  }
+  PageSource& Source(int arena) const { return *sources_[arena / 2]; }
+
+  BlockId AllocateNewPages(BlockId hole, int arena, size_t size, Stream& stream,
+                           const BlockOwner* owner, Refusal& refusal);
+  BlockId AddSegment(int arena, size_t size, Refusal& refusal);
+  BlockId RegisterSegment(int arena, void* base, size_t bytes, bool fixed);
+  void DropSegment(BlockId hole);
+  bool Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* owner, Refusal& refusal);
+  bool BackPages(size_t segment, Span pages);
+  size_t NewPagesIn(BlockId hole, size_t size) const;
+  BlockId CheapestHole(int arena, size_t size) const;
+
+  // Gives back cached pages until `bytes` more fit under `limit`, or nothing if they cannot.
+  bool MakeRoom(size_t bytes, size_t limit);
+  size_t FindCached(size_t wanted, std::vector<CachedRun>* runs) const;
+  void GiveBack(const std::vector<CachedRun>& runs);
+  // For when the device is full: whether there was any cache to give back.
+  bool GiveBackAll();
+
+  std::array<PageSource*, 2> sources_;
+  size_t budget_;
+  size_t committed_ = 0;
+  uint64_t num_page_calls_ = 0;
+  StreamOrder order_;
+  std::vector<Segment> segments_;
+  std::vector<size_t> unused_segment_numbers_;
+  BlockMap blocks_;
+};
+
+}  // namespace mxpool

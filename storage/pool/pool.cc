@@ -1,0 +1,195 @@
+#include "storage/pool/pool.h"
+
+#include <dmlc/logging.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "storage/base/byte_size.h"
+#include "storage/device/host/host_memory.h"
+#include "storage/pool/registry.h"
+#include "storage/pool/report.h"
+#include "storage/pool/trace_writer.h"
+
+namespace mxpool {
+
+Pool& Pool::Get(Context context) { return PoolRegistry::Get(context); }
+
+Pool::Pool(Device& device, PageSource* pinned, size_t budget, std::string origin)
+    : device_(device),
+      has_checker_(device.pages().has_checker()),
+      budget_origin_(std::move(origin)),
+      heap_(device, pinned, budget) {}
+
+Pool::~Pool() {
+  try {
+    std::vector<uintptr_t> live;
+    heap_.blocks().ForEachLive([&](const Block& block) { live.push_back(block.address); });
+    for (const uintptr_t address : live) Free(PointerTo(address), device_.stream(kComputeStream));
+    heap_.EmptyCache();
+  } catch (const std::exception& error) {
+    LOG(WARNING) << "mxpool: a pool could not give its memory back: " << error.what();
+  }
+}
+
+inline void* Pool::Grant(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind,
+                         Refusal& refusal) {
+  // The cap keeps the rounding from wrapping; the heap refuses anything that large.
+  const size_t size = RoundUp(std::min(bytes, size_t{1} << 63), kBlockAlignment);
+  const std::lock_guard lock(mutex_);
+  const BlockId id = heap_.Allocate(size, kind, stream, owner, refusal);
+  counts_.peak_committed = std::max(counts_.peak_committed, heap_.committed());
+  if (id == kNoBlock) return nullptr;
+  const Block& block = heap_.blocks()[id];
+  ++counts_.num_allocs;
+  counts_.in_use += size;
+  counts_.peak_in_use = std::max(counts_.peak_in_use, counts_.in_use);
+  if (has_checker_) heap_.SourceOf(block).MarkBlock(PointerTo(block.address), bytes, true, stream);
+  if (!traces_.empty()) Trace(true, block.address, size);
+  return PointerTo(block.address);
+}
+
+// On an integrated GPU, the memory that one pool lacks may be lying in the other's cache.
+void* Pool::GrantFromSharedMemory(size_t bytes, Stream& stream, const BlockOwner* owner,
+                                  MemoryKind kind, Refusal& refusal) {
+  if (!refusal.by_device || !device_.uses_host_memory()) return nullptr;
+  PoolRegistry::EmptyHostMemoryCaches();
+  return Grant(bytes, stream, owner, kind, refusal);
+}
+
+void* Pool::TryAllocate(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind) {
+  if (bytes == 0) return nullptr;
+  Refusal refusal;
+  void* block = Grant(bytes, stream, owner, kind, refusal);
+  return block != nullptr ? block : GrantFromSharedMemory(bytes, stream, owner, kind, refusal);
+}
+
+void* Pool::Allocate(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind) {
+  if (bytes == 0) return nullptr;
+  Refusal refusal;
+  if (void* block = Grant(bytes, stream, owner, kind, refusal)) return block;
+  if (void* block = GrantFromSharedMemory(bytes, stream, owner, kind, refusal)) return block;
+  {
+    const std::lock_guard lock(mutex_);
+    ++counts_.num_refusals;
+  }
+  throw ExplainRefusal(Picture(), bytes, owner, refusal);
+}
+
+bool Pool::Free(void* block, Stream& stream) noexcept {
+  if (block == nullptr) return true;
+  {
+    const std::lock_guard lock(mutex_);
+    if (const BlockId id = heap_.blocks().FindLive(AddressOf(block)); id != kNoBlock) {
+      const size_t size = heap_.blocks()[id].size();
+      if (has_checker_) heap_.SourceOf(heap_.blocks()[id]).MarkBlock(block, size, false, stream);
+      heap_.Free(id, stream);
+      ++counts_.num_frees;
+      counts_.in_use -= size;
+      if (!traces_.empty()) Trace(false, AddressOf(block), size);
+      return true;
+    }
+    ++counts_.num_bad_frees;
+  }
+  LOG(WARNING) << "mxpool: ignored a free of " << block << " on " << device_.context()
+               << ", which was freed already or did not come from this pool";
+  return false;
+}
+
+size_t Pool::budget() const {
+  const std::lock_guard lock(mutex_);
+  return heap_.budget();
+}
+
+void Pool::SetBudget(size_t bytes, std::string origin) {
+  const std::lock_guard lock(mutex_);
+  if (!heap_.SetBudget(bytes)) {
+    throw InvalidArgument(Concat("the budget of ", device_.context(), " cannot be lowered to ",
+                                 FormatBytesExactly(bytes), ": live arrays hold ",
+                                 FormatBytesExactly(heap_.committed() - heap_.CachedBytes()),
+                                 " of pages. Delete some first"));
+  }
+  budget_origin_ = std::move(origin);
+}
+
+void Pool::EmptyCache() {
+  const std::lock_guard lock(mutex_);
+  heap_.EmptyCache();
+}
+
+PoolStats Pool::StatsWhileLocked() const {
+  PoolStats stats = counts_;
+  stats.budget = heap_.budget();
+  stats.committed = heap_.committed();
+  stats.cached = heap_.CachedBytes();
+  stats.num_page_calls = heap_.num_page_calls();
+  stats.bytes_to_device = device_.traffic().to_device;
+  stats.bytes_to_host = device_.traffic().to_host;
+  return stats;
+}
+
+PoolStats Pool::stats() const {
+  const std::lock_guard lock(mutex_);
+  return StatsWhileLocked();
+}
+
+void Pool::ResetPeak() {
+  const std::lock_guard lock(mutex_);
+  counts_.peak_in_use = counts_.in_use;
+  counts_.peak_committed = heap_.committed();
+}
+
+PoolPicture Pool::Picture() const {
+  PoolPicture picture;
+  picture.context = device_.context();
+  picture.memory = device_.memory();
+  picture.headroom = device_.headroom();
+  picture.uses_host_memory = device_.uses_host_memory();
+
+  const std::lock_guard lock(mutex_);
+  picture.stats = StatsWhileLocked();
+  picture.budget_origin = budget_origin_;
+  std::vector<const Block*> live;
+  heap_.blocks().ForEachLive([&](const Block& block) { live.push_back(&block); });
+  const auto shown = live.begin() + static_cast<int>(std::min(live.size(), kBlocksInReport));
+  std::partial_sort(live.begin(), shown, live.end(),
+                    [](const Block* a, const Block* b) { return a->size() > b->size(); });
+  std::for_each(live.begin(), shown, [&](const Block* block) {
+    picture.largest.push_back({block->size(), DescribeOwner(block->owner)});
+  });
+  return picture;
+}
+
+std::string Pool::Report() const { return FormatReport(Picture()); }
+
+void Pool::AdmitOutsideBudget(size_t bytes, const BlockOwner& owner) {
+  if (AdmitHostBytes(bytes)) return;
+  PoolRegistry::EmptyHostMemoryCaches();
+  if (AdmitHostBytes(bytes)) return;
+  throw ExplainRefusal(Get(Context::Cpu()).Picture(), bytes, &owner, {true, bytes});
+}
+
+void Pool::Trace(bool allocated, uintptr_t address, size_t size) {
+  const TraceEvent event{allocated,      device_.context(), address,       size,
+                         counts_.in_use, heap_.committed(), heap_.budget()};
+  for (TraceWriter* trace : traces_) trace->Write(event);
+}
+
+// The blocks that are live already open the trace, so that a replay needs what the program needed.
+void Pool::AttachTrace(TraceWriter& trace) {
+  const std::lock_guard lock(mutex_);
+  size_t in_use = 0;
+  heap_.blocks().ForEachLive([&](const Block& block) {
+    in_use += block.size();
+    trace.Write({true, device_.context(), block.address, block.size(), in_use, heap_.committed(),
+                 heap_.budget()});
+  });
+  traces_.push_back(&trace);
+}
+
+void Pool::DetachTrace(TraceWriter& trace) {
+  const std::lock_guard lock(mutex_);
+  traces_.erase(std::remove(traces_.begin(), traces_.end(), &trace), traces_.end());
+}
+
+}  // namespace mxpool

@@ -1,0 +1,122 @@
+// A device's memory under a hard budget. Safe to use from any thread.
+//
+//   Pool& pool = Pool::Get(Context::Gpu(0));
+//   pool.SetBudget(256 * kMiB);
+//   void* block = pool.Allocate(bytes, stream);  // or throws OutOfMemory, and changes nothing
+//   pool.Free(block, stream);                    // the stream may still be working on it
+//
+// The budget counts pages, and pages move to where they are needed. So a request is granted
+// whenever the pages under live blocks, this one included, fit, however the holes lie.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "storage/base/api.h"
+#include "storage/base/error.h"
+#include "storage/device/device.h"
+#include "storage/pool/heap.h"
+
+namespace mxpool {
+
+// Says what a block is for, in errors and reports. It must outlive the block.
+class BlockOwner {
+ public:
+  // A noun phrase. Runs under the pool's lock, so it may do nothing but format text.
+  virtual std::string Describe() const = 0;
+  // Whether reading it in parts would avoid the allocation.
+  virtual bool is_result() const { return false; }
+
+ protected:
+  ~BlockOwner() = default;
+};
+
+// An owner that is only a name.
+class NamedOwner final : public BlockOwner {
+ public:
+  explicit constexpr NamedOwner(const char* name) : name_(name) {}
+  std::string Describe() const override { return name_; }
+
+ private:
+  const char* name_;
+};
+
+struct PoolStats {
+  size_t budget = 0;
+  size_t in_use = 0;     // live blocks, each rounded up to kBlockAlignment
+  size_t committed = 0;  // pages with memory behind them; never above the budget
+  size_t cached = 0;     // committed pages that no live block touches
+  size_t peak_in_use = 0;
+  size_t peak_committed = 0;
+  uint64_t num_allocs = 0;
+  uint64_t num_frees = 0;
+  uint64_t num_refusals = 0;
+  uint64_t num_bad_frees = 0;
+  uint64_t num_page_calls = 0;
+  uint64_t bytes_to_device = 0;
+  uint64_t bytes_to_host = 0;
+};
+
+struct PoolPicture;
+class TraceWriter;
+
+class MXPOOL_API Pool {
+ public:
+  // The process's pool for the device. It is never destroyed.
+  static Pool& Get(Context context);
+
+  // A pool of one's own, for replays and tests. `origin` completes "the budget is ...".
+  Pool(Device& device, PageSource* pinned, size_t budget, std::string origin);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  Device& device() const { return device_; }
+
+  // Aligned to kBlockAlignment, and null for zero bytes. `stream` is the first to use the block.
+  void* Allocate(size_t bytes, Stream& stream, const BlockOwner* owner = nullptr,
+                 MemoryKind kind = MemoryKind::kOrdinary);
+  // The same for a caller who can make do with less: a refusal returns null and is not counted.
+  void* TryAllocate(size_t bytes, Stream& stream, const BlockOwner* owner = nullptr,
+                    MemoryKind kind = MemoryKind::kOrdinary);
+  // `stream` is the last to use the block. What is not a live block is logged and left alone,
+  // and the result is false.
+  bool Free(void* block, Stream& stream) noexcept;
+
+  size_t budget() const;
+  void SetBudget(size_t bytes, std::string origin = "from set_budget");
+  void EmptyCache();
+
+  PoolStats stats() const;
+  void ResetPeak();
+  std::string Report() const;
+
+  // Throws OutOfMemory unless the machine can hold `bytes` more outside the host's pool.
+  static void AdmitOutsideBudget(size_t bytes, const BlockOwner& owner);
+
+ private:
+  friend class PoolRegistry;
+
+  void* Grant(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind,
+              Refusal& refusal);
+  void* GrantFromSharedMemory(size_t bytes, Stream& stream, const BlockOwner* owner,
+                              MemoryKind kind, Refusal& refusal);
+  PoolStats StatsWhileLocked() const;
+  PoolPicture Picture() const;
+  void AttachTrace(TraceWriter& trace);
+  void DetachTrace(TraceWriter& trace);
+  void Trace(bool allocated, uintptr_t address, size_t size);
+
+  mutable std::mutex mutex_;
+  Device& device_;
+  const bool has_checker_;
+  PoolStats counts_;
+  std::vector<TraceWriter*> traces_;
+  std::string budget_origin_;
+  Heap heap_;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,130 @@
+#include "storage/pool/registry.h"
+
+#include <dmlc/logging.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "storage/base/byte_size.h"
+#include "storage/base/text.h"
+#include "storage/device/per_device.h"
+#include "storage/pool/trace_writer.h"
+
+namespace mxpool {
+namespace {
+
+// The rest of the host's memory is for NumPy arrays, the interpreter and the file cache.
+constexpr size_t kDefaultHostPercent = 80;
+
+PerDevice<Pool> pools;
+
+// Guarded by the pools' creation mutex.
+std::vector<TraceWriter*>& ActiveTraces() {
+  static auto* const traces = new std::vector<TraceWriter*>;
+  return *traces;
+}
+
+// "%p" stands for the process id, which keeps the traces of child processes apart.
+std::unique_ptr<Recording> RecordingFromEnvironment() {
+  std::optional<std::string> path = Environment("MXPOOL_TRACE");
+  if (!path) return nullptr;
+  if (const size_t at = path->find("%p"); at != std::string::npos) {
+    path->replace(at, 2, std::to_string(getpid()));
+  }
+  return std::make_unique<Recording>(*path);
+}
+
+}  // namespace
+
+const int PoolRegistry::kForkHandlers = pthread_atfork(LockAll, UnlockAll, ResumeInChild);
+
+Pool& PoolRegistry::Get(Context context) {
+  static const std::unique_ptr<Recording> recording = RecordingFromEnvironment();
+  Device& device = Device::Get(context);
+  return pools.Get(context, [&] { return Create(device); });
+}
+
+std::unique_ptr<Pool> PoolRegistry::Create(Device& device) {
+  const bool is_gpu = device.context().is_gpu();
+  const char* variable = is_gpu ? "MXPOOL_GPU_BUDGET" : "MXPOOL_CPU_BUDGET";
+  const MemoryInfo memory = device.memory();
+  size_t budget = SaturatingSub(memory.free, device.headroom());
+  std::string origin = Concat("by default: the ", FormatBytes(memory.free),
+                              " free at first use, less ", FormatBytes(device.headroom()));
+  if (const std::optional<std::string> asked = Environment(variable)) {
+    try {
+      budget = ParseByteSize(*asked, memory.total);
+    } catch (const InvalidArgument& error) {
+      throw InvalidArgument(Concat(variable, ": ", error.what()));
+    }
+    origin = Concat("from ", variable);
+  } else if (device.uses_host_memory() && memory.free / 100 * kDefaultHostPercent < budget) {
+    budget = memory.free / 100 * kDefaultHostPercent;
+    origin = Concat("by default: ", kDefaultHostPercent, "% of the ", FormatBytes(memory.free),
+                    " available at first use");
+  }
+  auto pool = std::make_unique<Pool>(device, is_gpu ? nullptr : PinnedPages(), budget, origin);
+  for (TraceWriter* trace : ActiveTraces()) pool->AttachTrace(*trace);
+  return pool;
+}
+
+void PoolRegistry::EmptyHostMemoryCaches() {
+  pools.ForEachExisting([](Pool& pool) {
+    const bool reachable = !pool.device().context().is_gpu() || NumGpus() > 0;
+    if (reachable && pool.device().uses_host_memory()) pool.EmptyCache();
+  });
+}
+
+void PoolRegistry::Attach(TraceWriter& trace) {
+  const std::lock_guard lock(pools.creation_mutex());
+  ActiveTraces().push_back(&trace);
+  pools.ForEachExisting([&](Pool& pool) { pool.AttachTrace(trace); });
+}
+
+void PoolRegistry::Detach(TraceWriter& trace) {
+  const std::lock_guard lock(pools.creation_mutex());
+  std::vector<TraceWriter*>& traces = ActiveTraces();
+  traces.erase(std::remove(traces.begin(), traces.end(), &trace), traces.end());
+  pools.ForEachExisting([&](Pool& pool) { pool.DetachTrace(trace); });
+}
+
+void PoolRegistry::LockAll() {
+  pools.creation_mutex().lock();
+  pools.ForEachExisting([](Pool& pool) { pool.mutex_.lock(); });
+}
+
+void PoolRegistry::UnlockAll() {
+  pools.ForEachExisting([](Pool& pool) { pool.mutex_.unlock(); });
+  pools.creation_mutex().unlock();
+}
+
+// The parent's traces stay the parent's.
+void PoolRegistry::ResumeInChild() {
+  ActiveTraces().clear();
+  pools.ForEachExisting([](Pool& pool) { pool.traces_.clear(); });
+  UnlockAll();
+}
+
+Recording::Recording(const std::string& path)
+    : trace_(std::make_unique<TraceWriter>(path)), process_(getpid()) {
+  PoolRegistry::Attach(*trace_);
+}
+
+Recording::~Recording() {
+  try {
+    Finish();
+  } catch (const std::exception& error) {
+    LOG(WARNING) << "mxpool: " << error.what();
+  }
+}
+
+void Recording::Finish() {
+  const std::unique_ptr<TraceWriter> trace = std::move(trace_);
+  if (trace == nullptr || getpid() != process_) return;
+  PoolRegistry::Detach(*trace);
+  trace->Finish();
+}
+
+}  // namespace mxpool

@@ -1,0 +1,110 @@
+#include "storage/pool/report.h"
+
+#include <iomanip>
+
+#include "storage/base/byte_size.h"
+
+namespace mxpool {
+namespace {
+
+template <typename... Parts>
+std::string Line(const char* label, const Parts&... parts) {
+  return Concat("\n  ", std::left, std::setw(11), label, parts...);
+}
+
+size_t HeldElsewhere(const PoolPicture& picture) {
+  return SaturatingSub(picture.memory.total, picture.memory.free + picture.stats.committed);
+}
+
+std::string FormatState(const PoolPicture& picture) {
+  const PoolStats& stats = picture.stats;
+  const uint64_t blocks = stats.num_allocs - stats.num_frees;
+  std::string text =
+      Line("budget", FormatBytesExactly(stats.budget), ", ", picture.budget_origin) +
+      Line("in use", FormatBytes(stats.in_use), " in ", blocks, blocks == 1 ? " block" : " blocks",
+           "; peak ", FormatBytes(stats.peak_in_use)) +
+      Line("committed", FormatBytes(stats.committed), ", of which ", FormatBytes(stats.cached),
+           " is cached; peak ", FormatBytes(stats.peak_committed)) +
+      Line(picture.uses_host_memory ? "machine" : "device", FormatBytes(picture.memory.free),
+           " free of ", FormatBytes(picture.memory.total), "; ",
+           FormatBytes(HeldElsewhere(picture)), " is held outside this pool");
+  if (!picture.largest.empty()) text += "\nLargest live arrays:";
+  for (const auto& [size, description] : picture.largest) {
+    text += Line(FormatBytes(size).c_str(), description);
+  }
+  return text;
+}
+
+std::string Cause(const PoolPicture& picture, Refusal refusal) {
+  const size_t room = SaturatingSub(picture.memory.free + picture.stats.cached, picture.headroom);
+  if (!refusal.by_device && refusal.new_pages <= room) return "It does not fit in the budget.";
+  const std::string holder =
+      Concat(refusal.by_device ? "The " : "It does not fit in the budget, and the ",
+             picture.uses_host_memory ? "machine (or its cgroup)" : "device");
+  if (refusal.new_pages > picture.memory.total) {
+    return Concat(holder, " has only ", FormatBytes(picture.memory.total), " in all.");
+  }
+  return Concat(holder, " has ", FormatBytes(picture.memory.free), " free, of which ",
+                FormatBytes(picture.headroom), " is kept as headroom.\n",
+                FormatBytes(HeldElsewhere(picture)),
+                " is held outside this process, or by other libraries in it.");
+}
+
+std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusal refusal) {
+  const PoolStats& stats = picture.stats;
+  const size_t live_pages = stats.committed - stats.cached;
+  const size_t attainable = SaturatingSub(picture.memory.free + stats.committed, picture.headroom);
+  const size_t sufficient = live_pages + refusal.new_pages;
+  const size_t ceiling = refusal.by_device ? attainable : stats.budget;
+
+  std::string text;
+  if (owner != nullptr && owner->is_result()) {
+    text +=
+        "\n  Read only a slice, such as a[0][:10], or stream it with a.iter_chunks() or "
+        "a.to_npy(path).";
+  }
+  if (!refusal.by_device && sufficient <= attainable) {
+    text += Concat("\n  A budget of ", FormatBytesExactly(sufficient),
+                   " would suffice: mx.storage.set_budget(mx.", picture.context, ", \"",
+                   CeilDiv(sufficient, kMiB), "MiB\").");
+  } else if (sufficient + picture.headroom <= picture.memory.total) {
+    text += Concat("\n  Stop other programs that use this memory",
+                   picture.uses_host_memory ? "" : " (nvidia-smi lists them)");
+    if (!refusal.by_device) text += ", then set a budget of " + FormatBytesExactly(sufficient);
+    text += '.';
+  }
+  if (picture.context.is_gpu() && sufficient > attainable &&
+      sufficient < attainable + picture.headroom) {
+    text += "\n  Lower MXNET_GPU_MEM_POOL_RESERVE, the percentage of the device that is kept free.";
+  }
+  if (refusal.new_pages <= ceiling && sufficient > ceiling) {
+    text += Concat("\n  Delete ", FormatBytes(sufficient - ceiling),
+                   " of live arrays. A lazy result keeps its inputs alive.");
+  }
+  if (picture.context.is_gpu() && refusal.new_pages > ceiling &&
+      (owner == nullptr || !owner->is_result())) {
+    text += "\n  Keep a table this large on mx.cpu(): a GPU lookup fetches only the rows it needs.";
+  }
+  if (text.empty()) text = "\n  Use a smaller shape or dtype, or a row_sparse array.";
+  return "\nWhat helps:" + text;
+}
+
+}  // namespace
+
+std::string DescribeOwner(const BlockOwner* owner) {
+  return owner != nullptr ? owner->Describe() : "a block of memory";
+}
+
+std::string FormatReport(const PoolPicture& picture) {
+  return Concat("Memory on ", picture.context, ':', FormatState(picture));
+}
+
+OutOfMemory ExplainRefusal(const PoolPicture& picture, size_t requested, const BlockOwner* owner,
+                           Refusal refusal) {
+  return {Concat("Out of memory on ", picture.context, ": cannot allocate ",
+                 FormatBytesExactly(requested), " for ", DescribeOwner(owner), ".\n",
+                 Cause(picture, refusal), FormatState(picture), Remedies(picture, owner, refusal)),
+          requested, picture.stats.budget, picture.stats.in_use};
+}
+
+}  // namespace mxpool

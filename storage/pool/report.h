@@ -1,0 +1,33 @@
+// A pool's state in words: the report, and the out-of-memory error that contains it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "storage/pool/pool.h"
+
+namespace mxpool {
+
+constexpr size_t kBlocksInReport = 5;
+
+struct PoolPicture {
+  struct LiveBlock {
+    size_t size;
+    std::string description;
+  };
+
+  Context context;
+  PoolStats stats;
+  std::string budget_origin;
+  MemoryInfo memory;
+  size_t headroom = 0;
+  bool uses_host_memory = false;
+  std::vector<LiveBlock> largest;
+};
+
+std::string DescribeOwner(const BlockOwner* owner);
+std::string FormatReport(const PoolPicture& picture);
+OutOfMemory ExplainRefusal(const PoolPicture& picture, size_t requested, const BlockOwner* owner,
+                           Refusal refusal);
+
+}  // namespace mxpool

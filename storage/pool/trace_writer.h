@@ -1,0 +1,49 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "storage/device/context.h"
+
+namespace mxpool {
+
+struct TraceEvent {
+  bool allocated;
+  Context context;
+  uintptr_t address;
+  size_t bytes;
+  size_t in_use;
+  size_t committed;
+  size_t budget;
+};
+
+// Writes the trace format of docs/memory.md. Several pools may share one writer.
+class TraceWriter {
+ public:
+  explicit TraceWriter(std::string path);
+  TraceWriter(const TraceWriter&) = delete;
+  TraceWriter& operator=(const TraceWriter&) = delete;
+  // Drops what Finish has not written, which in a forked child is the parent's to write.
+  ~TraceWriter();
+
+  // A failure waits for Finish: a full disk must not fail an allocation.
+  void Write(const TraceEvent& event) noexcept;
+  void Finish();
+
+ private:
+  void Flush();
+
+  std::string path_;
+  int descriptor_;
+  int error_number_ = 0;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  std::mutex mutex_;
+  std::string pending_;
+  std::map<uintptr_t, uint64_t> ids_;
+  uint64_t next_id_ = 0;
+};
+
+}  // namespace mxpool
