@@ -1,0 +1,19 @@
+// An array in another dtype, storage type or place, whichever storage type it has.
+#pragma once
+
+#include "ops/core/ndarray.h"
+
+namespace mxpool {
+
+MXPOOL_API NDArray AsType(const NDArray& array, DType dtype);
+MXPOOL_API NDArray ToStorageType(const NDArray& array, StorageType stype);
+
+// A stored array that shares nothing with `array` as far as users can see.
+MXPOOL_API NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* origin);
+// The same on its own context, without a copy until one of the two is written to.
+MXPOOL_API NDArray Materialized(const NDArray& array);
+
+// Overwrites `target`, which has the same shape and keeps its dtype, storage type and context.
+MXPOOL_API void CopyInto(const NDArray& array, NDArray& target);
+
+}  // namespace mxpool

@@ -1,0 +1,62 @@
+#include "ops/core/consumers.h"
+
+#include "ops/core/tile_reader.h"
+#include "ops/core/upload.h"
+#include "storage/io/atomic_file.h"
+#include "storage/io/npy.h"
+
+namespace mxpool {
+
+void ReadInto(const ExprPtr& expr, std::byte* out, bool pinned) {
+  const size_t element = SizeOf(expr->dtype());
+  TileReader reader(expr, Plan::kLargestTile, [&](const Tile& tile) {
+    return TileReader::Landing{out + tile.offset * element, pinned};
+  });
+  for (Tile tile; reader.Next(tile) != nullptr;) {
+  }
+}
+
+void WriteInto(const ExprPtr& expr, const DenseArray& out) {
+  CHECK(expr->shape().size() == out.shape().size() && expr->dtype() == out.dtype());
+  const size_t element = SizeOf(expr->dtype());
+  if (!out.context().is_gpu()) {
+    ReadInto(expr, out.data(), out.buffer()->is_pinned());
+  } else if (expr->context().is_gpu() && expr->context() != out.context()) {
+    // Through the host, which works whether or not the two GPUs can reach each other.
+    TileReader reader(expr, Plan::kLargestTile);
+    Tile tile;
+    while (const std::byte* values = reader.Next(tile)) {
+      ComputeStream(out.context())
+          .Upload(out.data() + tile.offset * element, values, tile.size * element);
+    }
+  } else {
+    const ExprPtr local = Upload(expr, out.context());
+    const Plan plan(*local, Plan::kLargestTile,
+                    [&](const Region& tile) { return local->Needs(tile); });
+    plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
+      Evaluate(*local, tile.region, out.data() + tile.offset * element, workspace);
+    });
+    // Whoever shares that memory may overwrite it as soon as this call returns.
+    if (expr->reads_external()) ComputeStream(out.context()).Synchronize();
+  }
+}
+
+DenseArray Materialize(const ExprPtr& expr, Context context) {
+  const bool computed = expr->InPlace(WholeRegion(expr->shape())) == nullptr;
+  DenseArray out(context, ArrayLabel(expr->shape(), expr->dtype(), expr->name(), computed));
+  WriteInto(expr, out);
+  return out;
+}
+
+void SaveNpy(const ExprPtr& expr, const std::string& path) {
+  const size_t element = SizeOf(expr->dtype());
+  const std::string header = NpyHeader(expr->shape(), expr->dtype());
+  AtomicFile file(path, header.size() + expr->shape().size() * element);
+  file.Write(header.data(), header.size());
+  TileReader reader(expr, TileReader::kGpuTileBytes);
+  Tile tile;
+  while (const std::byte* values = reader.Next(tile)) file.Write(values, tile.size * element);
+  file.Commit();
+}
+
+}  // namespace mxpool

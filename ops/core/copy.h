@@ -1,0 +1,23 @@
+// The one kernel that moves values: between a region of an array and packed memory. Slices,
+// lookups, broadcasts and assignments all end here.
+#pragma once
+
+#include <cstddef>
+
+#include "ops/core/region.h"
+#include "storage/array/dtype.h"
+#include "storage/device/stream.h"
+
+namespace mxpool {
+
+// Reads kAbsent entries of a list as zeros. A step may be 0, which repeats.
+MXPOOL_API void Gather(Stream& stream, DType dtype, const std::byte* array, const Shape& shape,
+                       const Region& region, std::byte* packed);
+
+// Skips kAbsent entries. No other entry of a list may be repeated.
+void Scatter(Stream& stream, DType dtype, const std::byte* packed, std::byte* array,
+             const Shape& shape, const Region& region);
+
+void CopyOnHost(const std::byte* from, std::byte* to, size_t bytes);
+
+}  // namespace mxpool

@@ -1,0 +1,161 @@
+#include "ops/core/ndarray.h"
+
+#include <mutex>
+#include <utility>
+
+#include "ops/core/consumers.h"
+
+namespace mxpool {
+namespace {
+
+// Computing this much costs about as little as describing it, and lets go of the inputs.
+constexpr size_t kSmallResultBytes = 16 * kKiB;
+constexpr int kLongChain = 32;
+
+}  // namespace
+
+struct NDArray::Cell {
+  struct Contents {
+    ExprPtr expr;  // if null, `values` is set
+    DenseArray values;
+  };
+
+  Cell(Context context, const Shape& shape, DType dtype, StorageType stype, Contents contents)
+      : context(context), shape(shape), dtype(dtype), stype(stype), contents(std::move(contents)) {}
+
+  Contents Load() {
+    const std::lock_guard lock(access);
+    return contents;
+  }
+
+  // The old contents are destroyed outside the lock, since that may run a lender's code.
+  void Store(Contents replacement) {
+    const std::lock_guard lock(access);
+    std::swap(contents, replacement);
+  }
+
+  const Context context;
+  const Shape shape;
+  const DType dtype;
+  const StorageType stype;
+  std::recursive_mutex writer;  // held for a whole write, which a signal handler may interrupt
+  std::mutex access;            // held only to copy or swap `contents`
+  Contents contents;
+};
+
+NDArray::NDArray(DenseArray values) : shape_(values.shape()) {
+  const Context context = values.context();
+  const DType dtype = values.dtype();
+  cell_ = std::make_shared<Cell>(context, shape_, dtype, StorageType::kDense,
+                                 Cell::Contents{nullptr, std::move(values)});
+}
+
+NDArray::NDArray(ExprPtr expr, StorageType stype) : shape_(expr->shape()) {
+  const Context context = expr->context();
+  const DType dtype = expr->dtype();
+  cell_ =
+      std::make_shared<Cell>(context, shape_, dtype, stype, Cell::Contents{std::move(expr), {}});
+}
+
+NDArray NDArray::Result(const ExprPtr& expr, bool at_once) {
+  if (at_once || expr->depth() >= kLongChain ||
+      expr->shape().size() * SizeOf(expr->dtype()) <= kSmallResultBytes) {
+    try {
+      return NDArray(Materialize(expr, expr->context()));
+    } catch (const OutOfMemory&) {
+      return NDArray(expr);
+    }
+  }
+  return NDArray(expr);
+}
+
+Context NDArray::context() const { return cell_->context; }
+DType NDArray::dtype() const { return cell_->dtype; }
+StorageType NDArray::stype() const { return cell_->stype; }
+
+bool NDArray::is_lazy() const {
+  return stype() == StorageType::kDense && cell_->Load().expr != nullptr;
+}
+
+bool NDArray::is_external() const {
+  const std::optional<DenseArray> values = StoredValues();
+  return values && values->buffer()->is_external();
+}
+
+ExprPtr NDArray::Snapshot() const {
+  const Cell::Contents contents = cell_->Load();
+  if (contents.expr == nullptr) return Stored(contents.values.View(offset_, shape_));
+  return lazy_view_ != nullptr ? lazy_view_ : contents.expr;
+}
+
+std::optional<DenseArray> NDArray::StoredValues() const {
+  const Cell::Contents contents = cell_->Load();
+  if (contents.expr != nullptr) return std::nullopt;
+  return contents.values.View(offset_, shape_);
+}
+
+NDArray NDArray::View(int64_t offset, const Shape& shape,
+                      const std::function<ExprPtr(const ExprPtr&)>& narrow) const {
+  CHECK(stype() == StorageType::kDense && offset + shape.size() <= shape_.size());
+  NDArray view = *this;
+  view.offset_ += offset;
+  view.shape_ = shape;
+  view.lazy_view_ = is_lazy() ? narrow(Snapshot()) : nullptr;
+  return view;
+}
+
+void NDArray::Modify(bool sets_everything, const std::function<void(const DenseArray&)>& write) {
+  CHECK(stype() == StorageType::kDense);
+  const std::lock_guard lock(cell_->writer);
+  const Cell::Contents old = cell_->Load();
+  if (old.expr == nullptr) {
+    const std::shared_ptr<Buffer>& buffer = old.values.buffer();
+    const bool is_held = buffer.use_count() > 2;  // by more than the cell and `old`
+    if (!buffer->read_only() && (buffer->is_external() || !is_held)) {
+      write(old.values.View(offset_, shape_));
+      if (buffer->is_external()) ComputeStream(context()).Synchronize();
+      return;
+    }
+  }
+  DenseArray fresh =
+      sets_everything && shape_.size() == cell_->shape.size()
+          ? DenseArray(context(), cell_->shape, dtype(), "an assignment")
+          : Materialize(old.expr != nullptr ? old.expr : Stored(old.values), context());
+  write(fresh.View(offset_, shape_));
+  cell_->Store({nullptr, std::move(fresh)});
+}
+
+void NDArray::Replace(ExprPtr contents) {
+  CHECK(stype() != StorageType::kDense && contents->shape() == shape_ &&
+        contents->dtype() == dtype() && contents->context() == context());
+  cell_->Store({std::move(contents), {}});
+}
+
+std::shared_ptr<const DenseArray> NDArray::Export() {
+  Device& device = Device::Get(context());
+  const auto end_export = [&device](const DenseArray* values) {
+    try {
+      device.Synchronize();  // the other library's streams may still be using the memory
+    } catch (const Error& error) {
+      LOG(WARNING) << "mxpool: " << error.what();
+    }
+    values->buffer()->EndExport();
+    delete values;
+  };
+  std::shared_ptr<const DenseArray> exported;
+  const auto begin_export = [&](const DenseArray& values) {
+    values.buffer()->BeginExport();
+    exported.reset(new DenseArray(values), end_export);
+  };
+  if (is_lazy() && shape_.size() < cell_->shape.size()) {
+    begin_export(Materialize(Snapshot(), context()));  // not the whole of what it is a slice of
+  } else if (const auto values = StoredValues(); values && values->buffer()->read_only()) {
+    begin_export(*values);
+  }
+  // Whoever gets the memory may write to it.
+  if (exported == nullptr) Modify(false, begin_export);
+  device.stream(kComputeStream).Synchronize();
+  return exported;
+}
+
+}  // namespace mxpool

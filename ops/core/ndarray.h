@@ -1,0 +1,60 @@
+// The array that users hold: a handle to a cell, which holds either values or an expression.
+// Views share the cell. An expression holds the buffers that its inputs had at the call, and a
+// write to a buffer that is held goes to a copy, so results never change afterwards.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "ops/core/expr.h"
+#include "storage/array/row_sparse_array.h"
+
+namespace mxpool {
+
+class MXPOOL_API NDArray {
+ public:
+  explicit NDArray(DenseArray values);
+  explicit NDArray(ExprPtr expr, StorageType stype = StorageType::kDense);
+
+  // An operator's output. It stays lazy unless it is small or ends a long chain; `at_once` asks
+  // for its values now in any case. What does not fit the budget stays lazy regardless.
+  static NDArray Result(const ExprPtr& expr, bool at_once = false);
+
+  Context context() const;
+  const Shape& shape() const { return shape_; }
+  DType dtype() const;
+  StorageType stype() const;
+  bool is_lazy() const;
+  // Whether its values lie in memory that others can write to.
+  bool is_external() const;
+  bool SharesCellWith(const NDArray& other) const { return cell_ == other.cell_; }
+
+  // Its values as they are now.
+  ExprPtr Snapshot() const;
+  // Nothing if it is lazy or sparse.
+  std::optional<DenseArray> StoredValues() const;
+
+  // Its elements from `offset` on, sharing the cell. `narrow` says the same of an expression.
+  NDArray View(int64_t offset, const Shape& shape,
+               const std::function<ExprPtr(const ExprPtr&)>& narrow) const;
+
+  // Calls `write` with memory that holds this dense array and that no result depends on.
+  // If `write` sets every element, the old values need not be computed or copied.
+  void Modify(bool sets_everything, const std::function<void(const DenseArray&)>& write);
+  // Gives a sparse array other contents of the same shape and dtype.
+  void Replace(ExprPtr contents);
+
+  // Its memory, for another library to read and write for as long as the result lives.
+  std::shared_ptr<const DenseArray> Export();
+
+ private:
+  struct Cell;
+
+  std::shared_ptr<Cell> cell_;
+  int64_t offset_ = 0;
+  Shape shape_;
+  ExprPtr lazy_view_;  // of a view, for as long as the cell is lazy
+};
+
+}  // namespace mxpool

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <dmlc/logging.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "storage/base/arithmetic.h"
+#include "storage/device/device.h"
+
+namespace mxpool {
+
+// Bytes of scratch: on the device that does the work and, for a GPU, pinned on the host.
+struct Scratch {
+  static constexpr size_t kAlignment = 64;
+
+  size_t local = 0;
+  size_t staging = 0;
+
+  static Scratch Local(size_t bytes) { return {RoundUp(bytes, kAlignment), 0}; }
+  static Scratch Staging(size_t bytes) { return {0, RoundUp(bytes, kAlignment)}; }
+
+  Scratch operator+(Scratch other) const { return {local + other.local, staging + other.staging}; }
+  Scratch& operator+=(Scratch other) { return *this = *this + other; }
+  // For two steps that run one after the other.
+  Scratch Or(Scratch other) const {
+    return {std::max(local, other.local), std::max(staging, other.staging)};
+  }
+  bool FitsIn(Scratch room) const { return local <= room.local && staging <= room.staging; }
+};
+
+// The stream to work on, and what is left of the lease. It is passed by value, so what a callee
+// takes is free again when it returns.
+class Workspace {
+ public:
+  Workspace(Stream& stream, std::byte* local, std::byte* staging, Scratch room)
+      : stream_(&stream), local_(local), staging_(staging), room_(room) {}
+
+  Stream& stream() const { return *stream_; }
+  Scratch room() const { return room_; }
+
+  template <typename T = std::byte>
+  T* Take(size_t count) {
+    return reinterpret_cast<T*>(Advance(local_, room_.local, count * sizeof(T)));
+  }
+  template <typename T = std::byte>
+  T* TakeStaging(size_t count) {
+    return reinterpret_cast<T*>(Advance(staging_, room_.staging, count * sizeof(T)));
+  }
+
+  // For work on the host that is part of a GPU's: the staging is its local scratch.
+  Workspace OnHost() const {
+    return {ComputeStream(Context::Cpu()), staging_, nullptr, {room_.staging, 0}};
+  }
+
+ private:
+  static std::byte* Advance(std::byte*& next, size_t& room, size_t bytes) {
+    bytes = RoundUp(bytes, Scratch::kAlignment);
+    CHECK_LE(bytes, room) << "an operator took more scratch than it declared";
+    room -= bytes;
+    next += bytes;
+    return next - bytes;
+  }
+
+  Stream* stream_;
+  std::byte* local_;
+  std::byte* staging_;
+  Scratch room_;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,24 @@
+#include "ops/elementwise/arange.h"
+
+#include <cmath>
+
+#include "ops/elementwise/arange_kernel.h"
+#include "storage/device/for_each.h"
+
+namespace mxpool {
+
+DenseArray Arange(Context context, DType dtype, double start, double stop, double step,
+                  int64_t repeat) {
+  const double steps = std::ceil((stop - start) / step);
+  if (!(steps >= 0 && steps <= static_cast<double>(kMaxElements)) || !std::isfinite(step)) {
+    throw InvalidArgument(
+        Concat("arange: a step of ", step, " does not lead from ", start, " to ", stop));
+  }
+  if (repeat < 1) throw InvalidArgument(Concat("arange: repeat must be positive, not ", repeat));
+  const int64_t size = Shape{static_cast<int64_t>(steps), repeat}.size();
+  DenseArray out(context, Shape{size}, dtype, "arange");
+  ForEach(ComputeStream(context), size, WriteArange{out.data(), dtype, start, step, repeat});
+  return out;
+}
+
+}  // namespace mxpool

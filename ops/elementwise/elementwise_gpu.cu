@@ -1,0 +1,53 @@
+#include "ops/elementwise/arange_kernel.h"
+#include "ops/elementwise/cast_kernel.h"
+#include "ops/elementwise/convert.h"
+#include "storage/device/cuda/launch.cuh"
+
+namespace mxpool {
+namespace {
+
+constexpr int kPackSize = 4;
+
+template <typename T>
+struct alignas(sizeof(T) < 4 ? sizeof(T) * kPackSize : 16) Pack {
+  T values[kPackSize];
+};
+
+// The dtypes are the same for every thread, so one kernel serves all 64 pairs at no cost.
+struct CastPacks {
+  CastTask task;
+
+  __device__ __forceinline__ void operator()(int64_t pack) const {
+    VisitDType(task.from, [&](auto from) {
+      VisitDType(task.to, [&](auto to) { CastPack<decltype(from), decltype(to)>(pack); });
+    });
+  }
+
+  template <typename From, typename To>
+  __device__ __forceinline__ void CastPack(int64_t pack) const {
+    const From* in = reinterpret_cast<const From*>(task.in) + pack * kPackSize;
+    To* out = reinterpret_cast<To*>(task.out) + pack * kPackSize;
+    const int64_t left = task.count - pack * kPackSize;
+    if (left >= kPackSize && AddressOf(in) % alignof(Pack<From>) == 0 &&
+        AddressOf(out) % alignof(Pack<To>) == 0) {
+      const Pack<From> source = *reinterpret_cast<const Pack<From>*>(in);
+      Pack<To> result;
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) result.values[i] = Convert<To>(source.values[i]);
+      *reinterpret_cast<Pack<To>*>(out) = result;
+      return;
+    }
+#pragma unroll 1
+    for (int i = 0; i < kPackSize && i < left; ++i) out[i] = Convert<To>(in[i]);
+  }
+};
+
+}  // namespace
+
+void CastOnGpu(Stream& stream, const CastTask& task) {
+  ForEachOnGpu(stream, CeilDiv<int64_t>(task.count, kPackSize), CastPacks{task});
+}
+
+template void ForEachOnGpu(Stream&, int64_t, const WriteArange&);
+
+}  // namespace mxpool

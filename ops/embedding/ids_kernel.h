@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "storage/array/dtype.h"
+#include "storage/device/stream.h"
+
+namespace mxpool {
+
+// What becomes of an id outside [0, limit).
+enum class IdMode { kClip, kWrap, kRaise };
+
+constexpr int64_t kBadId = -1;
+// Past this, float32 no longer holds every integer.
+constexpr int64_t kFloat32Exact = int64_t{1} << 24;
+
+struct IdRule {
+  int64_t limit;  // positive
+  IdMode mode;
+
+  template <typename T>
+  MXPOOL_HOST_DEVICE bool IsRounded(T id) const {
+    return std::is_same_v<T, float> && limit > kFloat32Exact &&
+           Widen(id) > static_cast<float>(kFloat32Exact);
+  }
+
+  template <typename T>
+  MXPOOL_HOST_DEVICE int64_t Resolve(T id) const {
+    const auto value = Widen(id);
+    int64_t index = 0;
+    if constexpr (std::is_floating_point_v<decltype(value)>) {
+      // Compared as the real number that it is: the limit may not exist in the ids' dtype.
+      const double real = value;
+      if (real != real || IsRounded(id)) return kBadId;
+      if (real >= 0 && real <= static_cast<double>(limit - 1)) {
+        index = static_cast<int64_t>(real);
+      } else if (mode == IdMode::kWrap) {
+        const double rest = fmod(real, static_cast<double>(limit));
+        if (rest != rest) return kBadId;
+        index = static_cast<int64_t>(rest);
+      } else {
+        index = real < 0 ? -1 : limit;
+      }
+    } else {
+      index = value;  // NOLINT(bugprone-signed-char-misuse): int8 is a number
+    }
+    if (index >= 0 && index < limit) return index;
+    if (mode == IdMode::kRaise) return kBadId;
+    if (mode == IdMode::kClip) return index < 0 ? 0 : limit - 1;
+    return (index % limit + limit) % limit;
+  }
+};
+
+struct ResolveTask {
+  const std::byte* ids;
+  DType dtype;
+  int64_t count;
+  IdRule rule;
+  int64_t* indices;
+};
+
+void ResolveIdsOnGpu(Stream& stream, const ResolveTask& task);
+// The position of the first kBadId, or `count`. Waits for the stream.
+int64_t FindBadIdOnGpu(Stream& stream, const int64_t* indices, int64_t count);
+
+}  // namespace mxpool

@@ -1,0 +1,85 @@
+#include "ops/embedding/take.h"
+
+#include <utility>
+
+#include "ops/core/planner.h"
+#include "ops/core/upload.h"
+
+namespace mxpool {
+namespace {
+
+// A lookup has no kernel of its own: it asks the table for a region whose axis is a list of ids.
+// So any table will do, be it dense, row_sparse, lazy or on the host.
+class TakeExpr final : public Expr {
+ public:
+  TakeExpr(const char* name, ExprPtr table, int axis, ExprPtr indices)
+      : Expr(name, indices->context(), table->shape().Replace(axis, indices->shape()),
+             table->dtype(), {table.get(), indices.get()}),
+        table_(std::move(table)),
+        indices_(std::move(indices)),
+        axis_(axis) {}
+
+  Scratch Needs(const Region& region) const override {
+    const Region wanted = InIndices(region);
+    return NeedsToRead(*indices_, wanted) +
+           table_->Needs(InTable(region, Axis::ListedLater(SizeOf(wanted))));
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const Region wanted = InIndices(region);
+    const auto* list = reinterpret_cast<const int64_t*>(Read(*indices_, wanted, workspace));
+    Evaluate(*table_, InTable(region, Axis::Listed(list, SizeOf(wanted))), out, workspace);
+  }
+
+ private:
+  Region InIndices(const Region& region) const {
+    return {region.begin() + axis_, region.begin() + axis_ + indices_->shape().rank()};
+  }
+
+  Region InTable(const Region& region, Axis listed) const {
+    Region rows(region.begin(), region.begin() + axis_);
+    rows.push_back(listed);
+    rows.append(region.begin() + axis_ + indices_->shape().rank(), region.end());
+    return rows;
+  }
+
+  ExprPtr table_;
+  ExprPtr indices_;
+  int axis_;
+};
+
+NDArray LookUp(const char* name, const NDArray& table, int axis, const NDArray& ids, IdMode mode,
+               Context context) {
+  ExprPtr values = table.Snapshot();
+  DenseArray indices = ResolveIds(name, ids, table.shape()[axis], mode, context);
+  return NDArray::Result(Take(name, std::move(values), axis, std::move(indices)));
+}
+
+}  // namespace
+
+ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices) {
+  table = Upload(std::move(table), indices.context());
+  return std::make_shared<TakeExpr>(name, std::move(table), axis, Stored(std::move(indices)));
+}
+
+NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode) {
+  return LookUp("take", table, table.shape().CheckAxis(axis), ids, mode,
+                OperatorContext("take", {table.context(), ids.context()}));
+}
+
+NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
+                  int64_t output_dim) {
+  if (input_dim < 1 || output_dim < 1) {
+    throw InvalidArgument(Concat("Embedding: input_dim and output_dim must be positive, not ",
+                                 input_dim, " and ", output_dim));
+  }
+  if (const Shape expected{input_dim, output_dim}; weight.shape() != expected) {
+    throw InvalidArgument(Concat("Embedding: the weight has shape ", weight.shape(),
+                                 ", but (input_dim, output_dim) is ", expected));
+  }
+  const IdMode mode = weight.stype() == StorageType::kDense ? IdMode::kClip : IdMode::kRaise;
+  return LookUp("Embedding", weight, 0, ids, mode,
+                OperatorContext("Embedding", {ids.context(), weight.context()}));
+}
+
+}  // namespace mxpool

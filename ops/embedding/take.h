@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ops/embedding/ids.h"
+
+namespace mxpool {
+
+// `table` with one axis replaced by the shape of `indices`, which are resolved already and lie on
+// the device that is to do the work.
+MXPOOL_API ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices);
+
+// MXNet's operators.
+MXPOOL_API NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode);
+MXPOOL_API NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
+                             int64_t output_dim);
+
+}  // namespace mxpool

@@ -1,0 +1,125 @@
+#include "ops/indexing/selection.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/core/consumers.h"
+#include "ops/core/copy.h"
+#include "ops/core/planner.h"
+#include "ops/core/upload.h"
+#include "ops/elementwise/cast.h"
+#include "ops/embedding/take.h"
+#include "ops/shape/broadcast.h"
+#include "ops/shape/reshape.h"
+#include "ops/shape/slice.h"
+
+namespace mxpool {
+namespace {
+
+// With a placeholder for each list.
+Region RegionOf(const NDArray& array, const Selection& selection) {
+  const Shape& shape = array.shape();
+  CHECK(array.stype() == StorageType::kDense);
+  CHECK_EQ(selection.axes.size(), static_cast<size_t>(shape.rank()));
+  Region region;
+  for (const auto& [range, list] : selection.axes) {
+    Axis axis = list ? Axis::ListedLater(list->shape().size()) : range;
+    if (axis.count <= 1) axis.step = 1;
+    if (axis.count == 0) axis.start = 0;
+    if (!list && axis.count > 0) {
+      const int64_t dim = shape[region.size()];
+      const __int128 last = axis.start + static_cast<__int128>(axis.step) * (axis.count - 1);
+      CHECK(axis.step != 0 && axis.start >= 0 && axis.start < dim && last >= 0 && last < dim);
+    }
+    region.push_back(axis);
+  }
+  CHECK_EQ(ShapeOf(region).size(), selection.shape.size());
+  return region;
+}
+
+// A list for Scatter: of equal indices only the last is left.
+DenseArray DistinctTargets(const NDArray& list, int64_t limit, Context context) {
+  DenseArray targets = ResolveIds("index", list, limit, IdMode::kRaise, Context::Cpu());
+  auto* index = targets.data_as<int64_t>();
+  std::vector<int64_t> order(targets.shape().size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return index[a] < index[b]; });
+  for (size_t i = 1; i < order.size(); ++i) {
+    if (index[order[i - 1]] == index[order[i]]) index[order[i - 1]] = kAbsent;
+  }
+  return context.is_gpu() ? Materialize(Stored(targets), context) : targets;
+}
+
+void ScatterInto(const ExprPtr& values, const DenseArray& array, const Region& region) {
+  const Plan plan(*values, Plan::kLargestTile,
+                  [&](const Region& tile) { return NeedsToRead(*values, tile); });
+  plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
+    Region part = region;
+    for (int i = 0; i < part.size(); ++i) {
+      part[i] = region[i].Part(tile.region[i].start, tile.region[i].count);
+    }
+    const std::byte* packed = Read(*values, tile.region, workspace);
+    Scatter(workspace.stream(), array.dtype(), packed, array.data(), array.shape(), part);
+  });
+}
+
+}  // namespace
+
+NDArray Select(const NDArray& array, const Selection& selection) {
+  const Region region = RegionOf(array, selection);
+  if (const std::optional<int64_t> offset = ContiguousOffset(array.shape(), region)) {
+    return array.View(
+        SizeOf(region) == 0 ? 0 : *offset, selection.shape,
+        [&](const ExprPtr& whole) { return Reshape(Slice(whole, region), selection.shape); });
+  }
+  Region ranges = region;
+  for (int i = 0; i < ranges.size(); ++i) {
+    if (ranges[i].list != nullptr) ranges[i] = Axis::Whole(array.shape()[i]);
+  }
+  ExprPtr chosen = Slice(array.Snapshot(), ranges);
+  for (int i = 0; i < ranges.size(); ++i) {
+    if (const std::optional<NDArray>& list = selection.axes[i].list) {
+      chosen = Take("take", chosen, i,
+                    ResolveIds("index", *list, array.shape()[i], IdMode::kRaise, array.context()));
+    }
+  }
+  return NDArray::Result(Reshape(chosen, selection.shape), array.is_external());
+}
+
+void Assign(NDArray& array, const Selection& selection, const NDArray& value) {
+  Region region = RegionOf(array, selection);
+  const Context context = array.context();
+  const std::optional<int64_t> offset = ContiguousOffset(array.shape(), region);
+  std::vector<DenseArray> lists;
+  for (int i = 0; i < region.size(); ++i) {
+    if (const std::optional<NDArray>& list = selection.axes[i].list) {
+      lists.push_back(DistinctTargets(*list, array.shape()[i], context));
+      region[i].list = lists.back().data_as<int64_t>();
+    }
+  }
+
+  ExprPtr values = value.Snapshot();
+  Broadcast(values, selection.shape);  // a wrong shape is refused before anything is computed
+  if (SizeOf(region) == 0) return;
+  const bool overlaps =
+      value.SharesCellWith(array) || (array.is_external() && values->reads_external());
+  const bool is_stranded =
+      !offset && value.context().is_gpu() && !value.context().SameDevice(context);
+  if (overlaps || is_stranded) values = Stored(Materialize(values, context));
+  values = Cast(values, array.dtype());
+  // Sent first, so that a scalar travels as a scalar.
+  if (!value.context().is_gpu()) values = Upload(values, context);
+  values = Reshape(Broadcast(values, selection.shape), ShapeOf(region));
+
+  const bool sets_everything = offset && SizeOf(region) == array.shape().size();
+  array.Modify(sets_everything, [&](const DenseArray& target) {
+    if (offset) {
+      WriteInto(values, target.View(*offset, values->shape()));
+    } else {
+      ScatterInto(values, target, region);
+    }
+  });
+}
+
+}  // namespace mxpool

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/core/expr.h"
+
+namespace mxpool {
+
+// By NumPy's rule, which also lets the input have extra leading axes of length 1.
+ExprPtr Broadcast(ExprPtr input, const Shape& shape);
+
+}  // namespace mxpool

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ops/core/expr.h"
+
+namespace mxpool {
+
+// The rows with an element that compares unequal to zero, so NaN counts and -0 does not.
+std::vector<int64_t> FindNonzeroRows(const Expr& dense);
+
+}  // namespace mxpool
