@@ -1,0 +1,45 @@
+if(NOT MXPOOL_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND)
+  set(remedy "The Python package needs Python 3.10 or later with its headers (python3-dev), "
+             "and nanobind (pip install nanobind)")
+  if(NOT MXPOOL_PYTHON STREQUAL "AUTO")
+    message(FATAL_ERROR ${remedy})
+  endif()
+  message(STATUS ${remedy} ": building without it")
+  return()
+endif()
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
+  module/arrays.cc
+  module/gil.cc
+  module/interop.cc
+  module/module.cc
+  module/storage.cc
+)
+target_link_libraries(_core PRIVATE mxpool)
+target_compile_definitions(_core PRIVATE MXPOOL_VERSION="${PROJECT_VERSION}")
+# A run path, unlike an rpath, lets the tests put the emulator's libmxpool first.
+target_link_options(_core PRIVATE LINKER:--enable-new-dtags)
+set_target_properties(_core PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
+
+if(SKBUILD)
+  install(TARGETS _core mxpool LIBRARY DESTINATION mxpool)
+else()
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mxpool mxpool/*)
+  list(REMOVE_ITEM entries __pycache__)
+  file(MAKE_DIRECTORY ${MXPOOL_PACKAGE_DIR})
+  foreach(entry IN LISTS entries)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mxpool/${entry} ${MXPOOL_PACKAGE_DIR}/${entry}
+         SYMBOLIC)
+  endforeach()
+endif()

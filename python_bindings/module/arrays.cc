@@ -1,0 +1,141 @@
+#include "ops/convert/convert_array.h"
+#include "ops/core/consumers.h"
+#include "ops/elementwise/arange.h"
+#include "ops/elementwise/cast.h"
+#include "ops/embedding/take.h"
+#include "ops/indexing/selection.h"
+#include "ops/shape/reshape.h"
+#include "ops/shape/reshape_codes.h"
+#include "ops/sparse/row_sparse.h"
+#include "python_bindings/module/bindings.h"
+
+namespace mxpool::python {
+namespace {
+
+using DimList = std::vector<int64_t>;
+// For each axis: start, step, count, and a list that replaces them.
+using Choices = std::vector<std::tuple<int64_t, int64_t, int64_t, std::optional<NDArray>>>;
+
+Selection ToSelection(const Choices& choices, const DimList& shape) {
+  Selection selection{{}, Shape(shape)};
+  selection.axes.reserve(choices.size());
+  for (const auto& [start, step, count, list] : choices) {
+    selection.axes.push_back({{start, step, count}, list});
+  }
+  return selection;
+}
+
+nb::tuple ToTuple(const Shape& shape) {
+  nb::list dims;
+  for (const int64_t dim : shape) dims.append(dim);
+  return nb::tuple(dims);
+}
+
+void BindHandle(nb::module_& module) {
+  nb::class_<NDArray>(module, "Array")
+      .def_prop_ro("shape", [](const NDArray& array) { return ToTuple(array.shape()); })
+      .def_prop_ro("dtype", [](const NDArray& array) { return static_cast<int>(array.dtype()); })
+      .def_prop_ro("stype", [](const NDArray& array) { return static_cast<int>(array.stype()); })
+      .def_prop_ro("context", [](const NDArray& array) { return ToKey(array.context()); })
+      .def_prop_ro("is_lazy", &NDArray::is_lazy)
+      .def(
+          "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); },
+          WithoutGil())
+      .def(
+          "select",
+          [](const NDArray& array, const Choices& choices, const DimList& shape) {
+            return Select(array, ToSelection(choices, shape));
+          },
+          WithoutGil())
+      .def(
+          "assign",
+          [](NDArray& array, const Choices& choices, const DimList& shape, const NDArray& value) {
+            Assign(array, ToSelection(choices, shape), value);
+          },
+          WithoutGil())
+      .def("view", [](const NDArray& array,
+                      const DimList& shape) { return ReshapedView(array, Shape(shape)); })
+      .def("reshape",
+           [](const NDArray& array, const DimList& codes, bool reverse) {
+             return ReshapedView(array, ApplyReshapeCodes(array.shape(), codes, reverse));
+           })
+      .def(
+          "astype", [](const NDArray& array, int dtype) { return AsType(array, ToDType(dtype)); },
+          WithoutGil())
+      .def(
+          "tostype",
+          [](const NDArray& array, int stype) {
+            return ToStorageType(array, static_cast<StorageType>(stype));
+          },
+          WithoutGil())
+      .def(
+          "copy_to",
+          [](const NDArray& array, ContextKey context, int dtype) {
+            return CopyTo(array, ToContext(context), ToDType(dtype), "array or copy");
+          },
+          WithoutGil())
+      .def("copy_into", CopyInto, WithoutGil())
+      .def("materialize", Materialized, WithoutGil())
+      .def(
+          "save_npy",
+          [](const NDArray& array, const std::filesystem::path& path) {
+            SaveNpy(array.Snapshot(), path);
+          },
+          WithoutGil());
+}
+
+void BindOperators(nb::module_& module) {
+  module.def(
+      "empty",
+      [](ContextKey context, const DimList& shape, int dtype) {
+        return NDArray(DenseArray(ToContext(context), Shape(shape), ToDType(dtype),
+                                  "empty, zeros, ones or full"));
+      },
+      WithoutGil());
+  module.def(
+      "arange",
+      [](ContextKey context, int dtype, double start, double stop, double step, int64_t repeat) {
+        return NDArray(Arange(ToContext(context), ToDType(dtype), start, stop, step, repeat));
+      },
+      WithoutGil());
+  module.def("embedding", Embedding, WithoutGil());
+  module.def(
+      "take",
+      [](const NDArray& table, const NDArray& ids, int64_t axis, int mode) {
+        return Take(table, ids, axis, static_cast<IdMode>(mode));
+      },
+      WithoutGil());
+}
+
+void BindSparse(nb::module_& module) {
+  module.def(
+      "row_sparse",
+      [](const DimList& shape, const NDArray& values, const NDArray& row_ids, ContextKey context,
+         int dtype) {
+        return MakeRowSparse(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), row_ids,
+                             ToContext(context));
+      },
+      WithoutGil());
+  module.def(
+      "to_row_sparse",
+      [](const NDArray& dense, ContextKey context, int dtype) {
+        return ToRowSparse(Cast(dense.Snapshot(), ToDType(dtype)), ToContext(context));
+      },
+      WithoutGil());
+  module.def("retain", Retain, WithoutGil());
+  // Each shares its buffer until it is written to.
+  module.def("row_sparse_parts", [](const NDArray& array) {
+    const RowSparseArray parts = RowSparseParts(array);
+    return std::pair(NDArray(parts.values), NDArray(parts.indices));
+  });
+}
+
+}  // namespace
+
+void BindArrays(nb::module_& module) {
+  BindHandle(module);
+  BindOperators(module);
+  BindSparse(module);
+}
+
+}  // namespace mxpool::python

@@ -1,0 +1,37 @@
+// What the parts of mxpool._core share. The package's Python code is its only caller.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <utility>
+
+#include "python_bindings/module/gil.h"
+#include "storage/array/dtype.h"
+#include "storage/device/context.h"
+
+namespace mxpool::python {
+
+namespace nb = nanobind;
+
+using WithoutGil = nb::call_guard<ReleaseGil>;
+
+// Contexts and dtypes cross as MXNet's numbers.
+using ContextKey = std::pair<int, int>;
+
+inline Context ToContext(ContextKey key) {
+  return {static_cast<DeviceType>(key.first), key.second};
+}
+inline ContextKey ToKey(Context context) { return {static_cast<int>(context.type), context.id}; }
+inline DType ToDType(int code) { return static_cast<DType>(code); }
+
+void BindStorage(nb::module_& module);
+void BindArrays(nb::module_& module);
+void BindInterop(nb::module_& module);
+
+}  // namespace mxpool::python

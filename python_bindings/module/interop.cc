@@ -1,0 +1,138 @@
+// Values that cross between mxpool and NumPy, or any library that speaks DLPack.
+#include <nanobind/ndarray.h>
+
+#include "ops/core/chunk_reader.h"
+#include "ops/core/consumers.h"
+#include "ops/core/ndarray.h"
+#include "python_bindings/module/bindings.h"
+#include "storage/device/host/host_memory.h"
+
+namespace mxpool::python {
+namespace {
+
+nb::dlpack::dtype ToDlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = IsFloat(dtype) ? Code::Float : Code::Int;
+  if (dtype == DType::kUint8) code = Code::UInt;
+  if (dtype == DType::kBool) code = Code::Bool;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(SizeOf(dtype) * 8), 1};
+}
+
+DType FromDlpack(nb::dlpack::dtype dtype) {
+  for (int code = 0; code < kNumDTypes; ++code) {
+    if (ToDlpack(ToDType(code)) == dtype) return ToDType(code);
+  }
+  throw InvalidArgument(Concat("DLPack type code ", int{dtype.code}, " with ", int{dtype.bits},
+                               " bits is not one of mxpool's dtypes"));
+}
+
+Context ContextOf(int device_type, int device_id) {
+  if (device_type == nb::device::cuda::value) return Context::Gpu(device_id);
+  if (device_type == nb::device::cpu::value || device_type == nb::device::cuda_host::value) {
+    return Context::Cpu();
+  }
+  throw InvalidArgument(
+      Concat("DLPack device type ", device_type, " is neither the host nor a CUDA GPU"));
+}
+
+template <typename Tensor>
+NDArray BorrowTensor(const Tensor& tensor) {
+  const Shape shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
+  const Dims strides = shape.Strides();
+  for (int axis = 0; axis < shape.rank() && shape.size() > 0; ++axis) {
+    if (shape[axis] > 1 && tensor.stride(axis) != strides[axis]) {
+      throw InvalidArgument(Concat(
+          "only C-contiguous memory can be shared, and this array of shape ", shape,
+          " has strides ", FormatTuple(tensor.stride_ptr(), tensor.stride_ptr() + tensor.ndim()),
+          "; make it contiguous first"));
+    }
+  }
+  const Context context = ContextOf(tensor.device_type(), tensor.device_id());
+  if (context.is_gpu()) {
+    const ReleaseGil release;
+    Device::Get(context).Synchronize();  // whatever stream is still writing the values
+  }
+  return NDArray(DenseArray::Borrow(context, shape, FromDlpack(tensor.dtype()),
+                                    const_cast<void*>(static_cast<const void*>(tensor.data())),
+                                    std::make_shared<Tensor>(tensor), Tensor::ReadOnly));
+}
+
+NDArray Borrow(nb::handle source) {
+  if (nb::ndarray<> tensor; nb::try_cast(source, tensor, false)) return BorrowTensor(tensor);
+  if (nb::ndarray<nb::ro> tensor; nb::try_cast(source, tensor, false)) return BorrowTensor(tensor);
+  throw InvalidArgument(Concat("cannot share the memory of this ", Py_TYPE(source.ptr())->tp_name,
+                               ": it is no DLPack tensor, or a capsule that was used already"));
+}
+
+template <typename... Traits>
+nb::object Lend(std::shared_ptr<const void> owner, void* data, const Shape& shape, DType dtype,
+                Context context) {
+  using Owner = std::shared_ptr<const void>;
+  const nb::capsule keeper(new Owner(std::move(owner)),
+                           [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
+  const std::vector<size_t> dims(shape.begin(), shape.end());
+  return nb::ndarray<Traits...>(data, dims.size(), dims.data(), keeper, nullptr, ToDlpack(dtype),
+                                context.is_gpu() ? nb::device::cuda::value : nb::device::cpu::value,
+                                context.is_gpu() ? context.id : 0)
+      .cast();
+}
+
+nb::object Export(NDArray& array) {
+  const std::shared_ptr<const DenseArray> values = [&] {
+    const ReleaseGil release;
+    return array.Export();
+  }();
+  const auto lend =
+      values->buffer()->read_only() ? Lend<nb::array_api, nb::ro> : Lend<nb::array_api>;
+  return lend(values, values->data(), values->shape(), values->dtype(), values->context());
+}
+
+nb::object ToNumpy(const NDArray& array) {
+  std::shared_ptr<std::byte> values;
+  {
+    const ReleaseGil release;
+    const ExprPtr expr = array.Snapshot();
+    const size_t bytes = array.shape().size() * SizeOf(array.dtype());
+    Pool::AdmitOutsideBudget(bytes, ArrayLabel(array.shape(), array.dtype(), "asnumpy", true));
+    values = AllocateHostBytes(std::max<size_t>(bytes, 1));
+    ReadInto(expr, values.get());
+  }
+  return Lend<nb::numpy>(values, values.get(), array.shape(), array.dtype(), Context::Cpu());
+}
+
+// The package wraps it in a generator, which keeps two threads from stepping it at once.
+class Chunks {
+ public:
+  explicit Chunks(const NDArray& array) : reader_(array.Snapshot()), dtype_(array.dtype()) {}
+
+  nb::object Next() {
+    const std::optional<Chunk> chunk = [&] {
+      const ReleaseGil release;
+      return reader_.Next();
+    }();
+    if (!chunk) return nb::none();
+    nb::list index;
+    for (const Axis& axis : chunk->region) {
+      index.append(nb::steal(PySlice_New(nb::int_(axis.start).ptr(),
+                                         nb::int_(axis.start + axis.count).ptr(), nullptr)));
+    }
+    return nb::make_tuple(nb::tuple(index),
+                          Lend<nb::numpy>(chunk->values, chunk->values.get(),
+                                          ShapeOf(chunk->region), dtype_, Context::Cpu()));
+  }
+
+ private:
+  ChunkReader reader_;
+  DType dtype_;
+};
+
+}  // namespace
+
+void BindInterop(nb::module_& module) {
+  module.def("borrow", Borrow);
+  module.def("export", Export);
+  module.def("to_numpy", ToNumpy);
+  nb::class_<Chunks>(module, "Chunks").def(nb::init<const NDArray&>()).def("next", &Chunks::Next);
+}
+
+}  // namespace mxpool::python

@@ -1,0 +1,117 @@
+#include "python_bindings/module/bindings.h"
+#include "storage/base/byte_size.h"
+#include "storage/device/host/threads.h"
+#include "storage/io/trace_reader.h"
+#include "storage/pool/registry.h"
+
+namespace mxpool::python {
+namespace {
+
+Pool& PoolOf(ContextKey key) { return Pool::Get(ToContext(key)); }
+
+nb::dict Stats(ContextKey key) {
+  const PoolStats stats = [&] {
+    const ReleaseGil release;
+    return PoolOf(key).stats();
+  }();
+  nb::dict fields;
+  fields["budget"] = stats.budget;
+  fields["in_use"] = stats.in_use;
+  fields["committed"] = stats.committed;
+  fields["cached"] = stats.cached;
+  fields["peak_in_use"] = stats.peak_in_use;
+  fields["peak_committed"] = stats.peak_committed;
+  fields["num_allocs"] = stats.num_allocs;
+  fields["num_frees"] = stats.num_frees;
+  fields["num_refusals"] = stats.num_refusals;
+  fields["num_bad_frees"] = stats.num_bad_frees;
+  fields["num_page_calls"] = stats.num_page_calls;
+  fields["bytes_to_device"] = stats.bytes_to_device;
+  fields["bytes_to_host"] = stats.bytes_to_host;
+  return fields;
+}
+
+void BindDevices(nb::module_& module) {
+  module.def("num_gpus", NumGpus, WithoutGil());
+  module.def("wait_all", WaitAll, WithoutGil());
+  module.def("num_threads", NumThreads);
+  module.def("set_num_threads", SetNumThreads);
+  module.def(
+      "device_name", [](ContextKey key) { return Device::Get(ToContext(key)).name(); },
+      WithoutGil());
+  module.def(
+      "memory_info",
+      [](ContextKey key) {
+        const MemoryInfo memory = Device::Get(ToContext(key)).memory();
+        return std::pair(memory.free, memory.total);
+      },
+      WithoutGil());
+}
+
+void BindPools(nb::module_& module) {
+  module.def("parse_size",
+             [](const std::string& text, size_t whole) { return ParseByteSize(text, whole); });
+  module.def("format_size", FormatBytes);
+  module.def("stats", Stats);
+  module.def(
+      "set_budget", [](ContextKey key, size_t bytes) { PoolOf(key).SetBudget(bytes); },
+      WithoutGil());
+  module.def("reset_peak", [](ContextKey key) { PoolOf(key).ResetPeak(); }, WithoutGil());
+  module.def("empty_cache", [](ContextKey key) { PoolOf(key).EmptyCache(); }, WithoutGil());
+  module.def("report", [](ContextKey key) { return PoolOf(key).Report(); }, WithoutGil());
+}
+
+void BindTraces(nb::module_& module) {
+  nb::class_<Recording>(module, "Recording")
+      .def(nb::init<const std::filesystem::path&>())
+      .def("finish", &Recording::Finish, WithoutGil());
+
+  nb::class_<ReplayResult>(module, "ReplayResult")
+      .def_ro("steps_done", &ReplayResult::steps_done)
+      .def_ro("peak_in_use", &ReplayResult::peak_in_use)
+      .def_ro("in_use", &ReplayResult::in_use)
+      .def_ro("committed", &ReplayResult::committed);
+
+  nb::class_<PoolTrace>(module, "PoolTrace")
+      .def_ro("context", &PoolTrace::context)
+      .def_ro("seconds", &PoolTrace::seconds)
+      .def_ro("in_use", &PoolTrace::in_use)
+      .def_ro("committed", &PoolTrace::committed)
+      .def_ro("budget", &PoolTrace::budget)
+      .def("__len__", [](const PoolTrace& trace) { return trace.steps.size(); })
+      .def("steps",
+           [](const PoolTrace& trace) {
+             std::vector<std::tuple<bool, size_t, size_t>> steps;
+             steps.reserve(trace.steps.size());
+             for (const auto& [allocates, block, bytes] : trace.steps) {
+               steps.emplace_back(allocates, block, bytes);
+             }
+             return steps;
+           })
+      .def(
+          "replay",
+          [](const PoolTrace& trace, size_t budget, size_t page_size, bool keep_history) {
+            return Replay(trace.steps, budget, page_size, keep_history);
+          },
+          WithoutGil())
+      .def(
+          "smallest_budget",
+          [](const PoolTrace& trace, size_t page_size) {
+            return SmallestBudget(trace.steps, page_size);
+          },
+          WithoutGil());
+
+  module.def(
+      "read_trace", [](const std::filesystem::path& path) { return ReadTrace(path); },
+      WithoutGil());
+}
+
+}  // namespace
+
+void BindStorage(nb::module_& module) {
+  BindDevices(module);
+  BindPools(module);
+  BindTraces(module);
+}
+
+}  // namespace mxpool::python

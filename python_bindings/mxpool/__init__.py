@@ -1,0 +1,23 @@
+"""A pooled GPU storage manager with lazy sparse operators, under MXNet's names."""
+
+from . import _core, base, context, nd, storage
+from . import nd as ndarray
+from ._errors import MXNetError, OutOfMemoryError
+from .context import Context, cpu, cpu_pinned, current_context, gpu
+
+__version__: str = _core.version
+
+__all__ = [
+    "Context",
+    "MXNetError",
+    "OutOfMemoryError",
+    "base",
+    "context",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "nd",
+    "ndarray",
+    "storage",
+]

@@ -1,0 +1,74 @@
+"""Arguments as users give them, turned into what the core takes."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._errors import InvalidTypeError, InvalidValueError
+
+ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+# In the order of MXNet's numbers.
+DTYPES: tuple[type[np.generic], ...] = (
+    np.float32,
+    np.float64,
+    np.float16,
+    np.uint8,
+    np.int32,
+    np.int8,
+    np.int64,
+    np.bool_,
+)
+DTYPE_CODES = {np.dtype(dtype): code for code, dtype in enumerate(DTYPES)}
+STYPES = ("default", "row_sparse")
+
+
+def dtype_code(dtype: Any) -> int:
+    """None means float32, as in MXNet."""
+    try:
+        return DTYPE_CODES[np.dtype(np.float32 if dtype is None else dtype)]
+    except (KeyError, TypeError, ValueError):
+        name = getattr(dtype, "__name__", dtype)
+        names = ", ".join(known.name for known in DTYPE_CODES)
+        raise InvalidTypeError(f"dtype {name} is not supported; use one of {names}") from None
+
+
+def choice(what: str, value: Any, choices: Sequence[str]) -> int:
+    """The place of `value` among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InvalidValueError(f"{what} is {value!r}, but must be one of {', '.join(choices)}")
+    return choices.index(value)
+
+
+def integer(what: str, value: Any) -> int:
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise InvalidTypeError(f"{what} must be an integer, not {value!r}") from None
+    if not -(2**63) <= whole < 2**63:
+        raise InvalidValueError(f"{what} is {whole}, which does not fit in 64 bits")
+    return whole
+
+
+def shape_tuple(shape: Any) -> tuple[int, ...]:
+    if isinstance(shape, tuple | list | range) or np.ndim(shape) == 1:
+        return tuple(integer(f"each dimension of shape {shape}", dim) for dim in shape)
+    return (integer("a shape that is not a tuple", shape),)
+
+
+def size_in_bytes(what: str, size: Any, whole: int | None = None) -> int:
+    """`whole` is what a percentage is a share of."""
+    if isinstance(size, str):
+        if whole is None and "%" in size:
+            raise InvalidValueError(f"{what} cannot be a percentage here, as {size!r} is")
+        return _core.parse_size(size, whole or 0)
+    if isinstance(size, float) and size.is_integer():
+        size = int(size)
+    if isinstance(size, bool) or not hasattr(size, "__index__") or size < 0:
+        raise InvalidValueError(
+            f'{what} must be a whole number of bytes or text such as "256MiB", not {size!r}'
+        )
+    return integer(what, size)

@@ -1,0 +1,312 @@
+"""The array classes. Their logic is the core's; this adds Python's and MXNet's conventions."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any, TypeVar, overload
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _core
+from .._checks import DTYPES, STYPES, choice, dtype_code, integer, shape_tuple
+from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
+from ..context import _DEVICE_TYPES, Context, _key_of
+from . import _indexing, _sources
+from ._printing import format_values
+
+_Self = TypeVar("_Self", bound="NDArray")
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_TAKE_MODES = ("clip", "wrap", "raise")
+
+
+class NDArray:
+    """An array on a device. It holds values, or an expression that computes any part of them."""
+
+    __slots__ = ("__weakref__", "_handle")
+    __module__ = "mxpool.nd"
+
+    def __init__(self, handle: _core.Array) -> None:
+        if not isinstance(handle, _core.Array):
+            raise InvalidTypeError("make arrays with mx.nd.array, zeros and the like")
+        self._handle = handle
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._handle.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> type[np.generic]:
+        return DTYPES[self._handle.dtype]
+
+    @property
+    def stype(self) -> str:
+        return STYPES[self._handle.stype]
+
+    @property
+    def context(self) -> Context:
+        device_typeid, device_id = self._handle.context
+        return Context(_DEVICE_TYPES[device_typeid - 1], device_id)
+
+    @property
+    def ctx(self) -> Context:
+        return self.context
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the array holds an expression. When that is so is not promised."""
+        return self._handle.is_lazy
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise InvalidTypeError("an array of shape () has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["NDArray"]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        size = math.prod(self.shape)
+        if size > 1:
+            raise InvalidValueError(f"the truth of an array of shape {self.shape} is ambiguous")
+        return size == 1 and bool(self.asscalar())
+
+    def _no_comparison(self, other: object) -> bool:
+        # Python's default would compare identities, and so give a wrong answer in silence.
+        if isinstance(other, NDArray | np.ndarray | np.generic | int | float):
+            raise UnsupportedError("elementwise comparison is not supported; compare asnumpy()")
+        return NotImplemented  # type: ignore[no-any-return]
+
+    __eq__ = __ne__ = _no_comparison
+    __hash__ = object.__hash__
+
+    def _tag(self) -> str:
+        return f"<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
+
+    def __repr__(self) -> str:
+        return f"\n{format_values(self._handle)}\n{self._tag()}"
+
+    def __getitem__(self, key: Any) -> "NDArray":
+        if _is_everything(key):
+            return self
+        source, choices, shape = _indexing.select(self._handle, key)
+        return NDArray(source.select(choices, shape))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        source, choices, shape = _indexing.select(self._handle, ... if _is_everything(key) else key)
+        source.assign(choices, shape, handle_or_values(value, self._handle.dtype))
+
+    def reshape(self, *dims: Any, shape: Any = None, reverse: bool = False) -> "NDArray":
+        """A view in another shape, which may use MXNet's codes 0, -1, -2, -3 and -4."""
+        if bool(dims) == (shape is not None):
+            raise InvalidTypeError("reshape takes one shape")
+        codes = shape_tuple(shape if not dims else dims[0] if len(dims) == 1 else dims)
+        return NDArray(self._handle.reshape(codes, bool(reverse)))
+
+    def astype(self: _Self, dtype: Any, copy: bool = True) -> _Self:
+        code = dtype_code(dtype)
+        if not copy and code == self._handle.dtype:
+            return self
+        return type(self)(self._handle.astype(code))
+
+    def tostype(self, stype: str) -> "NDArray":
+        return wrap(self._handle.tostype(choice("stype", stype, STYPES)))
+
+    def take(self, indices: "NDArray", axis: int = 0, mode: str = "clip") -> "NDArray":
+        """This array with one axis replaced by the entries that `indices` name."""
+        ids = handle_of("take: indices", indices)
+        mode_code = choice("take: mode", mode, _TAKE_MODES)
+        return NDArray(_core.take(self._handle, ids, integer("take: axis", axis), mode_code))
+
+    def materialize(self: _Self) -> _Self:
+        """A stored array with these values. Writing to either leaves the other as it is."""
+        return type(self)(self._handle.materialize())
+
+    def copy(self: _Self) -> _Self:
+        return type(self)(self._handle.copy_to(self._handle.context, self._handle.dtype))
+
+    def __copy__(self: _Self) -> _Self:
+        return self.copy()
+
+    def __deepcopy__(self: _Self, memo: object) -> _Self:
+        return self.copy()
+
+    @overload
+    def copyto(self: _Self, other: Context) -> _Self: ...
+    @overload
+    def copyto(self, other: "NDArray") -> "NDArray | bool": ...
+    def copyto(self, other: "Context | NDArray") -> "NDArray | bool":
+        """Copies to a new array on a context, or into an array of the same shape."""
+        if isinstance(other, Context):
+            return type(self)(self._handle.copy_to(other._key, self._handle.dtype))
+        if not isinstance(other, NDArray):
+            raise InvalidTypeError(
+                f"copyto takes a context or an array, not {type(other).__name__}"
+            )
+        if other is self:
+            warnings.warn("an array was copied onto itself", RuntimeWarning, stacklevel=2)
+            return False
+        self._handle.copy_into(other._handle)
+        return other
+
+    def as_in_context(self: _Self, context: Context) -> _Self:
+        """This array if it is on `context` already, and else a stored copy there."""
+        key = _key_of(context)
+        if key == self._handle.context:
+            return self
+        return type(self)(self._handle.copy_to(key, self._handle.dtype))
+
+    def wait_to_read(self) -> None:
+        """Waits for the work queued on the array's device. Computes nothing that is lazy."""
+        self._handle.wait()
+
+    def asnumpy(self) -> npt.NDArray[Any]:
+        return _core.to_numpy(self._handle)
+
+    def asscalar(self) -> Any:
+        if math.prod(self.shape) != 1:
+            raise InvalidValueError(f"an array of shape {self.shape} is not a scalar")
+        return self.asnumpy().flat[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> npt.NDArray[Any]:
+        if copy is False:
+            raise InvalidValueError("NumPy gets a copy this way; np.from_dlpack shares the memory")
+        return np.asarray(self.asnumpy(), dtype)
+
+    def iter_chunks(self) -> Iterator[tuple[tuple[slice, ...], npt.NDArray[Any]]]:
+        """Yields (index, block): the NumPy values of self[index], covering it in row-major order.
+
+        A block stays valid for as long as it is referenced.
+        """
+        return _chunks_of(_core.Chunks(self._handle))
+
+    def to_npy(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .npy file tile by tile. An existing file is replaced only by a complete one."""
+        self._handle.save_npy(os.fspath(path))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        context = self.context
+        return (
+            (_DLPACK_CUDA, context.device_id) if context.device_type == "gpu" else (_DLPACK_CPU, 0)
+        )
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Shares the memory. The values are complete on return, whatever `stream` is."""
+        if self.stype != "default":
+            raise BufferError("DLPack has no sparse arrays; export .data and .indices")
+        array = self
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if copy is False or tuple(dl_device) != (_DLPACK_CPU, 0):
+                raise BufferError(f"cannot export an array on {self.context} to {dl_device}")
+            array = self.copyto(Context("cpu"))
+        elif copy:
+            array = self.copy()
+        return _core.export(array._handle).__dlpack__(max_version=max_version)
+
+    def to_dlpack_for_read(self) -> Any:
+        return self.__dlpack__()
+
+    def to_dlpack_for_write(self) -> Any:
+        return self.__dlpack__()
+
+
+class RowSparseNDArray(NDArray):
+    """An array that stores some of its rows. The others are zeros."""
+
+    __slots__ = ()
+    __module__ = "mxpool.nd.sparse"
+
+    @property
+    def size(self) -> int:
+        raise UnsupportedError(
+            "the size of a row_sparse array is ambiguous; use shape or data.size"
+        )
+
+    @property
+    def data(self) -> NDArray:
+        """The stored rows. Writing to them leaves this array as it is."""
+        return NDArray(_core.row_sparse_parts(self._handle)[0])
+
+    @property
+    def indices(self) -> NDArray:
+        """The numbers of the stored rows, in increasing order."""
+        return NDArray(_core.row_sparse_parts(self._handle)[1])
+
+    def __repr__(self) -> str:
+        return f"\n{self._tag()}"
+
+    def __getitem__(self, key: Any) -> "RowSparseNDArray":
+        if not _is_everything(key):
+            raise InvalidIndexError(
+                f"a row_sparse array takes only the index [:], not {key!r:.80}; "
+                "use retain, take or tostype('default')"
+            )
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        handle = self[key]._handle
+        values = handle_or_values(value, handle.dtype)
+        if not values.shape:
+            values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
+            NDArray(values)[...] = NDArray(scalar)
+        values.copy_into(handle)
+
+    def retain(self, indices: NDArray) -> "RowSparseNDArray":
+        """An array that stores exactly these rows."""
+        return RowSparseNDArray(_core.retain(self._handle, handle_of("retain: indices", indices)))
+
+    def check_format(self, full_check: bool = True) -> None:
+        """Always passes: the indices were checked when the array was made."""
+
+
+def _is_everything(key: Any) -> bool:
+    if isinstance(key, slice):
+        return key.start is None and key.stop is None and key.step is None
+    return isinstance(key, tuple) and not key
+
+
+def _chunks_of(chunks: _core.Chunks) -> Iterator[tuple[tuple[slice, ...], npt.NDArray[Any]]]:
+    yield from iter(chunks.next, None)
+
+
+def wrap(handle: _core.Array) -> NDArray:
+    return RowSparseNDArray(handle) if handle.stype else NDArray(handle)
+
+
+def handle_of(what: str, array: Any) -> _core.Array:
+    if not isinstance(array, NDArray):
+        raise InvalidTypeError(
+            f"{what} must be an NDArray, not {type(array).__name__}; use mx.nd.array"
+        )
+    return array._handle
+
+
+def handle_or_values(source: Any, dtype: int) -> _core.Array:
+    if isinstance(source, NDArray):
+        return source._handle
+    return _sources.borrowed(_sources.as_numbers(source), dtype)
+
+
+def deliver(result: NDArray, out: NDArray | None) -> NDArray:
+    """Honours an operator's `out` argument."""
+    if out is None:
+        return result
+    result._handle.copy_into(handle_of("out", out))
+    return out

@@ -1,0 +1,91 @@
+"""Functions that make stored arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._checks import STYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
+from .._errors import InvalidTypeError
+from ..context import Context, _key_of
+from . import _sources
+from ._array import NDArray, RowSparseNDArray, deliver, wrap
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """A copy of a list, a NumPy array or an NDArray.
+
+    An NDArray keeps its dtype. Anything else becomes float32, except that a source with an integer
+    beyond 2^24 stays int64.
+    """
+    if isinstance(source_array, NDArray):
+        source = source_array._handle
+        code = source.dtype if dtype is None else dtype_code(dtype)
+    else:
+        values = _sources.as_numbers(source_array)
+        code = _sources.default_dtype(values) if dtype is None else dtype_code(dtype)
+        source = _sources.borrowed(values, code)
+    return wrap(source.copy_to(_key_of(ctx), code))
+
+
+def empty(
+    shape: ShapeLike, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
+) -> NDArray:
+    """An array whose values are not set. A row_sparse one stores no rows."""
+    dims, key, code = shape_tuple(shape), _key_of(ctx), dtype_code(dtype)
+    if stype is None or choice("stype", stype, STYPES) == 0:
+        return NDArray(_core.empty(key, dims, code))
+    no_rows = _core.empty(key, (0, *dims[1:]), code)
+    no_ids = _core.borrow(np.empty(0, np.int64))
+    return RowSparseNDArray(_core.row_sparse(dims, no_rows, no_ids, key, code))
+
+
+def full(
+    shape: ShapeLike,
+    val: Any,
+    ctx: Context | None = None,
+    dtype: Any = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    result = empty(shape, ctx, dtype) if out is None else out
+    result[:] = val
+    return result
+
+
+def zeros(
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: Any = None,
+    stype: str | None = None,
+    out: NDArray | None = None,
+) -> NDArray:
+    result = empty(shape, ctx, dtype, stype)
+    if result.stype == "default":
+        result[:] = 0
+    return deliver(result, out)
+
+
+def ones(
+    shape: ShapeLike, ctx: Context | None = None, dtype: Any = None, out: NDArray | None = None
+) -> NDArray:
+    return full(shape, 1, ctx, dtype, out)
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: None = None,
+    ctx: Context | None = None,
+    dtype: Any = None,
+) -> NDArray:
+    """Evenly spaced values from `start` up to `stop`, each `repeat` times."""
+    if stop is None:
+        start, stop = 0, start
+    try:
+        bounds = float(start), float(stop), float(step)
+    except (TypeError, ValueError):
+        raise InvalidTypeError(f"arange takes numbers, not {start!r}, {stop!r}, {step!r}") from None
+    repeat = integer("arange: repeat", repeat)
+    return NDArray(_core.arange(_key_of(ctx), dtype_code(dtype), *bounds, repeat))

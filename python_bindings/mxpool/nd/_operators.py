@@ -1,0 +1,76 @@
+"""Operators, with MXNet's signatures. `name` and the arguments about gradients have no effect."""
+
+from typing import Any
+
+from .. import _core
+from .._checks import ShapeLike, dtype_code, integer
+from ._array import NDArray, deliver, handle_of, wrap
+
+
+def Embedding(
+    data: NDArray,
+    weight: NDArray,
+    input_dim: int,
+    output_dim: int,
+    dtype: Any = None,
+    sparse_grad: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The rows of `weight` that the ids in `data` name, in the weight's dtype.
+
+    A dense weight clips ids that are out of range. A row_sparse one raises, and gives zeros for
+    the rows that it does not store.
+    """
+    dtype_code(dtype)
+    result = _core.embedding(
+        handle_of("Embedding: data", data),
+        handle_of("Embedding: weight", weight),
+        integer("Embedding: input_dim", input_dim),
+        integer("Embedding: output_dim", output_dim),
+    )
+    return deliver(NDArray(result), out)
+
+
+def take(
+    a: NDArray,
+    indices: NDArray,
+    axis: int = 0,
+    mode: str = "clip",
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """`a` with one axis replaced by the entries that `indices` name. Modes: clip, wrap, raise."""
+    return deliver(wrap(handle_of("take: a", a)).take(indices, axis, mode), out)
+
+
+def reshape(
+    data: NDArray,
+    shape: ShapeLike,
+    reverse: bool = False,
+    *,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """As NDArray.reshape, but a new array and not a view."""
+    view = wrap(handle_of("reshape: data", data)).reshape(shape=shape, reverse=reverse)
+    return deliver(view.astype(view.dtype), out)
+
+
+def cast(data: NDArray, dtype: Any, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    return deliver(wrap(handle_of("cast: data", data)).astype(dtype), out)
+
+
+def cast_storage(
+    data: NDArray, stype: str, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    return deliver(wrap(handle_of("cast_storage: data", data)).tostype(stype), out)
+
+
+def waitall() -> None:
+    """Waits for the work queued on every device. Computes nothing that is lazy."""
+    _core.wait_all()
+
+
+Cast = cast
+Reshape = reshape

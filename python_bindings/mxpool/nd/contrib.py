@@ -1,0 +1,22 @@
+"""Operators from MXNet's contrib namespace."""
+
+from typing import Any
+
+from ._array import NDArray
+from ._operators import Embedding as _Embedding
+
+__all__ = ["SparseEmbedding"]
+
+
+def SparseEmbedding(
+    data: NDArray,
+    weight: NDArray,
+    input_dim: int,
+    output_dim: int,
+    dtype: Any = None,
+    deterministic: bool = False,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """The same as nd.Embedding."""
+    return _Embedding(data, weight, input_dim, output_dim, dtype, out=out)
