@@ -1,0 +1,55 @@
+add_subdirectory(cuda_emulator)
+
+# One suite for every back end. MXPOOL_TEST_CONTEXT chooses cpu or gpu, and what it is linked with
+# decides whether that GPU is real.
+add_library(mxpool_suite OBJECT
+  main.cc
+  ops/copy_test.cc
+  ops/expression_test.cc
+  ops/row_index_test.cc
+  storage/concurrency_test.cc
+  storage/host_test.cc
+  storage/pool_test.cc
+)
+target_include_directories(mxpool_suite SYSTEM PUBLIC ${BOOST_TEST_INCLUDE_DIR})
+target_link_libraries(mxpool_suite PUBLIC mxpool_headers PRIVATE hwy::hwy)
+
+add_executable(mxpool_tests)
+target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
+
+# Tests that need the emulator's controls.
+set(emulator_tests cuda_emulator/rules_test.cu ops/gpu_path_test.cc)
+cuda_emulator_compile(${emulator_tests})
+add_executable(mxpool_emulated_tests ${emulator_tests})
+target_link_libraries(mxpool_emulated_tests PRIVATE mxpool_suite ${MXPOOL_EMULATED_OBJECTS})
+
+# The label, which is the back end, selects: ctest -L emulator.
+function(mxpool_add_test label name program suites)
+  add_test(NAME ${label}.${name} COMMAND ${program} --run_test=${suites})
+  set_tests_properties(${label}.${name} PROPERTIES
+    LABELS ${label} ENVIRONMENT "${ARGN}" SKIP_REGULAR_EXPRESSION "no GPU to test" TIMEOUT 600)
+endfunction()
+
+# A sanitized build makes one program, which has both back ends.
+set(cpu_program mxpool_tests)
+if(MXPOOL_SANITIZE)
+  set(cpu_program mxpool_emulated_tests)
+endif()
+
+set(gpu MXPOOL_TEST_CONTEXT=gpu)
+mxpool_add_test(cpu host ${cpu_program} host)
+foreach(suite pool concurrency copy expression row_index)
+  mxpool_add_test(cpu ${suite} ${cpu_program} ${suite})
+  mxpool_add_test(emulator ${suite} mxpool_emulated_tests ${suite} ${gpu})
+  if(MXPOOL_HAS_CUDA)
+    mxpool_add_test(gpu ${suite} mxpool_tests ${suite} ${gpu})
+  endif()
+endforeach()
+mxpool_add_test(emulator rules mxpool_emulated_tests emulator_rules ${gpu})
+mxpool_add_test(emulator gpu_path mxpool_emulated_tests gpu_path ${gpu})
+mxpool_add_test(emulator no_virtual_memory mxpool_emulated_tests gpu_path:pool/any_*
+                ${gpu} CUDA_EMULATOR=virtual_memory=0,seed=2)
+mxpool_add_test(emulator small_reservations mxpool_emulated_tests pool
+                ${gpu} CUDA_EMULATOR=max_reservation=134217728,seed=3)
+mxpool_add_test(emulator no_reservations mxpool_emulated_tests pool/any_*
+                ${gpu} CUDA_EMULATOR=max_reservation=0,seed=4)

@@ -1,0 +1,28 @@
+add_library(cuda_emulator OBJECT block.cc driver.cc launch.cc machine.cc memory.cc streams.cc)
+target_include_directories(cuda_emulator PUBLIC include)
+target_link_libraries(cuda_emulator PUBLIC mxpool_headers)
+
+# Builds .cu files as host C++, in which a misaligned access traps, as it does on a GPU.
+function(cuda_emulator_compile)
+  list(FILTER ARGN INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+    "-xc++;-fno-strict-aliasing;-fsanitize=alignment;-fsanitize-undefined-trap-on-error;-Wno-unknown-pragmas")
+endfunction()
+
+# The product's own CUDA sources, unchanged.
+cuda_emulator_compile(${MXPOOL_CUDA_SOURCES})
+add_library(mxpool_emulated_cuda OBJECT ${MXPOOL_CUDA_SOURCES})
+target_link_libraries(mxpool_emulated_cuda PUBLIC cuda_emulator)
+target_compile_definitions(mxpool_emulated_cuda PUBLIC MXPOOL_WITH_CUDA)
+
+set(objects cuda_emulator mxpool_emulated_cuda)
+if(MXPOOL_HAS_CUDA)
+  list(APPEND objects mxpool_host)
+else()
+  mxpool_add_host_objects(mxpool_emulated_host ON)
+  list(APPEND objects mxpool_emulated_host)
+endif()
+set(MXPOOL_EMULATED_OBJECTS ${objects} PARENT_SCOPE)
+
+# Python uses it in place of the real one with LD_LIBRARY_PATH=<build>/emulator.
+mxpool_add_shared_library(mxpool_emulated ${PROJECT_BINARY_DIR}/emulator ${objects})

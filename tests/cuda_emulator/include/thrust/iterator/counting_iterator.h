@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+// NOLINTBEGIN(readability-identifier-naming)
+namespace thrust {
+
+template <typename T>
+struct counting_iterator {
+  explicit counting_iterator(T first) : first(first) {}
+  T operator[](int64_t i) const { return first + i; }
+
+  T first;
+};
+
+}  // namespace thrust
+// NOLINTEND(readability-identifier-naming)

@@ -1,0 +1,53 @@
+// The emulated machine's settings and counters, and what all of its calls have in common.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <functional>
+
+namespace cuda_emulator {
+
+constexpr int kMaxDevices = 8;
+constexpr size_t kGranularity = size_t{2} << 20;
+
+struct Machine {
+  int64_t devices = 2;
+  int64_t capacity = int64_t{8} << 30;  // of each device
+  int64_t outside = 0;                  // bytes that another process holds on each
+  int64_t integrated = 0;
+  int64_t virtual_memory = 1;
+  int64_t max_reservation = INT64_MAX;
+  int64_t driver_version = 13000;  // 0 for no driver
+  int64_t seed = 1;                // of the order in which streams and threads run
+  int64_t fail_in = 0;             // counts calls down; the one that reaches 0 fails
+  int64_t fail_with = cudaErrorUnknown;
+  int64_t sticky_error = 0;
+
+  int64_t calls = 0;
+  int64_t overlaps = 0;  // kernels that ran while another stream was ready to download
+  int64_t lazy_loads = 0;
+  int64_t queued = 0;
+  int64_t device_bytes = 0;
+  int64_t pinned_bytes = 0;
+  int64_t reserved_bytes = 0;
+  int64_t pages_created = 0;
+  int64_t streams = 0;
+};
+
+Machine& TheMachine();
+uint64_t Random();
+
+// This thread's device, which the runtime sets to 0 on first use.
+int CurrentDevice();
+bool HasContext();
+
+// Runs the body of a call under the one lock, unless it is to fail.
+cudaError_t RuntimeCall(const std::function<cudaError_t()>& body);
+cudaError_t DriverCall(const std::function<cudaError_t()>& body);
+void Locked(const std::function<void()>& body);
+
+// Prints why a rule was broken, and returns `error`.
+cudaError_t Violation(cudaError_t error, const char* why);
+
+}  // namespace cuda_emulator

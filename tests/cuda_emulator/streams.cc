@@ -1,0 +1,209 @@
+#include "tests/cuda_emulator/streams.h"
+
+#include <algorithm>
+#include <csetjmp>
+#include <csignal>
+#include <deque>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tests/cuda_emulator/machine.h"
+#include "tests/cuda_emulator/memory.h"
+
+namespace cuda_emulator {
+
+// Becomes true when a stream gets there.
+using Marker = std::shared_ptr<bool>;
+
+struct Item {
+  Work kind;
+  std::function<void()> run;
+  Marker after;
+};
+
+}  // namespace cuda_emulator
+
+using namespace cuda_emulator;
+
+struct CUstream_st {  // NOLINT(readability-identifier-naming)
+  int device;
+  std::deque<Item> queue;
+
+  bool IsReady() const { return !queue.empty() && (!queue.front().after || *queue.front().after); }
+};
+
+struct CUevent_st {  // NOLINT(readability-identifier-naming)
+  int device;
+  Marker reached = std::make_shared<bool>(true);
+};
+
+namespace cuda_emulator {
+namespace {
+
+auto& streams = *new std::vector<cudaStream_t>;
+thread_local sigjmp_buf* on_fault = nullptr;
+
+// Kernels are built to trap on a misaligned access.
+void OnSignal(int number) {
+  if (on_fault == nullptr) {
+    std::signal(number, SIG_DFL);  // host code touched the memory: let it fault again, and die
+    return;
+  }
+  if (number == SIGSEGV) Fault(cudaErrorIllegalAddress, "device code left its device's memory");
+  Fault(cudaErrorMisalignedAddress, "a misaligned access, or other undefined behaviour");
+}
+
+class CatchFaults {
+ public:
+  CatchFaults() {
+    struct sigaction action{};
+    action.sa_handler = OnSignal;
+    action.sa_flags = SA_NODEFER;
+    for (auto& [number, previous] : saved_) sigaction(number, &action, &previous);
+  }
+  ~CatchFaults() {
+    for (auto& [number, previous] : saved_) sigaction(number, &previous, nullptr);
+  }
+
+ private:
+  std::pair<int, struct sigaction> saved_[3] = {{SIGSEGV, {}}, {SIGILL, {}}, {SIGTRAP, {}}};
+};
+
+__attribute__((noinline)) void RunUntilFault(const std::function<void()>& run) {
+  sigjmp_buf landing;
+  on_fault = &landing;
+  if (sigsetjmp(landing, 0) == 0) run();
+  on_fault = nullptr;
+}
+
+void RunUntil(const std::function<bool()>& done) {
+  if (done()) return;
+  const CatchFaults catcher;
+  while (!done()) {
+    std::vector<cudaStream_t> ready;
+    std::copy_if(streams.begin(), streams.end(), std::back_inserter(ready),
+                 [](cudaStream_t stream) { return stream->IsReady(); });
+    cudaStream_t stream = ready.at(Random() % ready.size());
+    const Item item = std::move(stream->queue.front());
+    stream->queue.pop_front();
+    --TheMachine().queued;
+    if (item.kind == Work::kKernel) {
+      TheMachine().overlaps += std::any_of(ready.begin(), ready.end(), [&](cudaStream_t other) {
+        return other != stream && other->queue.front().kind == Work::kDownload;
+      });
+    }
+    if (item.run) {
+      OpenMemoryOf(stream->device);
+      RunUntilFault(item.run);
+    }
+  }
+  OpenMemoryOf(-1);
+}
+
+bool Exists(cudaStream_t stream) { return std::count(streams.begin(), streams.end(), stream) > 0; }
+
+}  // namespace
+
+void Fault(cudaError_t error, const char* why) {
+  TheMachine().sticky_error = Violation(error, why);
+  siglongjmp(*on_fault, 1);
+}
+
+bool IsOnCurrentDevice(cudaStream_t stream) {
+  if (Exists(stream) && stream->device == CurrentDevice()) return true;
+  Violation(cudaErrorInvalidResourceHandle, "the stream is not one of the current device's");
+  return false;
+}
+
+void Enqueue(cudaStream_t stream, Work kind, std::function<void()> run) {
+  stream->queue.push_back({kind, std::move(run), nullptr});
+  ++TheMachine().queued;
+}
+
+void Finish(cudaStream_t stream) {
+  RunUntil([&] { return stream->queue.empty(); });
+}
+
+void FinishDevice(int device) {
+  for (cudaStream_t stream : streams) {
+    if (stream->device == device) Finish(stream);
+  }
+}
+
+}  // namespace cuda_emulator
+
+cudaError_t cudaDeviceSynchronize() {
+  return RuntimeCall([] {
+    FinishDevice(CurrentDevice());
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    streams.push_back(*stream = new CUstream_st{CurrentDevice(), {}});
+    ++TheMachine().streams;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return RuntimeCall([&] {
+    if (!Exists(stream)) return cudaErrorInvalidResourceHandle;
+    Finish(stream);
+    streams.erase(std::find(streams.begin(), streams.end(), stream));
+    delete stream;
+    --TheMachine().streams;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return RuntimeCall([&] {
+    if (!Exists(stream)) return cudaErrorInvalidResourceHandle;
+    Finish(stream);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    if (!Exists(stream)) return cudaErrorInvalidResourceHandle;
+    Enqueue(stream, Work::kOther, nullptr);
+    stream->queue.back().after = event->reached;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return RuntimeCall([&] {
+    *event = new CUevent_st{CurrentDevice()};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return RuntimeCall([&] {
+    delete event;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return RuntimeCall([&] {
+    if (!Exists(stream) || stream->device != event->device) {
+      return Violation(cudaErrorInvalidResourceHandle, "the event is not of the stream's device");
+    }
+    event->reached = std::make_shared<bool>(false);
+    Enqueue(stream, Work::kOther, [reached = event->reached] { *reached = true; });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return RuntimeCall([&] {
+    RunUntil([&] { return *event->reached; });
+    return cudaSuccess;
+  });
+}

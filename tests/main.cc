@@ -1,0 +1,18 @@
+#define BOOST_TEST_MODULE mxpool
+#include <boost/test/included/unit_test.hpp>
+
+#include "tests/support.h"
+
+namespace {
+
+struct RequireBackEnd {
+  RequireBackEnd() {
+    if (mxpool::TestContext().is_gpu() && mxpool::NumGpus() == 0) {
+      throw std::runtime_error("there is no GPU to test");
+    }
+  }
+};
+
+}  // namespace
+
+BOOST_GLOBAL_FIXTURE(RequireBackEnd);

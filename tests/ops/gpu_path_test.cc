@@ -1,0 +1,178 @@
+// What only the emulator can show of the GPU path: failures, full devices and overlap.
+#include <numeric>
+
+#include "ops/core/chunk_reader.h"
+#include "ops/core/consumers.h"
+#include "ops/elementwise/arange.h"
+#include "ops/elementwise/cast.h"
+#include "ops/embedding/take.h"
+#include "ops/shape/broadcast.h"
+#include "ops/sparse/row_sparse.h"
+#include "tests/cuda_emulator/setting.h"
+#include "tests/ops/reference.h"
+
+namespace mxpool {
+namespace {
+
+constexpr int kOutOfMemory = 2;
+constexpr int kIllegalAddress = 700;
+constexpr int kUnknown = 999;
+
+Indices Read(const ExprPtr& expr) {
+  Indices values(expr->shape().size());
+  ReadInto(Cast(expr, DType::kInt64), reinterpret_cast<std::byte*>(values.data()));
+  return values;
+}
+
+// Goes through every kind of call: pages, kernels, CUB, both directions, and a second GPU.
+bool JobIsRight() {
+  constexpr int64_t kWidth = 2101;
+  const Context gpu = Context::Gpu();
+  const DenseArray ramp = Arange(gpu, DType::kInt32, 0, 3 * kWidth, 1, 1);
+  const NDArray table = ToRowSparse(Stored(ramp.View(0, Shape{3, kWidth})), gpu);
+  const NDArray on_host = ConvertRowSparse(table, DType::kFloat32, Context::Cpu());
+  const NDArray ids(ToDevice({2, 0, 2}, gpu));
+  Indices expected;
+  for (const int64_t id : {2, 0, 2}) {
+    for (int64_t column = 0; column < kWidth; ++column) expected.push_back(id * kWidth + column);
+  }
+  const ExprPtr fetched = Embedding(ids, on_host, 3, kWidth).Snapshot();
+  const DenseArray moved =
+      Materialize(Embedding(ids, table, 3, kWidth).Snapshot(), Context::Gpu(1));
+  return Read(fetched) == expected && Read(Stored(moved)) == expected;
+}
+
+void EmptyCaches() {
+  for (const Context context : {Context::Cpu(), Context::Gpu(0), Context::Gpu(1)}) {
+    Pool::Get(context).EmptyCache();
+    BOOST_REQUIRE(Pool::Get(context).stats().committed == 0);
+  }
+}
+
+BOOST_AUTO_TEST_SUITE(gpu_path)
+
+// First, while the GPU has not started.
+BOOST_AUTO_TEST_CASE(a_failure_at_each_call_of_the_start_can_be_retried) {
+  int64_t call = 1;
+  for (;; ++call) {
+    const Setting failure("fail_in", call);
+    if (ErrorOf([] { Device::Get(Context::Gpu()); }).empty()) break;
+    BOOST_REQUIRE(cuda_emulator_get("streams") == 0);
+  }
+  BOOST_TEST(call > 10);
+}
+
+// Second, while no kernel has been launched.
+BOOST_AUTO_TEST_CASE(every_kernel_is_loaded_when_its_gpu_starts) {
+  Device::Get(Context::Gpu(1));
+  const int64_t loads = cuda_emulator_get("lazy_loads");
+  BOOST_TEST(JobIsRight());
+  // The search for bad ids has other kernels for many ids.
+  const NDArray many(ToDevice(Indices(10000, 1), Context::Gpu()));
+  BOOST_CHECK_THROW(ResolveIds("take", many, 1, IdMode::kRaise, Context::Gpu()), OutOfRange);
+  BOOST_TEST(cuda_emulator_get("lazy_loads") == loads);
+}
+
+BOOST_AUTO_TEST_CASE(a_failure_at_each_call_throws_leaks_nothing_and_passes) {
+  BOOST_REQUIRE(JobIsRight());
+  EmptyCaches();
+  const int64_t device_bytes = cuda_emulator_get("device_bytes");
+  const Budget several_tiles(Context::Cpu(), 256 * kKiB);
+  for (const int code : {kUnknown, kOutOfMemory}) {
+    const Setting error("fail_with", code);
+    int64_t thrown = 0;
+    int64_t absorbed = 0;
+    for (int64_t call = 1;; ++call) {
+      BOOST_TEST_INFO_SCOPE("call " << call << " fails with " << code);
+      bool right = false;
+      cuda_emulator_set("fail_in", call);
+      const std::string message = ErrorOf([&] {
+        right = JobIsRight();
+        Pool::Get(Context::Gpu()).EmptyCache();
+      });
+      const bool was_reached = cuda_emulator_get("fail_in") == 0;
+      cuda_emulator_set("fail_in", 0);
+      if (!was_reached) break;
+      // A failed wait or restore in a destructor cannot throw, and a lack of memory may be retried.
+      BOOST_REQUIRE(right || !message.empty());
+      BOOST_REQUIRE(!Mentions(message, "sticky"));
+      ++(message.empty() ? absorbed : thrown);
+      EmptyCaches();
+      BOOST_REQUIRE(cuda_emulator_get("device_bytes") == device_bytes);
+      BOOST_REQUIRE(cuda_emulator_get("pinned_bytes") == 0);
+      BOOST_REQUIRE(cuda_emulator_get("reserved_bytes") == 0);
+      BOOST_REQUIRE(Read(Stored(Arange(Context::Gpu(), DType::kInt8, 5, 7, 1, 1))) ==
+                    Indices({5, 6}));
+      EmptyCaches();
+    }
+    BOOST_TEST(thrown > 150);
+    BOOST_TEST(absorbed < thrown / 5);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_sticky_error_says_so_and_spares_the_host) {
+  const Setting restore("sticky_error", 0);
+  const Setting error("fail_with", kIllegalAddress);
+  const Setting failure("fail_in", 40);
+  BOOST_TEST(Mentions(ErrorOf(JobIsRight), "sticky"));
+  BOOST_TEST(Mentions(ErrorOf(JobIsRight), "until the process restarts"));
+  BOOST_TEST(Read(Stored(ToDevice({4, 2}, Context::Cpu()))) == Indices({4, 2}));
+}
+
+BOOST_AUTO_TEST_CASE(launches_work_on_a_device_that_is_full) {
+  BOOST_REQUIRE(JobIsRight());
+  const Setting full("outside", cuda_emulator_get("capacity"));
+  BOOST_TEST(JobIsRight());
+}
+
+BOOST_AUTO_TEST_CASE(the_pool_leaves_headroom_whatever_its_budget) {
+  Device& device = Device::Get(Context::Gpu());
+  const auto spare = static_cast<int64_t>(device.memory().free - device.headroom());
+  const Setting nearly_full("outside", spare - 21 * static_cast<int64_t>(kMiB));
+  const auto pool = std::make_unique<Pool>(device, nullptr, 64 * kGiB, "a test's");
+  int granted = 0;
+  while (pool->TryAllocate(2 * kMiB, device.stream(kComputeStream)) != nullptr) ++granted;
+  BOOST_TEST(granted == 10);
+}
+
+BOOST_AUTO_TEST_CASE(computing_a_tile_overlaps_copying_the_one_before) {
+  Indices row(4096);
+  std::iota(row.begin(), row.end(), 0);
+  const ExprPtr rows = Broadcast(Stored(ToDevice(row, Context::Gpu())), Shape{64, 4096});
+  const Budget many_tiles(Context::Cpu(), 512 * kKiB);
+  const int64_t before = cuda_emulator_get("overlaps");
+  const Indices values = Read(rows);
+  BOOST_TEST(cuda_emulator_get("overlaps") > before);
+  for (size_t i = 0; i < values.size(); ++i) BOOST_REQUIRE(values[i] == row[i % 4096]);
+}
+
+BOOST_AUTO_TEST_CASE(an_abandoned_read_ends_its_copies_before_their_memory_goes) {
+  const ExprPtr rows = Broadcast(Stored(ToDevice({1, 2}, Context::Gpu())), Shape{100000, 2});
+  const Budget many_tiles(Context::Cpu(), 256 * kKiB);
+  for (int attempt = 0; attempt < 10; ++attempt) {
+    BOOST_REQUIRE(ChunkReader(rows).Next().has_value());
+    Pool::Get(Context::Cpu()).EmptyCache();
+    BOOST_REQUIRE(ErrorOf([] { Device::Get(Context::Gpu()).Synchronize(); }).empty());
+  }
+}
+
+BOOST_AUTO_TEST_CASE(steady_state_makes_no_driver_call_and_moved_pages_are_reused) {
+  Device& device = Device::Get(Context::Gpu());
+  Stream& stream = device.stream(kComputeStream);
+  const auto pool = std::make_unique<Pool>(device, nullptr, 8 * kMiB, "a test's");
+  void* first = pool->Allocate(4 * kMiB, stream);
+  pool->Allocate(2 * kMiB, stream);
+  pool->Free(first, stream);
+  const int64_t calls = cuda_emulator_get("calls");
+  for (int i = 0; i < 100; ++i) pool->Free(pool->Allocate(3 * kMiB, stream), stream);
+  BOOST_TEST(cuda_emulator_get("calls") == calls);
+
+  const int64_t pages = cuda_emulator_get("pages_created");
+  pool->Allocate(6 * kMiB, stream);
+  BOOST_TEST(cuda_emulator_get("pages_created") - pages == cuda_emulator_get("virtual_memory"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace mxpool

@@ -1,0 +1,49 @@
+"""One suite for every back end.
+
+MXPOOL_TEST_CONTEXT chooses cpu or gpu. The GPU is the emulator's if its libmxpool comes first on
+LD_LIBRARY_PATH.
+"""
+
+import gc
+import os
+import pathlib
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import mxpool as mx
+from support import CONTEXT
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_report_header():
+    return f"mxpool on {CONTEXT}: {mx._core.device_name(CONTEXT._key)}"
+
+
+@pytest.fixture(autouse=True)
+def ctx():
+    """Makes the back end current, and afterwards restores budgets and checks for leaks."""
+    before = {context: mx.storage.stats(context) for context in {CONTEXT, mx.cpu()}}
+    with CONTEXT:
+        yield CONTEXT
+    for context, stats in before.items():
+        mx.storage.set_budget(context, stats.budget)
+        if mx.storage.stats(context).in_use > stats.in_use:
+            gc.collect()
+        assert mx.storage.stats(context).in_use <= stats.in_use
+
+
+@pytest.fixture
+def traces():
+    folder = os.environ.get("MXPOOL_TEST_DATA")
+    if not folder:
+        pytest.skip("MXPOOL_TEST_DATA is not set")
+    return pathlib.Path(folder) / "traces"

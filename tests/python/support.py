@@ -1,0 +1,85 @@
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+
+import mxpool as mx
+
+CONTEXT = mx.Context(os.environ.get("MXPOOL_TEST_CONTEXT", "cpu"))
+ON_GPU = CONTEXT.device_type == "gpu"
+EMULATED = ON_GPU and "emulator" in mx._core.device_name(CONTEXT._key)
+PAGE = 2 << 20 if ON_GPU else os.sysconf("SC_PAGESIZE")
+MiB = 1 << 20
+WIDTH = 2_997_129
+DTYPES = ["float32", "float64", "float16", "uint8", "int8", "int32", "int64", "bool"]
+
+gpu_only = pytest.mark.skipif(not ON_GPU, reason="needs a GPU or the emulator")
+emulator_only = pytest.mark.skipif(not EMULATED, reason="needs the emulator's settings")
+host_only = pytest.mark.skipif(ON_GPU, reason="runs with the CPU back end")
+
+
+def array(values, ctx=None):
+    """Keeps NumPy's dtype."""
+    values = np.asarray(values)
+    return mx.nd.array(values, ctx=ctx, dtype=values.dtype)
+
+
+def assert_same(actual, expected):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(actual, expected)
+
+
+def from_chunks(source):
+    """Also checks that the chunks cover the array once, in row-major order."""
+    positions = np.arange(np.prod(source.shape, dtype=np.int64)).reshape(source.shape)
+    result = np.empty(source.shape, source.dtype)
+    done = 0
+    for index, block in source.iter_chunks():
+        assert block.shape == result[index].shape
+        assert_same(positions[index].ravel(), np.arange(done, done + block.size))
+        result[index] = block
+        done += block.size
+    assert done == result.size
+    return result
+
+
+@contextlib.contextmanager
+def spare_budget(spare, ctx=CONTEXT):
+    """A budget of what is live now, and `spare` bytes more."""
+    stats = mx.storage.stats(ctx)
+    mx.storage.set_budget(ctx, stats.committed - stats.cached + spare)
+    try:
+        yield
+    finally:
+        mx.storage.set_budget(ctx, stats.budget)
+
+
+def huge_lookup(batch=1000):
+    """A lazy (batch, WIDTH) output with 24 MB behind it. See huge_value."""
+    rows = np.arange(WIDTH, dtype=np.float32) + np.float32([[1], [3]])
+    weight = mx.nd.sparse.row_sparse_array((rows, [1, 3]), shape=(100_000, WIDTH))
+    ids = mx.nd.array(np.arange(batch) % 4)
+    return mx.nd.contrib.SparseEmbedding(ids, weight, input_dim=100_000, output_dim=WIDTH)
+
+
+def huge_value(row, column):
+    return np.float32((row % 2) * (row % 4 + column))
+
+
+def run_python(code, check=True, **environment):
+    """Runs code in a new process, which has `mx`, `np`, and the back end as `ctx`."""
+    prelude = f"import numpy as np, mxpool as mx; ctx = mx.{CONTEXT}\n"
+    result = subprocess.run(
+        [sys.executable, "-c", prelude + textwrap.dedent(code)],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert not check or result.returncode == 0, result.stderr
+    return result.stdout if check else result

@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+
+import mxpool as mx
+from support import (
+    MiB,
+    array,
+    assert_same,
+    emulator_only,
+    gpu_only,
+    huge_lookup,
+    run_python,
+    spare_budget,
+)
+
+pytestmark = gpu_only
+
+
+def traffic(read):
+    """The result, and the bytes that went to the device and to the host."""
+    before = mx.storage.stats()
+    result = read()
+    after = mx.storage.stats()
+    sent = after.bytes_to_device - before.bytes_to_device
+    return result, sent, after.bytes_to_host - before.bytes_to_host
+
+
+def test_ten_values_move_forty_bytes(ctx):
+    out = huge_lookup()
+    mx.storage.reset_peak(ctx)
+    values, sent, received = traffic(lambda: out[1][:10].as_in_context(mx.cpu()))
+    assert_same(values, np.arange(1, 11, dtype="float32"))
+    assert (sent, received) == (0, 40)
+    stats = mx.storage.stats(ctx)
+    assert stats.peak_in_use - stats.in_use == 256
+
+
+def test_a_strided_slice_moves_only_what_was_asked():
+    values = np.arange(10**6, dtype="float32").reshape(1000, 1000)
+    stored = array(values)
+    for key in (np.s_[::100, 7], np.s_[::2, ::-3]):
+        result, sent, received = traffic(stored[key].asnumpy)
+        assert_same(result, values[key])
+        assert (sent, received) == (0, values[key].nbytes)
+
+
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+def test_a_host_table_larger_than_the_budget_sends_each_needed_row_once(ctx, stype):
+    table = np.arange(4000 * 2000, dtype="float32").reshape(4000, 2000)
+    table[9] = 0
+    weight = array(table, mx.cpu()).tostype(stype)
+    ids = np.tile([3999, 9, 5], 100)
+    with spare_budget(4 * MiB):
+        out = mx.nd.Embedding(array(ids), weight, 4000, 2000)
+        result, sent, _ = traffic(out[:, 100:200].asnumpy)
+        assert_same(out, table[ids])
+    assert out.context == ctx
+    assert_same(result, table[ids, 100:200])
+    assert sent == (3 if stype == "default" else 2) * 100 * 4 + ids.size * 8
+
+
+@pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two GPUs")
+def test_two_gpus():
+    values = np.arange(600_000, dtype="float32").reshape(600, 1000)
+    first = array(values)
+    second = first[::-1].as_in_context(mx.gpu(1))
+    assert second.context == mx.gpu(1)
+    assert_same(second.take(mx.nd.array([0], mx.cpu())), values[-1:])
+    first[:, ::2] = second[:, :500]
+    assert_same(first[:, ::2], values[::-1, :500])
+    with pytest.raises(mx.MXNetError, match=r"gpu\(1\) and gpu\(0\)"):
+        second.take(mx.nd.array([0]))
+
+
+def test_after_fork_the_host_works_and_the_gpu_raises():
+    output = run_python("""
+        import os
+        a = mx.nd.ones(5, ctx)
+        a.asnumpy()
+        if os.fork() == 0:
+            try:
+                a.asnumpy()
+            except mx.MXNetError as error:
+                del a
+                print("spawn" in str(error), mx.context.num_gpus(), mx.nd.ones(1).asscalar(), flush=True)
+            os._exit(0)
+        os.wait()
+        print(a[0].asscalar())
+    """)
+    assert output == "True 0 1.0\n1.0\n"
+
+
+def test_the_reserve_is_honoured():
+    code = "print(mx.storage.stats(ctx).budget, *mx.context.gpu_memory_info(0))"
+    budget, free, total = map(int, run_python(code, MXNET_GPU_MEM_POOL_RESERVE="40").split())
+    assert budget == pytest.approx(free - 0.4 * total, rel=0.01)
+    failed = run_python(code, check=False, MXNET_GPU_MEM_POOL_RESERVE="half")
+    assert "MXNET_GPU_MEM_POOL_RESERVE is 'half'" in failed.stderr
+
+
+@emulator_only
+@pytest.mark.parametrize("budget", ["", "8GiB"])
+def test_memory_that_another_process_holds_is_named(budget):
+    output = run_python(
+        """
+        small = mx.nd.ones(1000, ctx)
+        try:
+            mx.nd.empty(2**28, ctx)
+        except mx.OutOfMemoryError as error:
+            print(error)
+        """,
+        CUDA_EMULATOR=f"capacity={int(11.9 * 2**30)},outside={int(11.5 * 2**30)}",
+        MXPOOL_GPU_BUDGET=budget,
+    )
+    assert "11.5 GiB is held outside this process" in output
+    assert "nvidia-smi" in output
+
+
+@emulator_only
+def test_an_integrated_gpu_shares_the_hosts_memory():
+    output = run_python(
+        """
+        free = mx.context.gpu_memory_info(0)[0]
+        print(mx.storage.stats(ctx).budget <= free)
+        mx.storage.set_budget(mx.cpu(), "100%")
+        mx.storage.set_budget(ctx, "100%")
+        on_host = mx.nd.empty(free - mx.context.gpu_memory_info(0)[1] // 20, mx.cpu(), "uint8")
+        size = mx.context.gpu_memory_info(0)[1] // 16
+        try:
+            mx.nd.empty(size, ctx, "uint8")
+        except mx.OutOfMemoryError as error:
+            print("machine" in str(error))
+        del on_host
+        print(mx.nd.empty(size, ctx, "uint8").size == size, mx.storage.stats(mx.cpu()).cached)
+        """,
+        CUDA_EMULATOR=f"integrated=1,capacity={2**50}",
+    )
+    assert output == "True\nTrue\nTrue 0\n"
+
+
+@emulator_only
+@pytest.mark.parametrize(
+    ("machine", "cause"),
+    [
+        ("driver_version=0", "driver is missing"),
+        ("driver_version=11080", "driver supports CUDA 11"),
+        ("devices=0", "shows 0 GPUs"),
+    ],
+)
+def test_a_machine_without_a_usable_gpu(machine, cause):
+    code = "print(mx.context.num_gpus()); mx.nd.ones(1, ctx)"
+    result = run_python(code, check=False, CUDA_EMULATOR=machine)
+    assert result.stdout == "0\n"
+    assert cause in result.stderr

@@ -1,0 +1,88 @@
+import weakref
+
+import numpy as np
+import pytest
+
+import mxpool as mx
+from support import DTYPES, EMULATED, ON_GPU, array, assert_same, host_only, huge_lookup
+
+
+def test_borrowed_memory_is_shared_kept_alive_and_outside_the_budget():
+    before = mx.storage.stats(mx.cpu()).in_use
+    values = np.zeros(1000, "int32")
+    a = mx.nd.from_numpy(values)
+    a[1] = 5
+    values[2] = 6
+    assert values[1] == 5
+    assert mx.storage.stats(mx.cpu()).in_use == before
+    alive = weakref.ref(values)
+    del values
+    assert_same(a[:3], np.int32([0, 5, 6]))
+    del a
+    assert alive() is None
+
+
+def test_only_borrowed_weights_are_read_late():
+    table, ids = np.ones((3, 50_000), "float32"), np.int64([0, 1])
+    weight = mx.nd.from_numpy(table)
+    out = mx.nd.Embedding(mx.nd.from_numpy(ids), weight, 3, 50_000)
+    others = [weight[:, ::2], weight.astype("float64"), weight.materialize(), weight[[0, 1]]]
+    ids[:] = 2
+    table[:2] = 7
+    assert out[1, 0].asscalar() == 7
+    assert [other[1, 0].asscalar() for other in others] == [1, 1, 1, 1]
+
+
+def test_read_only_memory_is_copied_on_write():
+    values = np.frombuffer(bytes(16), "float32")
+    a = mx.nd.from_numpy(values)
+    a[0] = 1
+    assert (a[0].asscalar(), values[0]) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_dlpack_round_trip_shares_memory(dtype, ctx):
+    a = mx.nd.zeros((3, 2), dtype=dtype)
+    for exported in (a[1:], a[1:].to_dlpack_for_write()):
+        a[:] = 0
+        shared = mx.nd.from_dlpack(exported)
+        shared[0, 1] = 1
+        assert shared.context == ctx
+        assert_same(a, np.array([[0, 0], [0, 1], [0, 0]], dtype))
+
+
+def test_a_capsule_is_used_once():
+    capsule = mx.nd.to_dlpack_for_read(mx.nd.ones(2))
+    mx.nd.from_dlpack(capsule)
+    with pytest.raises(mx.MXNetError, match="used already"):
+        mx.nd.from_dlpack(capsule)
+
+
+def test_an_export_does_not_reach_earlier_results():
+    a = mx.nd.zeros(100_000)
+    earlier = a[::2]
+    mx.nd.from_dlpack(a)[:] = 1
+    assert (a[0].asscalar(), earlier[0].asscalar()) == (1, 0)
+
+
+def test_exporting_a_slice_computes_only_the_slice():
+    assert_same(mx.nd.from_dlpack(huge_lookup()[1, :3]), np.float32([1, 2, 3]))
+
+
+@host_only
+def test_numpy_both_ways():
+    a = mx.nd.arange(4)
+    view = np.from_dlpack(a)
+    a[0] = 9
+    del a
+    assert_same(view, np.float32([9, 1, 2, 3]))
+    assert_same(mx.nd.from_dlpack(np.int8([1, 2])), np.int8([1, 2]))
+    assert_same(np.asarray(mx.nd.ones(2), "int64"), np.int64([1, 1]))
+
+
+@pytest.mark.skipif(EMULATED, reason="PyTorch cannot see the emulator")
+def test_pytorch_both_ways():
+    torch = pytest.importorskip("torch")
+    tensor = torch.arange(6.0, device="cuda" if ON_GPU else "cpu").reshape(3, 2)
+    rows = mx.nd.from_dlpack(tensor).take(array([2, 0]))
+    assert torch.equal(torch.from_dlpack(rows), tensor[[2, 0]])
