@@ -47,9 +47,20 @@ foreach(suite pool concurrency copy expression row_index)
 endforeach()
 mxpool_add_test(emulator rules mxpool_emulated_tests emulator_rules ${gpu})
 mxpool_add_test(emulator gpu_path mxpool_emulated_tests gpu_path ${gpu})
-mxpool_add_test(emulator no_virtual_memory mxpool_emulated_tests gpu_path:pool/any_*
-                ${gpu} CUDA_EMULATOR=virtual_memory=0,seed=2)
+foreach(suite gpu_path pool/any_*)
+  string(REGEX REPLACE "/.*" "" name ${suite})
+  mxpool_add_test(emulator ${name}_without_virtual_memory mxpool_emulated_tests ${suite}
+                  ${gpu} CUDA_EMULATOR=virtual_memory=0,seed=2)
+endforeach()
 mxpool_add_test(emulator small_reservations mxpool_emulated_tests pool
                 ${gpu} CUDA_EMULATOR=max_reservation=134217728,seed=3)
 mxpool_add_test(emulator no_reservations mxpool_emulated_tests pool/any_*
                 ${gpu} CUDA_EMULATOR=max_reservation=0,seed=4)
+
+if(MXPOOL_HAS_CUDA)
+  add_test(NAME ptx.wide_accesses
+           COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/check_ptx.sh ${CMAKE_CUDA_COMPILER}
+                   "$<TARGET_PROPERTY:mxpool_dmlc,INTERFACE_INCLUDE_DIRECTORIES>"
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(ptx.wide_accesses PROPERTIES LABELS ptx)
+endif()

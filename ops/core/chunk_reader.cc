@@ -12,7 +12,7 @@ namespace mxpool {
 namespace {
 
 // The chunk being written and the one being used then both stay in cache.
-constexpr size_t kHostChunkBytes = 4 * kMiB;
+constexpr size_t kHostChunkBytes = 8 * kMiB;
 constexpr size_t kChunksPerBudget = 4;
 // Two in flight, and two with the caller. Chunks that are kept beyond that are pageable.
 constexpr size_t kRecycledChunks = 4;

@@ -42,9 +42,14 @@ template <bool kStreams>
 void MoveLong(const std::byte* from, std::byte* to, int64_t bytes) {
   const int64_t head = std::min<int64_t>(bytes, static_cast<int64_t>(-AddressOf(to) % kLine));
   std::memcpy(to, from, head);
-  int64_t at = head;
-  for (; at + kLine <= bytes; at += kLine) Move<kLine, kStreams>(from + at, to + at);
-  std::memcpy(to + at, from + at, bytes - at);
+  // Two halves side by side keep more reads in flight than one stream does.
+  const int64_t half = RoundDown((bytes - head) / 2, kLine);
+  for (int64_t at = head; at < head + half; at += kLine) {
+    Move<kLine, kStreams>(from + at, to + at);
+    Move<kLine, kStreams>(from + at + half, to + at + half);
+  }
+  const int64_t done = head + 2 * half;
+  std::memcpy(to + done, from + done, bytes - done);
 }
 
 // Each of these copies one run. `kSize` is 0 where only the plan knows it.

@@ -13,6 +13,17 @@ struct alignas(sizeof(T) < 4 ? sizeof(T) * kPackSize : 16) Pack {
   T values[kPackSize];
 };
 
+// nvcc would split a plain assignment into a store for each value.
+template <typename T>
+__device__ __forceinline__ void Store(const Pack<T>& pack, T* out) {
+  using Narrow = std::conditional_t<sizeof(pack) == 4, unsigned, unsigned long long>;
+  using Word = std::conditional_t<sizeof(pack) < 16, Narrow, uint4>;
+  Word words[sizeof(pack) / sizeof(Word)];
+  memcpy(words, &pack, sizeof(pack));
+  auto* target = reinterpret_cast<Word*>(out);
+  for (const Word& word : words) __stwb(target++, word);
+}
+
 // The dtypes are the same for every thread, so one kernel serves all 64 pairs at no cost.
 struct CastPacks {
   CastTask task;
@@ -34,7 +45,7 @@ struct CastPacks {
       Pack<To> result;
 #pragma unroll
       for (int i = 0; i < kPackSize; ++i) result.values[i] = Convert<To>(source.values[i]);
-      *reinterpret_cast<Pack<To>*>(out) = result;
+      Store(result, out);
       return;
     }
 #pragma unroll 1

@@ -15,7 +15,7 @@ class SmallVector {
   static_assert(std::is_trivially_copyable_v<T>);
 
  public:
-  SmallVector() {}  // NOLINT(modernize-use-equals-default): leaves the items unset
+  SmallVector() {}  // leaves the items unset
   SmallVector(std::initializer_list<T> items) { append(items.begin(), items.end()); }
   SmallVector(const T* first, const T* last) { append(first, last); }
   SmallVector(const SmallVector& other) { *this = other; }

@@ -75,7 +75,7 @@ void BlockMap::GrowTable() {
   if (num_live_ >= kMaxLiveBlocks) {
     throw Error(Concat("a pool holds at most ", kMaxLiveBlocks, " blocks"));
   }
-  const std::vector<Slot> old = std::exchange(table_, std::vector<Slot>(table_.size() * 2));
+  const Table old = std::exchange(table_, Table(table_.size() * 2));
   table_mask_ = table_.size() - 1;
   --table_shift_;
   for (const Slot slot : old) {
@@ -120,6 +120,7 @@ BlockId BlockMap::FindHole(int arena, size_t size) const {
 }
 
 void BlockMap::Carve(BlockId hole, size_t size, const BlockOwner* owner) {
+  __builtin_prefetch(&table_[Hash(blocks_[hole].address) >> table_shift_]);
   // What can throw comes first.
   if (num_live_ * 4 > table_mask_) GrowTable();
   const uint64_t units = size / kBlockAlignment;
@@ -150,6 +151,9 @@ void BlockMap::Carve(BlockId hole, size_t size, const BlockOwner* owner) {
 
 void BlockMap::Release(BlockId id, unsigned streams) {
   Block& block = blocks_[id];
+  // Among many blocks each of these is a cache miss, and they can all be under way at once.
+  __builtin_prefetch(&blocks_[block.above]);
+  __builtin_prefetch(&blocks_[block.below]);
   Forget(block.address);
   --num_live_;
   Bins& bins = bins_[ArenaOf(block.segment)];

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "storage/device/host/host_memory.h"
 #include "storage/pool/segment.h"
 
 namespace mxpool {
@@ -108,6 +109,7 @@ class BlockMap {
     uint32_t hash = 0;
     BlockId id = kNoBlock;
   };
+  using Table = std::vector<Slot, HugePageAllocator<Slot>>;
   static uint32_t Hash(uintptr_t address) {
     return static_cast<uint32_t>((address / kBlockAlignment * 0x9E3779B97F4A7C15) >> 32);
   }
@@ -130,11 +132,11 @@ class BlockMap {
   void Unbin(Bins& bins, BlockId id);
 
   // Block 0 stands for "none". It counts as live, and absorbs writes to missing neighbours.
-  std::vector<Block> blocks_;
+  std::vector<Block, HugePageAllocator<Block>> blocks_;
   BlockId retired_ = kNoBlock;
   std::array<Bins, kArenas> bins_;
   std::vector<uint8_t> arena_of_segment_;
-  std::vector<Slot> table_;
+  Table table_;
   size_t table_mask_;
   int table_shift_;
   size_t num_live_ = 0;

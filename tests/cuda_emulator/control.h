@@ -5,9 +5,7 @@
 #include <cstdint>
 
 // Plain C, for Python's ctypes. An unknown name aborts.
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 __attribute__((visibility("default"))) void cuda_emulator_set(const char* name, int64_t value);
 __attribute__((visibility("default"))) int64_t cuda_emulator_get(const char* name);
 }
-// NOLINTEND(readability-identifier-naming)

@@ -26,14 +26,14 @@ struct Item {
 
 using namespace cuda_emulator;
 
-struct CUstream_st {  // NOLINT(readability-identifier-naming)
+struct CUstream_st {
   int device;
   std::deque<Item> queue;
 
   bool IsReady() const { return !queue.empty() && (!queue.front().after || *queue.front().after); }
 };
 
-struct CUevent_st {  // NOLINT(readability-identifier-naming)
+struct CUevent_st {
   int device;
   Marker reached = std::make_shared<bool>(true);
 };

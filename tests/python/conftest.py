@@ -9,19 +9,9 @@ import os
 import pathlib
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 import mxpool as mx
 from support import CONTEXT
-
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
 
 
 def pytest_report_header():

@@ -1,5 +1,6 @@
 import json
 import os
+import pathlib
 import subprocess
 
 import pytest
@@ -10,6 +11,8 @@ import mxpool as mx
 
 @pytest.fixture(scope="module")
 def mxnet_says(tmp_path_factory):
+    if recorded := os.environ.get("MXPOOL_MXNET_OUTCOMES"):  # on a machine that cannot install it
+        return json.loads(pathlib.Path(recorded).read_text())
     python = os.environ.get("MXPOOL_MXNET_PYTHON")
     if not python:
         pytest.skip("MXPOOL_MXNET_PYTHON does not name a Python that has MXNet 1.9.1")

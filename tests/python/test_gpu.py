@@ -82,7 +82,8 @@ def test_after_fork_the_host_works_and_the_gpu_raises():
                 a.asnumpy()
             except mx.MXNetError as error:
                 del a
-                print("spawn" in str(error), mx.context.num_gpus(), mx.nd.ones(1).asscalar(), flush=True)
+                one = mx.nd.ones(1).asscalar()
+                print("spawn" in str(error), mx.context.num_gpus(), one, flush=True)
             os._exit(0)
         os.wait()
         print(a[0].asscalar())

@@ -1,15 +1,26 @@
 """Random shapes, indices and budgets, against NumPy."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 
 import mxpool as mx
 from support import DTYPES, EMULATED, PAGE, array, assert_same, from_chunks, spare_budget
 
-examples = settings(max_examples=100 if EMULATED else 400)
-seeds = st.integers(0, 2**32)
+
+def seeded(check):
+    """Runs `check` with each of a fixed run of generators, and names the seed that fails."""
+
+    def test():
+        for seed in range(300 if EMULATED else 1000):
+            try:
+                check(np.random.default_rng(seed))
+            except Exception as error:
+                raise AssertionError(f"seed {seed}") from error
+
+    return test
+
+
+def random_shape(rng, most_axes, longest):
+    return tuple(rng.integers(1, longest + 1, rng.integers(1, most_axes + 1)).tolist())
 
 
 def random_values(rng, shape, dtype):
@@ -41,10 +52,10 @@ def random_index(rng, shape):
     return tuple(key)
 
 
-@examples
-@given(seeds, st.sampled_from(DTYPES), st.sampled_from(DTYPES[:-1]), st.booleans(), st.booleans())
-def test_lookups_under_any_slice_and_budget(seed, dtype, id_dtype, sparse, on_host):
-    rng = np.random.default_rng(seed)
+@seeded
+def test_lookups_under_any_slice_and_budget(rng):
+    dtype, id_dtype = rng.choice(DTYPES), rng.choice(DTYPES[:-1])
+    sparse, on_host = rng.integers(2, size=2)
     rows, width = int(rng.integers(1, 100)), int(rng.choice([1, 3, 16, 257, 4099]))
     table = random_values(rng, (rows, width), dtype)
     table[rng.random(rows) < 0.4] = 0
@@ -71,10 +82,9 @@ def test_lookups_under_any_slice_and_budget(seed, dtype, id_dtype, sparse, on_ho
     assert_same(actual.materialize(), expected)
 
 
-@examples
-@given(seeds, hnp.array_shapes(max_dims=4, max_side=7), st.sampled_from(DTYPES))
-def test_indexing_and_assignment(seed, shape, dtype):
-    rng = np.random.default_rng(seed)
+@seeded
+def test_indexing_and_assignment(rng):
+    shape, dtype = random_shape(rng, 4, 7), rng.choice(DTYPES)
     expected = random_values(rng, shape, dtype)
     actual = array(expected)
     key = random_index(rng, shape)
@@ -88,10 +98,9 @@ def test_indexing_and_assignment(seed, shape, dtype):
     assert_same(actual, expected)
 
 
-@examples
-@given(seeds, hnp.array_shapes(max_dims=3, max_side=9), st.sampled_from(["clip", "wrap"]))
-def test_take_on_any_axis(seed, shape, mode):
-    rng = np.random.default_rng(seed)
+@seeded
+def test_take_on_any_axis(rng):
+    shape, mode = random_shape(rng, 3, 9), rng.choice(["clip", "wrap"])
     table = random_values(rng, shape, "float32")
     axis = int(rng.integers(-len(shape), len(shape)))
     ids = rng.uniform(-20, 20, rng.integers(0, 4, rng.integers(1, 4))).astype("float32")

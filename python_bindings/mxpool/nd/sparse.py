@@ -63,7 +63,7 @@ def row_sparse_array(
         made = source.copy_to(key, code) if source.stype else _core.to_row_sparse(source, key, code)
     elif len(arg1) < 2:
         raise InvalidValueError(
-            f"row_sparse_array: a tuple is (data, indices) or a shape, and this has {len(arg1)} items"
+            f"row_sparse_array: a tuple is (data, indices) or a shape, not {len(arg1)} items"
         )
     elif len(arg1) > 2 or all(isinstance(part, int | np.integer) for part in arg1):
         _require_shape(shape, shape_tuple(arg1))

@@ -59,13 +59,13 @@ bool AdmitHostBytes(size_t bytes) {
   return bytes <= room;
 }
 
-std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes) {
+void* AllocatePlain(size_t bytes) {
   void* memory = nullptr;
   if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes) != 0) {
     throw std::bad_alloc();
   }
   AdviseHugePages(AddressOf(memory), AddressOf(memory) + RoundDown(bytes, kHugePage), true);
-  return {static_cast<std::byte*>(memory), std::free};
+  return memory;
 }
 
 size_t HostPages::page_size() const { return sysconf(_SC_PAGESIZE); }

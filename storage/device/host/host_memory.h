@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <memory>
 
 #include "storage/base/arithmetic.h"
@@ -19,8 +20,23 @@ MemoryInfo HostMemory();
 // Whether `bytes` more fit. Small requests share one reading of the machine.
 bool AdmitHostBytes(size_t bytes);
 
-// Plain memory outside any pool, in huge pages if it is large.
-MXPOOL_API std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes);
+// Plain memory outside any pool, in huge pages if it is large. std::free gives it back.
+MXPOOL_API void* AllocatePlain(size_t bytes);
+
+inline std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes) {
+  return {static_cast<std::byte*>(AllocatePlain(bytes)), std::free};
+}
+
+// For large containers that are read at random, where each small page would cost a TLB miss.
+template <typename T>
+struct HugePageAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) { return static_cast<T*>(AllocatePlain(count * sizeof(T))); }
+  void deallocate(T* items, size_t /*count*/) { std::free(items); }
+  bool operator==(HugePageAllocator /*other*/) const { return true; }
+  bool operator!=(HugePageAllocator /*other*/) const { return false; }
+};
 
 // Anonymous memory in the system's small pages, with huge pages wherever one is backed whole.
 class HostPages final : public PageSource {

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 
-// NOLINTBEGIN(readability-identifier-naming)
 enum CUresult : int {
   CUDA_SUCCESS = 0,
   CUDA_ERROR_INVALID_VALUE = 1,
@@ -33,4 +32,3 @@ struct CUmemAccessDesc {
   CUmemLocation location;
   CUmemAccess_flags flags;
 };
-// NOLINTEND(readability-identifier-naming)

@@ -2,7 +2,6 @@
 
 #include <cuda.h>
 
-// NOLINTBEGIN(readability-identifier-naming)
 using PFN_cuCtxGetCurrent_v4000 = CUresult (*)(CUcontext*);
 using PFN_cuDeviceGet_v2000 = CUresult (*)(CUdevice*, int);
 using PFN_cuDeviceGetAttribute_v2000 = CUresult (*)(int*, CUdevice_attribute, CUdevice);
@@ -18,4 +17,3 @@ using PFN_cuMemMap_v10020 = CUresult (*)(CUdeviceptr, size_t, size_t, CUmemGener
                                          unsigned long long);
 using PFN_cuMemUnmap_v10020 = CUresult (*)(CUdeviceptr, size_t);
 using PFN_cuMemSetAccess_v10020 = CUresult (*)(CUdeviceptr, size_t, const CUmemAccessDesc*, size_t);
-// NOLINTEND(readability-identifier-naming)

@@ -10,7 +10,6 @@
 #include <type_traits>
 #include <vector>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 #define CUDART_VERSION 13000
 #define __global__
 #define __device__
@@ -158,9 +157,13 @@ T __shfl_xor_sync(unsigned mask, T value, unsigned lane_mask, int line = __built
   return value;
 }
 
+template <typename T>
+void __stwb(T* address, T value) {
+  *address = value;
+}
+
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return static_cast<unsigned>((uint64_t{high} << 32 | low) >> (shift % 32));
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

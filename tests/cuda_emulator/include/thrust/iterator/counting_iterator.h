@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-// NOLINTBEGIN(readability-identifier-naming)
 namespace thrust {
 
 template <typename T>
@@ -14,4 +13,3 @@ struct counting_iterator {
 };
 
 }  // namespace thrust
-// NOLINTEND(readability-identifier-naming)

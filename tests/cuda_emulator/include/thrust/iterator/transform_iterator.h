@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-// NOLINTBEGIN(readability-identifier-naming)
 namespace thrust {
 
 template <typename Base, typename Function>
@@ -19,4 +18,3 @@ transform_iterator<Base, Function> make_transform_iterator(Base base, Function f
 }
 
 }  // namespace thrust
-// NOLINTEND(readability-identifier-naming)
