@@ -1,0 +1,66 @@
+"""Timing, and the rows that benchmarks report."""
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+import torch
+
+import mxpool as mx
+
+Work = Callable[[], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    work: str
+    who: str
+    value: float
+    unit: str
+    note: str = ""
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        value, unit = self.value, self.unit
+        if unit == "s":
+            scales = [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")]
+            scale, unit = next((pair for pair in scales if value >= pair[0]), scales[-1])
+            value /= scale
+        verdict = f"[{self.target}: {'met' if self.met else 'MISSED'}]" if self.target else ""
+        line = f"{self.work:42} {self.who:30} {value:8.4g} {unit:5} {self.note} {verdict}"
+        return line.rstrip()
+
+
+def torch_device(ctx: mx.Context) -> str:
+    return "cuda" if ctx.device_type == "gpu" else "cpu"
+
+
+def seconds(work: Work, ctx: mx.Context) -> float:
+    start = time.perf_counter()
+    work()
+    if ctx.device_type == "gpu":
+        torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def race(entrants: Mapping[str, Work], ctx: mx.Context, rounds: int) -> dict[str, float]:
+    """Median seconds. The entrants take turns, so that a noisy machine hits them alike."""
+    times: dict[str, list[float]] = {name: [] for name in entrants}
+    for _ in range(rounds + 1):
+        for name, work in entrants.items():
+            if ctx.device_type != "gpu":
+                time.sleep(0.05)  # for the last one's threads to stop spinning
+            times[name].append(seconds(work, ctx))
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+def speedup(work: str, ours: float, peer: float, target: float) -> Row:
+    ratio = peer / ours
+    return Row(work, "mxpool", ours, "s", f"{ratio:.2f}x the peer", f"{target}x", ratio >= target)
+
+
+def share_of_limit(work: str, ours: float, limit: float, target: float) -> Row:
+    share = 100 * limit / ours
+    return Row(work, "mxpool, of the copy's speed", share, "%", "", f"{target}%", share >= target)

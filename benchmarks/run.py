@@ -1,0 +1,60 @@
+"""Runs the benchmarks beside their peers, and prints a table."""
+
+import argparse
+import dataclasses
+import functools
+import json
+import pathlib
+from collections.abc import Callable, Iterator
+
+import torch
+
+import lookups
+import main_job
+import mxpool as mx
+import native
+import traces
+from measure import Row
+
+SUITES = ("main-job", "lookups", "kernels", "allocators", "traces")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--gpu", action="store_true", help="measure gpu(0) and not the CPU")
+    parser.add_argument("--json", type=pathlib.Path, metavar="FILE", help="also write JSON")
+    parser.add_argument("--native", required=True, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {unknown.pop()}")
+
+    ctx = mx.gpu(0) if arguments.gpu else mx.cpu()
+    torch.set_num_threads(mx.storage.num_threads())
+    setting = (
+        f"{mx._core.device_name(ctx._key)}, {mx.storage.num_threads()} threads, "
+        f"mxpool {mx.__version__}, PyTorch {torch.__version__}"
+    )
+    print(setting)
+    runners: list[Callable[[mx.Context], Iterator[Row]]] = [
+        main_job.run,
+        lookups.run,
+        functools.partial(native.kernels, program=arguments.native),
+        functools.partial(native.allocators, program=arguments.native),
+        traces.run,
+    ]
+    rows = []
+    for suite, runner in zip(SUITES, runners, strict=True):
+        if suite not in (arguments.suites or SUITES):
+            continue
+        print(f"\n{suite}")
+        for row in runner(ctx):
+            print(" ", row, flush=True)
+            rows.append({"suite": suite, **dataclasses.asdict(row)})
+        ctx.empty_cache()
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"setting": setting, "rows": rows}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
