@@ -1,0 +1,54 @@
+"""Reads ten values of a (1000, 2997129) sparse embedding, then all of it, inside 256 MiB."""
+
+import resource
+import sys
+import time
+
+import numpy as np
+from tqdm import tqdm
+
+import mxpool as mx
+
+TABLE_ROWS, STORED_ROWS, WIDTH, BATCH = 100_000, 16, 2_997_129, 1000
+MIB, GIB = 2**20, 2**30
+
+
+def main() -> None:
+    ctx = mx.gpu(0) if mx.context.num_gpus() else mx.cpu()
+    print(f"Running on the GPU, {ctx}." if ctx != mx.cpu() else "Running on the CPU: no GPU found.")
+    mx.storage.set_budget(ctx, "256MiB")
+
+    rng = np.random.default_rng(0)
+    rows = rng.random((STORED_ROWS, WIDTH), np.float32)
+    row_ids = np.sort(rng.choice(TABLE_ROWS, STORED_ROWS, replace=False))
+    slots = rng.integers(STORED_ROWS, size=BATCH)
+    weight = mx.nd.sparse.row_sparse_array((rows, row_ids), shape=(TABLE_ROWS, WIDTH), ctx=ctx)
+    ids = mx.nd.array(row_ids[slots], ctx=ctx)
+    out = mx.nd.contrib.SparseEmbedding(ids, weight, input_dim=TABLE_ROWS, output_dim=WIDTH)
+
+    values = out[1][:10].as_in_context(mx.cpu())
+    print(f"\nThe output has shape {out.shape}. out[1][:10] is{values}")
+    if not np.array_equal(values.asnumpy(), rows[slots[1], :10]):
+        sys.exit("That differs from NumPy's values.")
+    print("That equals NumPy's values.\n")
+
+    total = out.size * rows.itemsize
+    start = time.perf_counter()
+    with tqdm(
+        desc="Streaming all of it", total=total, unit="B", unit_scale=True, unit_divisor=1024
+    ) as bar:
+        for (batch, columns), block in out.iter_chunks():
+            if not np.array_equal(block[:, -1], rows[slots[batch], columns.stop - 1]):
+                sys.exit(f"The block at {batch}, {columns} differs from NumPy's values.")
+            bar.update(block.nbytes)
+    print(f"Streamed {total / GIB:.1f} GiB in {time.perf_counter() - start:.2f} s.\n")
+
+    stats = mx.storage.stats(ctx)
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"Peak of the pool       {stats.peak_committed / MIB:7.0f} MiB, of a budget of 256 MiB")
+    print(f"Peak of the process    {resident / MIB:7.0f} MiB, with NumPy's own copy of the rows")
+    print(f"Materialising it needs {(total + stats.in_use) / MIB:7.0f} MiB")
+
+
+if __name__ == "__main__":
+    main()
