@@ -21,6 +21,7 @@ set(MXPOOL_HOST_SOURCES
   storage/array/dense_array.cc
   storage/array/shape.cc
   storage/base/byte_size.cc
+  storage/base/fork.cc
   storage/base/text.cc
   storage/device/device.cc
   storage/device/host/host_device.cc
@@ -32,6 +33,8 @@ set(MXPOOL_HOST_SOURCES
   storage/io/npy.cc
   storage/io/table_reader.cc
   storage/io/trace_reader.cc
+  storage/mxnet/backend.cc
+  storage/mxnet/spill_files.cc
   storage/pool/block_map.cc
   storage/pool/heap.cc
   storage/pool/pool.cc
@@ -117,6 +120,21 @@ endif()
 # The package can be imported from the build tree, with PYTHONPATH=<build>/python.
 set(MXPOOL_PACKAGE_DIR ${PROJECT_BINARY_DIR}/python/mxpool)
 mxpool_add_shared_library(mxpool ${MXPOOL_PACKAGE_DIR} ${MXPOOL_OBJECTS})
+
+# initfirst: see storage/mxnet/plugin.cc.
+add_library(mxpool_mxnet SHARED storage/mxnet/plugin.cc)
+target_link_libraries(mxpool_mxnet PRIVATE mxpool ${CMAKE_DL_LIBS})
+target_link_options(mxpool_mxnet PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/storage/mxnet/exports.map LINKER:--enable-new-dtags)
+set_target_properties(mxpool_mxnet PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
+
+if(SKBUILD)
+  install(TARGETS mxpool mxpool_mxnet LIBRARY DESTINATION mxpool)
+else()
+  include(GNUInstallDirs)
+  install(TARGETS mxpool mxpool_mxnet)
+endif()
 
 add_subdirectory(python_bindings)
 if(MXPOOL_TESTS)

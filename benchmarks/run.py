@@ -11,12 +11,13 @@ import torch
 
 import lookups
 import main_job
+import mxnet_backend
 import mxpool as mx
 import native
 import traces
 from measure import Row
 
-SUITES = ("main-job", "lookups", "kernels", "allocators", "traces")
+SUITES = ("main-job", "lookups", "kernels", "allocators", "traces", "mxnet")
 
 
 def main() -> None:
@@ -42,6 +43,7 @@ def main() -> None:
         functools.partial(native.kernels, program=arguments.native),
         functools.partial(native.allocators, program=arguments.native),
         traces.run,
+        mxnet_backend.run,
     ]
     rows = []
     for suite, runner in zip(SUITES, runners, strict=True):

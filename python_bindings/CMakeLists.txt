@@ -23,9 +23,11 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   module/gil.cc
   module/interop.cc
   module/module.cc
+  module/mxnet.cc
   module/storage.cc
 )
 target_link_libraries(_core PRIVATE mxpool)
+add_dependencies(_core mxpool_mxnet)
 target_compile_definitions(_core PRIVATE MXPOOL_VERSION="${PROJECT_VERSION}")
 # A run path, unlike an rpath, lets the tests put the emulator's libmxpool first.
 target_link_options(_core PRIVATE LINKER:--enable-new-dtags)
@@ -33,7 +35,7 @@ set_target_properties(_core PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)
-  install(TARGETS _core mxpool LIBRARY DESTINATION mxpool)
+  install(TARGETS _core LIBRARY DESTINATION mxpool)
 else()
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mxpool mxpool/*)
   list(REMOVE_ITEM entries __pycache__)

@@ -18,10 +18,11 @@ add_executable(mxpool_tests)
 target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
 
 # Tests that need the emulator's controls.
-set(emulator_tests cuda_emulator/rules_test.cu ops/gpu_path_test.cc)
+set(emulator_tests cuda_emulator/rules_test.cu ops/gpu_path_test.cc storage/mxnet_gpu_test.cc)
 cuda_emulator_compile(${emulator_tests})
-add_executable(mxpool_emulated_tests ${emulator_tests})
-target_link_libraries(mxpool_emulated_tests PRIVATE mxpool_suite ${MXPOOL_EMULATED_OBJECTS})
+add_executable(mxpool_emulated_tests ${emulator_tests} ../storage/mxnet/plugin.cc)
+target_link_libraries(mxpool_emulated_tests PRIVATE
+  mxpool_suite ${MXPOOL_EMULATED_OBJECTS} ${CMAKE_DL_LIBS})
 
 # The label, which is the back end, selects: ctest -L emulator.
 function(mxpool_add_test label name program suites)
@@ -47,6 +48,7 @@ foreach(suite pool concurrency copy expression row_index)
 endforeach()
 mxpool_add_test(emulator rules mxpool_emulated_tests emulator_rules ${gpu})
 mxpool_add_test(emulator gpu_path mxpool_emulated_tests gpu_path ${gpu})
+mxpool_add_test(emulator mxnet_storage mxpool_emulated_tests mxnet_storage ${gpu})
 foreach(suite gpu_path pool/any_*)
   string(REGEX REPLACE "/.*" "" name ${suite})
   mxpool_add_test(emulator ${name}_without_virtual_memory mxpool_emulated_tests ${suite}

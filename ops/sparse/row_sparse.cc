@@ -19,7 +19,8 @@ namespace {
 class RowSparseExpr final : public Expr {
  public:
   explicit RowSparseExpr(RowSparseArray parts)
-      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(), {}),
+      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(), {},
+             parts.values.buffer()->is_external()),
         parts_(std::move(parts)),
         index_(parts_.indices) {}
 
@@ -108,20 +109,32 @@ SortedRows SortRowIds(const char* name, const NDArray& row_ids, int64_t limit) {
   return sorted;
 }
 
+SortedRows CheckRows(const Shape& shape, const Shape& values, const NDArray& row_ids) {
+  RequireAnAxis(shape);
+  SortedRows sorted = SortRowIds("row_sparse_array", row_ids, shape[0]);
+  if (const Shape expected = shape.Replace(0, row_ids.shape()); values != expected) {
+    throw InvalidArgument(Concat("row_sparse_array: ", row_ids.shape()[0], " indices into shape ",
+                                 shape, " need data of shape ", expected, ", not ", values));
+  }
+  return sorted;
+}
+
 }  // namespace
 
 NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& row_ids,
                       Context context) {
-  RequireAnAxis(shape);
-  const SortedRows sorted = SortRowIds("row_sparse_array", row_ids, shape[0]);
-  if (const Shape expected = shape.Replace(0, row_ids.shape()); values->shape() != expected) {
-    throw InvalidArgument(Concat("row_sparse_array: ", row_ids.shape()[0], " indices into shape ",
-                                 shape, " need data of shape ", expected, ", not ",
-                                 values->shape()));
-  }
+  const SortedRows sorted = CheckRows(shape, values->shape(), row_ids);
   DenseArray stored =
       StoreRows(sorted.positions.empty() ? values : PickRows(values, sorted.positions), context);
   return Assemble(shape, std::move(stored), StoreIndices(sorted.rows, context));
+}
+
+NDArray ShareRowSparse(const Shape& shape, const DenseArray& values, const NDArray& row_ids) {
+  const SortedRows sorted = CheckRows(shape, values.shape(), row_ids);
+  if (!sorted.positions.empty()) {
+    return MakeRowSparse(shape, Stored(values), row_ids, values.context());
+  }
+  return Assemble(shape, values, StoreIndices(sorted.rows, values.context()));
 }
 
 NDArray ToRowSparse(const ExprPtr& dense, Context context) {
@@ -143,7 +156,7 @@ NDArray Retain(const NDArray& array, const NDArray& row_ids) {
 }
 
 NDArray ConvertRowSparse(const NDArray& array, DType dtype, Context context) {
-  if (dtype == array.dtype() && context == array.context()) {
+  if (dtype == array.dtype() && context == array.context() && !array.Snapshot()->reads_external()) {
     return NDArray(array.Snapshot(), StorageType::kRowSparse);
   }
   RowSparseArray parts = RowSparseParts(array);

@@ -9,6 +9,10 @@ namespace mxpool {
 MXPOOL_API NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& row_ids,
                                  Context context);
 
+// The same over `values` themselves, which are copied only if their ids are out of order.
+MXPOOL_API NDArray ShareRowSparse(const Shape& shape, const DenseArray& values,
+                                  const NDArray& row_ids);
+
 // Drops the rows of all zeros from a dense array.
 MXPOOL_API NDArray ToRowSparse(const ExprPtr& dense, Context context);
 

@@ -122,12 +122,21 @@ void BindSparse(nb::module_& module) {
         return ToRowSparse(Cast(dense.Snapshot(), ToDType(dtype)), ToContext(context));
       },
       WithoutGil());
+  module.def(
+      "share_row_sparse",
+      [](const DimList& shape, const NDArray& values, const NDArray& row_ids) {
+        return ShareRowSparse(Shape(shape), values.StoredValues().value(), row_ids);
+      },
+      WithoutGil());
   module.def("retain", Retain, WithoutGil());
   // Each shares its buffer until it is written to.
-  module.def("row_sparse_parts", [](const NDArray& array) {
-    const RowSparseArray parts = RowSparseParts(array);
-    return std::pair(NDArray(parts.values), NDArray(parts.indices));
-  });
+  module.def(
+      "row_sparse_parts",
+      [](const NDArray& array) {
+        const RowSparseArray parts = RowSparseParts(array);
+        return std::pair(Materialized(NDArray(parts.values)), NDArray(parts.indices));
+      },
+      WithoutGil());
 }
 
 }  // namespace

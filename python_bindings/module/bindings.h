@@ -33,5 +33,6 @@ inline DType ToDType(int code) { return static_cast<DType>(code); }
 void BindStorage(nb::module_& module);
 void BindArrays(nb::module_& module);
 void BindInterop(nb::module_& module);
+void BindMxnet(nb::module_& module);
 
 }  // namespace mxpool::python

@@ -5,18 +5,11 @@
 #include "ops/core/consumers.h"
 #include "ops/core/ndarray.h"
 #include "python_bindings/module/bindings.h"
+#include "python_bindings/module/dlpack.h"
 #include "storage/device/host/host_memory.h"
 
 namespace mxpool::python {
 namespace {
-
-nb::dlpack::dtype ToDlpack(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = IsFloat(dtype) ? Code::Float : Code::Int;
-  if (dtype == DType::kUint8) code = Code::UInt;
-  if (dtype == DType::kBool) code = Code::Bool;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(SizeOf(dtype) * 8), 1};
-}
 
 DType FromDlpack(nb::dlpack::dtype dtype) {
   for (int code = 0; code < kNumDTypes; ++code) {
@@ -72,8 +65,7 @@ nb::object Lend(std::shared_ptr<const void> owner, void* data, const Shape& shap
                            [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
   const std::vector<size_t> dims(shape.begin(), shape.end());
   return nb::ndarray<Traits...>(data, dims.size(), dims.data(), keeper, nullptr, ToDlpack(dtype),
-                                context.is_gpu() ? nb::device::cuda::value : nb::device::cpu::value,
-                                context.is_gpu() ? context.id : 0)
+                                ToDlpack(context).device_type, ToDlpack(context).device_id)
       .cast();
 }
 

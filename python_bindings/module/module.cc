@@ -50,4 +50,5 @@ NB_MODULE(_core, module) {
   python::BindStorage(module);
   python::BindArrays(module);
   python::BindInterop(module);
+  python::BindMxnet(module);
 }

@@ -1,6 +1,6 @@
 """A pooled GPU storage manager with lazy sparse operators, under MXNet's names."""
 
-from . import _core, base, context, nd, storage
+from . import _core, base, context, nd, plugins, storage
 from . import nd as ndarray
 from ._errors import MXNetError, OutOfMemoryError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
@@ -19,5 +19,6 @@ __all__ = [
     "gpu",
     "nd",
     "ndarray",
+    "plugins",
     "storage",
 ]

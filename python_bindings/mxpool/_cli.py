@@ -1,11 +1,15 @@
 """The `mxpool` command."""
 
 import argparse
+import atexit
+import os
+import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import _core, _traces
-from ._errors import MXNetError
+from ._errors import FileError, MXNetError
+from .plugins import mxnet
 
 
 def _trace(arguments: argparse.Namespace) -> None:
@@ -26,6 +30,22 @@ def _trace(arguments: argparse.Namespace) -> None:
         _traces.plot(arguments.file, arguments.plot, page_size=arguments.page_size)
 
 
+def _print_summary(process: int) -> None:
+    if os.getpid() == process:
+        print(_core.mxnet_summary(), file=sys.stderr)
+
+
+def _run(arguments: argparse.Namespace) -> Callable[[], object]:
+    if not os.path.isfile(arguments.script):
+        raise FileError(f"there is no script '{arguments.script}'")
+    mxnet.install(arguments.budget, arguments.spill_dir)
+    if arguments.summary:
+        atexit.register(_print_summary, os.getpid())
+    sys.argv = [arguments.script, *arguments.arguments]
+    sys.path[0] = os.path.dirname(os.path.realpath(arguments.script))
+    return lambda: runpy.run_path(arguments.script, run_name="__main__")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mxpool", description="Tools of the mxpool library.")
     parser.add_argument("--version", action="version", version=f"mxpool {_core.version}")
@@ -41,14 +61,29 @@ def _parser() -> argparse.ArgumentParser:
     )
     trace.add_argument("--plot", metavar="IMAGE", help="also draw the trace (needs matplotlib)")
     trace.set_defaults(run=_trace)
+
+    summary = "run an unchanged MXNet script with mxpool as its storage"
+    run = commands.add_parser("run", help=summary, description="R" + summary[1:] + ".")
+    run.add_argument("--budget", metavar="SIZE", help="such as 4GiB, for the host and for each GPU")
+    run.add_argument(
+        "--spill-dir",
+        metavar="FOLDER",
+        help="serve host requests beyond the budget from files here",
+    )
+    run.add_argument("--summary", action="store_true", help="print the use of memory at exit")
+    run.add_argument("script")
+    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    run.set_defaults(run=_run)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        arguments.run(arguments)
+        script = arguments.run(arguments)
     except (MXNetError, OSError, ValueError) as error:
         print(f"mxpool: {error}", file=sys.stderr)
         return 1
+    if script is not None:
+        script()  # its errors are its own, and keep their tracebacks
     return 0

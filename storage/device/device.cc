@@ -1,7 +1,6 @@
 #include "storage/device/device.h"
 
-#include <pthread.h>
-
+#include "storage/base/fork.h"
 #include "storage/device/cuda/cuda_device.h"
 #include "storage/device/host/host_device.h"
 #include "storage/device/per_device.h"
@@ -13,7 +12,7 @@ PerDevice<Device> devices;
 
 void LockDevices() { devices.creation_mutex().lock(); }
 void UnlockDevices() { devices.creation_mutex().unlock(); }
-const int kForkHandlers = pthread_atfork(LockDevices, UnlockDevices, UnlockDevices);
+const bool kForkHandlers = OnFork({LockDevices, UnlockDevices, UnlockDevices});
 
 std::unique_ptr<Device> Start(Context context) {
   if (!context.is_gpu()) return StartHostDevice();

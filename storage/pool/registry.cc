@@ -1,13 +1,13 @@
 #include "storage/pool/registry.h"
 
 #include <dmlc/logging.h>
-#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "storage/base/byte_size.h"
+#include "storage/base/fork.h"
 #include "storage/base/text.h"
 #include "storage/device/per_device.h"
 #include "storage/pool/trace_writer.h"
@@ -38,7 +38,7 @@ std::unique_ptr<Recording> RecordingFromEnvironment() {
 
 }  // namespace
 
-const int PoolRegistry::kForkHandlers = pthread_atfork(LockAll, UnlockAll, ResumeInChild);
+const bool PoolRegistry::kForkHandlers = OnFork({LockAll, UnlockAll, ResumeInChild});
 
 Pool& PoolRegistry::Get(Context context) {
   static const std::unique_ptr<Recording> recording = RecordingFromEnvironment();

@@ -23,7 +23,7 @@ class PoolRegistry {
   static void LockAll();
   static void UnlockAll();
   static void ResumeInChild();
-  static const int kForkHandlers;
+  static const bool kForkHandlers;
 };
 
 // Writes every pool's allocations and frees to a file, from construction until Finish.

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "storage/base/byte_size.h"
+#include "storage/device/host/host_device.h"
 #include "storage/pool/pool.h"
 
 namespace mxpool {
@@ -11,19 +12,15 @@ namespace {
 // Far more than any device has, and small enough for the pool's bit a page.
 constexpr size_t kMostReplayedBytes = size_t{1} << 43;
 
-class ImaginaryDevice final : public Device, private PageSource {
+class ImaginaryDevice final : public SynchronousDevice, private PageSource {
  public:
   explicit ImaginaryDevice(size_t page_size) : page_size_(page_size), next_address_(page_size) {}
 
-  Context context() const override { return Context::Cpu(); }
   std::string name() const override { return "replay"; }
   MemoryInfo memory() const override { return {kMostReplayedBytes, kMostReplayedBytes}; }
   size_t headroom() const override { return 0; }
   bool uses_host_memory() const override { return false; }
   PageSource& pages() override { return *this; }
-  Stream& stream(int index) override { return Device::Get(context()).stream(index); }
-  std::unique_ptr<Event> NewEvent() override { return Device::Get(context()).NewEvent(); }
-  void Synchronize() override {}
 
  private:
   size_t page_size() const override { return page_size_; }

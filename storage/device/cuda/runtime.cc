@@ -1,10 +1,9 @@
 #include "storage/device/cuda/runtime.h"
 
-#include <pthread.h>
-
 #include <atomic>
 
 #include "storage/base/error.h"
+#include "storage/base/fork.h"
 #include "storage/device/cuda/cuda_device.h"
 
 namespace mxpool {
@@ -12,7 +11,7 @@ namespace {
 
 std::atomic<bool> started{false};
 std::atomic<bool> forked{false};
-const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = started.load(); });
+const bool kForkHandler = OnFork({nullptr, nullptr, [] { forked = started.load(); }});
 
 // The runtime and the driver number these errors alike.
 bool EndsTheContext(int code) {

@@ -28,24 +28,23 @@ class HostEvent final : public Event {
   void Synchronize() override {}
 };
 
-class HostDevice final : public Device {
+class HostDevice final : public SynchronousDevice {
  public:
-  Context context() const override { return Context::Cpu(); }
   std::string name() const override { return "host"; }
   MemoryInfo memory() const override { return HostMemory(); }
   size_t headroom() const override { return kHostHeadroom; }
   bool uses_host_memory() const override { return true; }
   PageSource& pages() override { return pages_; }
-  Stream& stream(int /*index*/) override { return stream_; }
-  std::unique_ptr<Event> NewEvent() override { return std::make_unique<HostEvent>(); }
-  void Synchronize() override {}
 
  private:
   HostPages pages_;
-  HostStream stream_;
 };
 
 }  // namespace
+
+SynchronousDevice::SynchronousDevice() : stream_(std::make_unique<HostStream>()) {}
+
+std::unique_ptr<Event> SynchronousDevice::NewEvent() { return std::make_unique<HostEvent>(); }
 
 std::unique_ptr<Device> StartHostDevice() { return std::make_unique<HostDevice>(); }
 

@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "storage/base/error.h"
+#include "storage/base/fork.h"
 #include "storage/base/text.h"
 #include "storage/device/host/machine.h"
 
@@ -128,7 +129,7 @@ std::atomic<int> num_threads{0};
 std::atomic<Team*> team{nullptr};
 
 // A forked child has none of the workers, so it abandons their team and starts another.
-const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { team = nullptr; });
+const bool kForkHandler = OnFork({nullptr, nullptr, [] { team = nullptr; }});
 
 Team& GetTeam() {
   Team* current = team;

@@ -1,0 +1,70 @@
+"""Arrays that cross between MXNet and mxpool, without a copy where MXNet allows it."""
+
+import ctypes
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._errors import InvalidTypeError, InvalidValueError
+from ..context import Context
+from ..nd._array import NDArray, RowSparseNDArray, handle_of
+from ..nd._creation import array as copy_of
+
+_MXNET_MOST_ELEMENTS = 2**31 - 2
+
+
+def _borrow(a: Any) -> _core.Array:
+    """Of a row_sparse array, this is the stored rows."""
+    import mxnet
+
+    # Asking for the address turns oneDNN's blocked layouts into the plain one.
+    address = ctypes.c_void_p()
+    if a.stype == "default":
+        mxnet.base.check_call(mxnet.base._LIB.MXNDArrayGetData(a.handle, ctypes.byref(address)))
+    return _core.borrow(mxnet.nd.to_dlpack_for_read(a))
+
+
+def wrap(a: Any) -> NDArray:
+    """An MXNet array, dense or row_sparse, as an mxpool array over the same memory.
+
+    This waits for MXNet's pending writes and keeps the array alive. MXNet must not write to a
+    row_sparse array while it is wrapped, since that can move its memory.
+    """
+    mxnet = sys.modules.get("mxnet")
+    if mxnet is None or not isinstance(a, mxnet.nd.NDArray):
+        raise InvalidTypeError(f"wrap takes an MXNet NDArray, not {type(a)}")
+    if a.stype == "csr":
+        raise InvalidTypeError("wrap takes dense and row_sparse arrays, not csr; use tostype")
+    a.wait_to_read()
+    ctx = Context("gpu" if a.context.device_type == "gpu" else "cpu", a.context.device_id)
+    if a.stype == "row_sparse":
+        rows = a.indices.asnumpy()
+        values = _borrow(a) if rows.size else copy_of(a.data.asnumpy(), ctx, a.dtype)._handle
+        return RowSparseNDArray(_core.share_row_sparse(a.shape, values, _core.borrow(rows)))
+    if a.dtype == np.bool_ or 0 in a.shape:  # MXNet's DLPack has neither
+        return copy_of(a.asnumpy(), ctx, a.dtype)
+    return NDArray(_borrow(a))
+
+
+def unwrap(a: NDArray) -> Any:
+    """An mxpool array as an MXNet array. A lazy one is computed; only a dense one is shared."""
+    import mxnet
+
+    handle = handle_of("the argument of unwrap", a)
+    if math.prod(a.shape) > _MXNET_MOST_ELEMENTS:
+        raise InvalidValueError(
+            f"MXNet's arrays end at 2^31 elements, and this has shape {a.shape}; unwrap a slice"
+        )
+    ctx = mxnet.Context(a.context.device_type, a.context.device_id)
+    if isinstance(a, RowSparseNDArray):
+        if len(a.indices) == 0:
+            return mxnet.nd.sparse.zeros("row_sparse", a.shape, ctx, a.dtype)
+        parts = unwrap(a.data), unwrap(a.indices)
+        return mxnet.nd.sparse.row_sparse_array(parts, a.shape, ctx, a.dtype)
+    if a.dtype == np.bool_ or 0 in a.shape or not a.shape:
+        with mxnet.util.np_shape(True):
+            return mxnet.nd.array(a.asnumpy(), ctx, a.dtype)
+    return mxnet.nd.from_dlpack(_core.export_for_mxnet(handle))

@@ -1,0 +1,92 @@
+// Serves libmxnet from the process's pools, and makes up for what MXNet assumes of its storage.
+// It lives in libmxpool, where Python can reach it; plugin.cc is only the face that MXNet sees.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "storage/base/api.h"
+#include "storage/device/device.h"
+
+namespace mxpool {
+
+// The first and last version, as MXGetVersion numbers them, whose storage layout is known.
+constexpr std::pair<int, int> kMxnetVersions{10900, 10999};
+
+// The ticket tells a block from a later one at the same address, which a stale free must not hit.
+struct MxnetBlock {
+  void* data = nullptr;
+  int32_t ticket = -1;
+};
+
+struct MxnetStats {
+  uint64_t num_allocs = 0;
+  uint64_t num_stale_frees = 0;
+  size_t in_use = 0;  // what MXNet holds in the pools
+  size_t spilled = 0;
+  size_t peak_spilled = 0;
+};
+
+class SpillFiles;
+
+class MXPOOL_API MxnetBackend {
+ public:
+  static MxnetBackend& Get();
+  static bool Serves(Context context);
+
+  void NoteAttached();
+  bool is_attached() const { return attached_; }
+  // Of the host now, and of each GPU when MXNet next allocates on it. As for ParseByteSize.
+  void SetBudget(const std::string& size);
+  // Host requests that the pool refuses then go to files in this folder.
+  void SpillTo(const std::string& folder);
+  MxnetStats stats() const;
+  std::string Summary() const;
+
+  // The memory is idle, so any of MXNet's streams may use it.
+  MxnetBlock Allocate(Context context, size_t bytes);
+  void Free(MxnetBlock block);
+  // MXNet frees its scratch and then allocates more, and goes on using the old block if that is
+  // refused. So the block stays live until this thread's next request has been granted.
+  void FreeToRegrow(MxnetBlock block);
+  void EmptyCache(Context context);
+
+ private:
+  struct Record {
+    void* data;
+    size_t bytes;
+    Context context;
+    int32_t ticket;
+    bool spilled;
+  };
+
+  MxnetBackend();
+  static const bool kForkHandlers;
+
+  void AdoptGpu(Context gpu);
+  Record Place(Context context, size_t bytes);
+  bool ReleaseQuarantine();
+
+  std::atomic<bool> attached_{false};
+  // Never held while calling a process-wide pool.
+  mutable std::mutex mutex_;
+  std::unordered_map<void*, Record> live_;
+  MxnetStats stats_;
+  std::unique_ptr<SpillFiles> spill_;
+  std::string budget_;
+  uint64_t gpus_used_ = 0;
+  uint64_t gpus_budgeted_ = 0;
+  // MXNet frees GPU memory that its streams are still using, and does not say which streams. Such
+  // blocks wait here, so that one wait for the whole device clears many of them.
+  std::vector<Record> quarantine_;
+  size_t quarantined_bytes_ = 0;
+};
+
+}  // namespace mxpool
