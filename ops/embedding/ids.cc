@@ -85,7 +85,7 @@ DenseArray ResolveIds(const char* name, const NDArray& ids, int64_t limit, IdMod
   const std::optional<DenseArray> stored = ids.StoredValues();
   const DenseArray given = stored ? *stored : Materialize(ids.Snapshot(), ids.context());
   const Context home = context.SameDevice(given.context()) ? context : given.context();
-  DenseArray indices(home, given.shape(), DType::kInt64, "the ids of a lookup");
+  DenseArray indices(home, given.shape(), DType::kInt64, "a lookup's ids");
   const ResolveTask task{
       given.data(), given.dtype(), given.shape().size(), {limit, mode}, indices.data_as<int64_t>()};
   if (task.count > 0) {

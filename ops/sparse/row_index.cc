@@ -23,7 +23,7 @@ RowIndex::RowIndex(DenseArray rows) : rows_(std::move(rows)) {
     view_.hash_shift = 64 - hash_bits;
   }
   words_ = DenseArray(rows_.context(), Shape{view_.num_words}, DType::kInt64,
-                      "the index of a row_sparse array");
+                      "row_sparse_array's search table");
   view_.words = words_.data_as<uint64_t>();
   ForEach(stream, view_.num_words, InitRowIndex{view_});
   if (view_.hash_shift != 0) ForEach(stream, view_.num_rows, HashRow{view_});

@@ -58,7 +58,7 @@ NDArray Assemble(const Shape& shape, DenseArray values, DenseArray indices) {
 
 DenseArray StoreIndices(const std::vector<int64_t>& indices, Context context) {
   DenseArray stored(context, Shape{static_cast<int64_t>(indices.size())}, DType::kInt64,
-                    "the row numbers of a row_sparse array");
+                    "row_sparse_array's indices");
   ComputeStream(context).Upload(stored.data(), indices.data(), stored.bytes());
   return stored;
 }

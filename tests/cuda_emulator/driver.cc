@@ -53,6 +53,13 @@ bool IsWholeMappings(uintptr_t base, size_t bytes) {
   return bytes > 0 && at == base + bytes;
 }
 
+bool IsReserved(uintptr_t base, size_t bytes) {
+  auto within = reservations.upper_bound(base);
+  if (within == reservations.begin()) return false;
+  --within;
+  return base + bytes <= within->first + within->second;
+}
+
 bool HoldsAnyMapping(uintptr_t base, size_t bytes) {
   auto last = Ranges().lower_bound(base + bytes);
   if (last == Ranges().begin()) return false;
@@ -147,9 +154,7 @@ CUresult MemMap(CUdeviceptr base, size_t bytes, size_t offset, CUmemGenericAlloc
         offset != 0) {
       return Invalid("cuMemMap wants all of an allocation that is not mapped yet");
     }
-    auto within = reservations.upper_bound(base);
-    if (within == reservations.begin() ||
-        (--within, base + bytes > within->first + within->second) || HoldsAnyMapping(base, bytes)) {
+    if (!IsReserved(base, bytes) || HoldsAnyMapping(base, bytes)) {
       return Invalid("cuMemMap wants reserved addresses that are not mapped yet");
     }
     found->second.mapped = true;

@@ -66,7 +66,9 @@ cudaError_t Call(const std::function<cudaError_t()>& body) {
   Locked([&] {
     Machine& machine = TheMachine();
     ++machine.calls;
-    if (machine.fail_in > 0 && --machine.fail_in == 0) {
+    const bool fails = machine.fail_in == 1;
+    if (machine.fail_in > 0) --machine.fail_in;
+    if (fails) {
       status = static_cast<cudaError_t>(machine.fail_with);
       if (status >= cudaErrorIllegalAddress && status <= cudaErrorLaunchFailure) {
         machine.sticky_error = status;
