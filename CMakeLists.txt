@@ -22,6 +22,7 @@ set(MXPOOL_HOST_SOURCES
   storage/array/shape.cc
   storage/base/byte_size.cc
   storage/base/fork.cc
+  storage/base/spinning_mutex.cc
   storage/base/text.cc
   storage/device/device.cc
   storage/device/host/host_device.cc

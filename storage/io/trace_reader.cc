@@ -17,6 +17,12 @@ struct Progress {
   std::unordered_map<std::string, TraceStep> live = {};
 };
 
+bool IsContextName(const std::string& name) {
+  if (name.empty()) return true;
+  return (name.rfind("cpu(", 0) == 0 || name.rfind("gpu(", 0) == 0) && name.size() > 5 &&
+         name.find_first_not_of("0123456789", 4) == name.size() - 1 && name.back() == ')';
+}
+
 // Ids are names, but a spreadsheet may save 7 as 7.0.
 std::string PlainId(std::string id) {
   const size_t point = id.find_first_not_of("0123456789");
@@ -43,6 +49,11 @@ std::vector<PoolTrace> ReadTrace(const std::string& path) {
     const std::string name = context ? Lowercase(table.Text(*context)) : "";
     const auto [entry, is_new] = by_context.try_emplace(name, Progress{traces.size()});
     if (is_new) traces.emplace_back().context = name;
+    // A damaged name would split one pool's events between two.
+    if (is_new && (!IsContextName(name) || (traces.size() > 1 && by_context.count("") > 0))) {
+      throw table.Problem(
+          Concat("the context is '", name, "', but every row must name one like gpu(0), or none"));
+    }
     if (traces.size() > kMaxContexts) {
       throw table.Problem(Concat("a trace names at most ", kMaxContexts, " contexts"));
     }

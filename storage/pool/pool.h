@@ -17,6 +17,7 @@
 
 #include "storage/base/api.h"
 #include "storage/base/error.h"
+#include "storage/base/spinning_mutex.h"
 #include "storage/device/device.h"
 #include "storage/pool/heap.h"
 
@@ -110,7 +111,7 @@ class MXPOOL_API Pool {
   void DetachTrace(TraceWriter& trace);
   void Trace(bool allocated, uintptr_t address, size_t size);
 
-  mutable std::mutex mutex_;
+  mutable SpinningMutex mutex_;
   Device& device_;
   const bool has_checker_;
   PoolStats counts_;

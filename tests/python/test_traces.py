@@ -90,8 +90,10 @@ def test_traces_as_people_save_them(tmp_path, saved):
         (CLEAN + "alloc,9,4,096\n", "line 8: the row has 4 fields"),
         (CLEAN + f"alloc,9,{2**60}\n", "more than 8 TiB"),
         ("x" * 100_000, "longer than the limit"),
+        ("action,id,bytes,context\nalloc,0,1,gpu(0)\nalloc,1,1,gpu0\n", "line 3: .*'gpu0'"),
+        ("action,id,bytes,context\nalloc,0,1,gpu(0)\nalloc,1,1,\n", "line 3: the context"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_trace_names_the_cause(tmp_path, text, message):
     (tmp_path / "trace.csv").write_text(text)

@@ -1,5 +1,7 @@
 #include "storage/device/cuda/cuda_pages.h"
 
+#include <atomic>
+
 #include "storage/base/arithmetic.h"
 #include "storage/device/cuda/cuda_device.h"
 #include "storage/device/cuda/cuda_stream.h"
@@ -16,13 +18,16 @@ namespace {
 
 constexpr size_t kUsualPageSize = 2 * kMiB;
 
+// Pinning needs a GPU's context, and a thread that has none would start gpu(0) to get one.
+std::atomic<int> pinning_device{0};
+
 // Whole segments only: one copy may not span two pinned ranges.
 class PinnedSegments final : public PageSource {
  public:
   size_t page_size() const override { return 64 * kKiB; }
 
   void* AllocateSegment(size_t bytes) override {
-    RefuseCudaAfterFork();
+    const CurrentDevice current(pinning_device);
     void* base = nullptr;
     const bool granted =
         AdmitHostBytes(bytes) &&
@@ -32,8 +37,8 @@ class PinnedSegments final : public PageSource {
 
   void FreeSegment(void* base) override {
     if (ForkedAfterCudaStarted()) return;
-    const cudaError_t status = cudaFreeHost(base);
-    if (status != cudaErrorCudartUnloading) CheckCuda(status, "cudaFreeHost");
+    const CurrentDevice current(pinning_device);
+    MXPOOL_CUDA(cudaFreeHost, base);
   }
 };
 
@@ -47,6 +52,7 @@ PageSource& CudaPinnedPages() {
 CudaPages::CudaPages(const Device& device, int id)
     : device_(device), id_(id), page_size_(kUsualPageSize) {
   const CurrentDevice current(id);
+  pinning_device = id;
   CUdevice handle = 0;
   int supported = 0;
   MXPOOL_CUDA(Driver().cuDeviceGet, &handle, id);
