@@ -36,8 +36,7 @@ void WriteInto(const ExprPtr& expr, const DenseArray& out) {
     plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
       Evaluate(*local, tile.region, out.data() + tile.offset * element, workspace);
     });
-    // Whoever shares that memory may overwrite it as soon as this call returns.
-    if (expr->reads_external()) ComputeStream(out.context()).Synchronize();
+    FinishExternalReads(*expr, ComputeStream(out.context()));
   }
 }
 

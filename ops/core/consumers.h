@@ -17,6 +17,11 @@ void WriteInto(const ExprPtr& expr, const DenseArray& out);
 // Allocates first, so what cannot fit is refused before anything is computed.
 MXPOOL_API DenseArray Materialize(const ExprPtr& expr, Context context);
 
+// Whoever shares an input's memory may overwrite it as soon as the call that reads it returns.
+inline void FinishExternalReads(const Expr& expr, Stream& stream) {
+  if (expr.reads_external()) stream.Synchronize();
+}
+
 MXPOOL_API void SaveNpy(const ExprPtr& expr, const std::string& path);
 
 }  // namespace mxpool

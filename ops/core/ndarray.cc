@@ -1,7 +1,9 @@
 #include "ops/core/ndarray.h"
 
+#include <algorithm>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "ops/core/consumers.h"
 
@@ -30,8 +32,25 @@ struct NDArray::Cell {
 
   // The old contents are destroyed outside the lock, since that may run a lender's code.
   void Store(Contents replacement) {
+    std::vector<ExprPtr> outdated;
     const std::lock_guard lock(access);
     std::swap(contents, replacement);
+    for (const std::weak_ptr<ExprPtr>& view : std::exchange(lazy_views, {})) {
+      if (const std::shared_ptr<ExprPtr> live = view.lock()) outdated.push_back(std::move(*live));
+    }
+  }
+
+  std::shared_ptr<ExprPtr> AddLazyView(ExprPtr expr) {
+    auto view = std::make_shared<ExprPtr>(std::move(expr));
+    const std::lock_guard lock(access);
+    if (lazy_views.size() == lazy_views.capacity()) {
+      const auto is_gone = [](const std::weak_ptr<ExprPtr>& each) { return each.expired(); };
+      lazy_views.erase(std::remove_if(lazy_views.begin(), lazy_views.end(), is_gone),
+                       lazy_views.end());
+      lazy_views.reserve(2 * lazy_views.size());
+    }
+    lazy_views.push_back(view);
+    return view;
   }
 
   const Context context;
@@ -39,8 +58,9 @@ struct NDArray::Cell {
   const DType dtype;
   const StorageType stype;
   std::recursive_mutex writer;  // held for a whole write, which a signal handler may interrupt
-  std::mutex access;            // held only to copy or swap `contents`
+  std::mutex access;            // held briefly, for `contents` and the views
   Contents contents;
+  std::vector<std::weak_ptr<ExprPtr>> lazy_views;
 };
 
 NDArray::NDArray(DenseArray values) : shape_(values.shape()) {
@@ -83,9 +103,10 @@ bool NDArray::is_external() const {
 }
 
 ExprPtr NDArray::Snapshot() const {
-  const Cell::Contents contents = cell_->Load();
+  const std::lock_guard lock(cell_->access);
+  const Cell::Contents& contents = cell_->contents;
   if (contents.expr == nullptr) return Stored(contents.values.View(offset_, shape_));
-  return lazy_view_ != nullptr ? lazy_view_ : contents.expr;
+  return lazy_view_ != nullptr ? *lazy_view_ : contents.expr;
 }
 
 std::optional<DenseArray> NDArray::StoredValues() const {
@@ -100,7 +121,7 @@ NDArray NDArray::View(int64_t offset, const Shape& shape,
   NDArray view = *this;
   view.offset_ += offset;
   view.shape_ = shape;
-  view.lazy_view_ = is_lazy() ? narrow(Snapshot()) : nullptr;
+  view.lazy_view_ = is_lazy() ? cell_->AddLazyView(narrow(Snapshot())) : nullptr;
   return view;
 }
 
@@ -117,10 +138,12 @@ void NDArray::Modify(bool sets_everything, const std::function<void(const DenseA
       return;
     }
   }
-  DenseArray fresh =
-      sets_everything && shape_.size() == cell_->shape.size()
-          ? DenseArray(context(), cell_->shape, dtype(), "an assignment")
-          : Materialize(old.expr != nullptr ? old.expr : Stored(old.values), context());
+  const bool keeps_old_values = !sets_everything || shape_.size() < cell_->shape.size();
+  const char* reason = old.expr != nullptr
+                           ? "a write to a lazy array"
+                           : "a write to one that a lazy result holds, or that is read-only";
+  DenseArray fresh(context(), cell_->shape, dtype(), reason);
+  if (keeps_old_values) WriteInto(old.expr != nullptr ? old.expr : Stored(old.values), fresh);
   write(fresh.View(offset_, shape_));
   cell_->Store({nullptr, std::move(fresh)});
 }

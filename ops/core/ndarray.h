@@ -54,7 +54,7 @@ class MXPOOL_API NDArray {
   std::shared_ptr<Cell> cell_;
   int64_t offset_ = 0;
   Shape shape_;
-  ExprPtr lazy_view_;  // of a view, for as long as the cell is lazy
+  std::shared_ptr<ExprPtr> lazy_view_;  // of a view; the cell empties it on being stored
 };
 
 }  // namespace mxpool

@@ -25,6 +25,10 @@ class CastExpr final : public Expr {
     CastOnCpu(task);
   }
 
+  void MarkZeroRows(int64_t* rows, int64_t count) const override {
+    input_->MarkZeroRows(rows, count);
+  }
+
  private:
   ExprPtr input_;
 };

@@ -5,7 +5,7 @@
 
 #include "ops/core/consumers.h"
 #include "ops/core/copy.h"
-#include "ops/core/planner.h"
+#include "ops/core/tile_reader.h"
 #include "ops/core/upload.h"
 #include "ops/elementwise/cast.h"
 #include "ops/embedding/take.h"
@@ -15,6 +15,8 @@
 
 namespace mxpool {
 namespace {
+
+constexpr int64_t kSmallPart = 8;
 
 // With a placeholder for each list.
 Region RegionOf(const NDArray& array, const Selection& selection) {
@@ -51,17 +53,27 @@ DenseArray DistinctTargets(const NDArray& list, int64_t limit, Context context) 
   return context.is_gpu() ? Materialize(Stored(targets), context) : targets;
 }
 
+// `values` are on the array's device, or on a GPU while the array is on the host.
 void ScatterInto(const ExprPtr& values, const DenseArray& array, const Region& region) {
-  const Plan plan(*values, Plan::kLargestTile,
-                  [&](const Region& tile) { return NeedsToRead(*values, tile); });
-  plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
+  Stream& stream = ComputeStream(array.context());
+  const auto scatter = [&](const Tile& tile, const std::byte* packed) {
     Region part = region;
     for (int i = 0; i < part.size(); ++i) {
       part[i] = region[i].Part(tile.region[i].start, tile.region[i].count);
     }
-    const std::byte* packed = Read(*values, tile.region, workspace);
-    Scatter(workspace.stream(), array.dtype(), packed, array.data(), array.shape(), part);
+    Scatter(stream, array.dtype(), packed, array.data(), array.shape(), part);
+  };
+  if (!stream.on_gpu()) {
+    TileReader reader(values, Plan::kLargestTile);
+    for (Tile tile; const std::byte* packed = reader.Next(tile);) scatter(tile, packed);
+    return;
+  }
+  const Plan plan(*values, Plan::kLargestTile,
+                  [&](const Region& tile) { return NeedsToRead(*values, tile); });
+  plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
+    scatter(tile, Read(*values, tile.region, workspace));
   });
+  FinishExternalReads(*values, stream);
 }
 
 }  // namespace
@@ -84,7 +96,10 @@ NDArray Select(const NDArray& array, const Selection& selection) {
                     ResolveIds("index", *list, array.shape()[i], IdMode::kRaise, array.context()));
     }
   }
-  return NDArray::Result(Reshape(chosen, selection.shape), array.is_external());
+  // Left lazy, a small part would hold the whole buffer, and make the next write copy all of it.
+  const bool is_small_part =
+      !array.is_lazy() && SizeOf(region) <= array.shape().size() / kSmallPart;
+  return NDArray::Result(Reshape(chosen, selection.shape), is_small_part || array.is_external());
 }
 
 void Assign(NDArray& array, const Selection& selection, const NDArray& value) {
@@ -105,7 +120,7 @@ void Assign(NDArray& array, const Selection& selection, const NDArray& value) {
   const bool overlaps =
       value.SharesCellWith(array) || (array.is_external() && values->reads_external());
   const bool is_stranded =
-      !offset && value.context().is_gpu() && !value.context().SameDevice(context);
+      !offset && context.is_gpu() && value.context().is_gpu() && value.context() != context;
   if (overlaps || is_stranded) values = Stored(Materialize(values, context));
   values = Cast(values, array.dtype());
   // Sent first, so that a scalar travels as a scalar.

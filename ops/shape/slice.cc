@@ -36,6 +36,14 @@ class SliceExpr final : public Expr {
     return input_->InPlace(InInput(region));
   }
 
+  void MarkZeroRows(int64_t* rows, int64_t count) const override {
+    for (int64_t i = 0; i < count; ++i) {
+      int64_t row = ranges_[0].start + ranges_[0].step * rows[i];
+      input_->MarkZeroRows(&row, 1);
+      if (row == kAbsent) rows[i] = kAbsent;
+    }
+  }
+
  private:
   ExprPtr input_;
   Region ranges_;

@@ -28,7 +28,8 @@ nb::capsule ExportForMxnet(NDArray& array) {
   {
     const ReleaseGil release;
     loan->values = array.Export();
-    if (loan->values->buffer()->read_only() ||
+    // Giving borrowed memory back would take the GIL after all.
+    if (loan->values->buffer()->is_borrowed() ||
         AddressOf(loan->values->data()) % kOneDnnAlignment != 0) {
       loan->values = CopyTo(array, array.context(), array.dtype(), "unwrap").Export();
     }

@@ -36,14 +36,16 @@ def _print_summary(process: int) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> Callable[[], object]:
-    if not os.path.isfile(arguments.script):
-        raise FileError(f"there is no script '{arguments.script}'")
+    words = arguments.script[arguments.script[0] == "--" :]
+    path = os.path.abspath(words[0])
+    if not os.path.isfile(path):
+        raise FileError(f"there is no script '{words[0]}'")
     mxnet.install(arguments.budget, arguments.spill_dir)
     if arguments.summary:
         atexit.register(_print_summary, os.getpid())
-    sys.argv = [arguments.script, *arguments.arguments]
-    sys.path[0] = os.path.dirname(os.path.realpath(arguments.script))
-    return lambda: runpy.run_path(arguments.script, run_name="__main__")
+    sys.argv = words
+    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    return lambda: runpy.run_path(path, run_name="__main__")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,8 +73,7 @@ def _parser() -> argparse.ArgumentParser:
         help="serve host requests beyond the budget from files here",
     )
     run.add_argument("--summary", action="store_true", help="print the use of memory at exit")
-    run.add_argument("script")
-    run.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to the script")
+    run.add_argument("script", nargs=argparse.PARSER, help="the script, and its own arguments")
     run.set_defaults(run=_run)
     return parser
 

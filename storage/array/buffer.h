@@ -35,10 +35,11 @@ class MXPOOL_API Buffer {
   // Zero for memory that is borrowed.
   size_t bytes() const { return label_.shape.size() * SizeOf(label_.dtype); }
   bool read_only() const { return read_only_; }
+  bool is_borrowed() const { return lender_ != nullptr; }
   bool is_pinned() const { return pinned_; }
 
   // Whether code outside mxpool can reach the memory. Copying on write would then break the link.
-  bool is_external() const { return lender_ != nullptr || exports_ > 0; }
+  bool is_external() const { return is_borrowed() || exports_ > 0; }
   void BeginExport() { ++exports_; }
   void EndExport() { --exports_; }
 

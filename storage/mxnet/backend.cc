@@ -25,6 +25,11 @@ thread_local MxnetBlock regrown;
 
 std::atomic<MxnetBackend*> existing{nullptr};
 
+void ApplyBudget(Context context, const std::string& size) {
+  Pool& pool = Pool::Get(context);
+  pool.SetBudget(ParseByteSize(size, pool.device().memory().total), "given to the MXNet backend");
+}
+
 template <typename Visit>
 void ForEachGpu(uint64_t mask, const Visit& visit) {
   for (; mask != 0; mask &= mask - 1) visit(Context::Gpu(__builtin_ctzll(mask)));
@@ -77,11 +82,12 @@ void MxnetBackend::NoteAttached() {
 }
 
 void MxnetBackend::SetBudget(const std::string& size) {
-  Pool& host = Pool::Get(Context::Cpu());
-  host.SetBudget(ParseByteSize(size, host.device().memory().total), "given to the MXNet backend");
-  const std::lock_guard lock(mutex_);
+  ApplyBudget(Context::Cpu(), size);
+  std::unique_lock lock(mutex_);
   budget_ = size;
-  gpus_budgeted_ = 0;
+  const uint64_t gpus = gpus_used_;
+  lock.unlock();
+  ForEachGpu(gpus, [&](Context gpu) { ApplyBudget(gpu, size); });
 }
 
 void MxnetBackend::SpillTo(const std::string& folder) {
@@ -111,15 +117,12 @@ std::string MxnetBackend::Summary() const {
 }
 
 void MxnetBackend::AdoptGpu(Context gpu) {
-  Pool& pool = Pool::Get(gpu);
-  const uint64_t bit = uint64_t{1} << gpu.id;
+  const bool has_own_budget = Pool::Get(gpu).budget_was_set();
   std::unique_lock lock(mutex_);
-  const std::string budget = (gpus_budgeted_ & bit) == 0 ? budget_ : "";
-  gpus_used_ |= bit;
-  gpus_budgeted_ |= bit;
+  gpus_used_ |= uint64_t{1} << gpu.id;
+  const std::string budget = has_own_budget ? "" : budget_;
   lock.unlock();
-  if (budget.empty()) return;
-  pool.SetBudget(ParseByteSize(budget, pool.device().memory().total), "given to the MXNet backend");
+  if (!budget.empty()) ApplyBudget(gpu, budget);
 }
 
 MxnetBackend::Record MxnetBackend::Place(Context context, size_t bytes) {

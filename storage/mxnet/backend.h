@@ -43,7 +43,7 @@ class MXPOOL_API MxnetBackend {
 
   void NoteAttached();
   bool is_attached() const { return attached_; }
-  // Of the host now, and of each GPU when MXNet next allocates on it. As for ParseByteSize.
+  // Of the host and the GPUs that MXNet uses, and later of each new one that has no budget set.
   void SetBudget(const std::string& size);
   // Host requests that the pool refuses then go to files in this folder.
   void SpillTo(const std::string& folder);
@@ -82,7 +82,6 @@ class MXPOOL_API MxnetBackend {
   std::unique_ptr<SpillFiles> spill_;
   std::string budget_;
   uint64_t gpus_used_ = 0;
-  uint64_t gpus_budgeted_ = 0;
   // MXNet frees GPU memory that its streams are still using, and does not say which streams. Such
   // blocks wait here, so that one wait for the whole device clears many of them.
   std::vector<Record> quarantine_;

@@ -110,6 +110,12 @@ void Pool::SetBudget(size_t bytes, std::string origin) {
                                  " of pages. Delete some first"));
   }
   budget_origin_ = std::move(origin);
+  budget_was_set_ = true;
+}
+
+bool Pool::budget_was_set() const {
+  const std::lock_guard lock(mutex_);
+  return budget_was_set_;
 }
 
 void Pool::EmptyCache() {

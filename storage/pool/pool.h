@@ -89,6 +89,7 @@ class MXPOOL_API Pool {
 
   size_t budget() const;
   void SetBudget(size_t bytes, std::string origin = "from set_budget");
+  bool budget_was_set() const;
   void EmptyCache();
 
   PoolStats stats() const;
@@ -117,6 +118,7 @@ class MXPOOL_API Pool {
   PoolStats counts_;
   std::vector<TraceWriter*> traces_;
   std::string budget_origin_;
+  bool budget_was_set_ = false;
   Heap heap_;
 };
 

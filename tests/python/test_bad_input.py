@@ -35,6 +35,8 @@ CASES = [
     ("a[1.5]", IndexError, "1.5"),
     ("a['x']", IndexError, "'x'"),
     ("a[[True, False, True]]", IndexError, "boolean"),
+    ("a[True]", IndexError, "boolean"),
+    ("a.__reduce_ex__(4)", NotImplementedError, "pickled"),
     ("a[[0, 1], [0, 1, 2]]", IndexError, r"\(2,\), \(3,\)"),
     ("a[2:1]", ValueError, "2, 1"),
     ("a[::0]", ValueError, "zero"),

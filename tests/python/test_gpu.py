@@ -1,3 +1,5 @@
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,29 @@ def test_a_host_table_larger_than_the_budget_sends_each_needed_row_once(ctx, sty
     assert out.context == ctx
     assert_same(result, table[ids, 100:200])
     assert sent == (3 if stype == "default" else 2) * 100 * 4 + ids.size * 8
+
+
+def test_absent_rows_of_a_sliced_and_converted_table_do_not_travel():
+    rows = mx.nd.sparse.row_sparse_array((np.ones((1, 50)), [8]), shape=(1000, 50), ctx=mx.cpu())
+    out = rows.tostype("default")[::2, :40].astype("float32").take(mx.nd.arange(500))
+    result, sent, _ = traffic(out.asnumpy)
+    assert (np.flatnonzero(result.any(axis=1)).tolist(), sent) == ([4], 500 * 8 + 40 * 4)
+
+
+def test_a_strided_assignment_to_the_host_goes_tile_by_tile():
+    target, values = mx.nd.zeros((2, 1_000_001), mx.cpu()), huge_lookup()[:2, :1_000_000]
+    with spare_budget(MiB, mx.cpu()):
+        target[:, 1:] = values
+    assert_same(target[1], np.arange(1_000_001, dtype="float32"))
+
+
+@emulator_only
+@pytest.mark.parametrize("key", [np.s_[:3], np.s_[::2]])
+def test_no_read_of_shared_memory_is_left_queued(key):
+    queued = ctypes.CDLL("libmxpool.so").cuda_emulator_get
+    target, shared = mx.nd.zeros(6), mx.nd.from_dlpack(mx.nd.ones(3))
+    target[key] = shared
+    assert queued(b"queued") == 0
 
 
 @pytest.mark.skipif(mx.context.num_gpus() < 2, reason="needs two GPUs")

@@ -70,6 +70,25 @@ def test_a_write_that_cannot_fit_changes_nothing():
     assert table[1, 0].asscalar() == 7
 
 
+def test_moving_a_small_part_does_not_copy_the_array():
+    a = mx.nd.arange(4_000_000).reshape(10_000, 400)
+    with spare_budget(4 * MiB):
+        column = a[:, 0]
+        a[:, 0] = a[:, 1]
+        a[list(range(20))] = a[list(range(20, 40))]
+    assert_same(a[0, :3], np.float32([8001, 8001, 8002]))
+    assert_same(column[:2], np.float32([0, 400]))
+
+
+def test_views_let_go_of_the_inputs_once_their_array_is_stored(ctx):
+    before = mx.storage.stats(ctx).in_use
+    out = array(TABLE).take(mx.nd.array([2]))
+    views = [out[0, start:] for start in range(9)]
+    out[0, 8] = -1
+    assert mx.storage.stats(ctx).in_use - before < 2 * TABLE[0].nbytes
+    assert views[8][0].asscalar() == -1
+
+
 def test_long_chains_stay_shallow():
     a = array(TABLE)
     for _ in range(500):

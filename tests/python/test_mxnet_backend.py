@@ -28,8 +28,10 @@ WORKLOADS = [
     "many_threads",
 ]
 IMPORTS = """
-import numpy as np, mxpool
+import time, numpy as np, mxpool
 from mxpool.plugins.mxnet import install, stats, unwrap, wrap
+def eventually(holds):  # MXNet's engine may free after waitall has returned
+    return any(holds() or time.sleep(0.01) for _ in range(3000))
 def error_of(call):
     try:
         call()
@@ -95,8 +97,10 @@ def test_the_summary_at_exit(workloads):
 def test_run_leaves_a_script_its_arguments_folder_and_exit_code(python, tmp_path):
     (tmp_path / "sibling.py").write_text("")
     (tmp_path / "job.py").write_text("import sys, sibling; print(__name__, sys.argv[1:]); exit(3)")
-    result = run(python, "-m", "mxpool", "run", tmp_path / "job.py", "--budget", "x", check=False)
-    assert (result.returncode, result.stdout) == (3, "__main__ ['--budget', 'x']\n")
+    result = run(
+        python, "-m", "mxpool", "run", tmp_path / "job.py", "--", "--budget", "x", check=False
+    )
+    assert (result.returncode, result.stdout) == (3, "__main__ ['--', '--budget', 'x']\n")
 
 
 def test_statistics_reports_traces_and_empty_cache_cover_mxnets_arrays(check, tmp_path):
@@ -111,7 +115,7 @@ def test_statistics_reports_traces_and_empty_cache_cover_mxnets_arrays(check, tm
         assert mxpool.storage.smallest_budget("{tmp_path}/trace.csv") == 8 * 2**20
         assert "of MXNet's" in error_of(lambda: mxpool.nd.empty(15 * 2**20))
         del arrays
-        mx.nd.waitall()
+        assert eventually(lambda: mxpool.storage.stats().in_use == 0)
         mx.cpu().empty_cache()
         assert mxpool.storage.stats().committed == 0
     """)
@@ -150,7 +154,7 @@ def test_the_stale_free_after_a_failed_sparse_growth_harms_nothing(check):
         heir.wait_to_read()
         del grown
         error_of(mx.nd.waitall)
-        assert stats().num_stale_frees == 1
+        assert eventually(lambda: stats().num_stale_frees == 1)
         mx.nd.zeros(2**20).wait_to_read()
         assert (heir.asnumpy() == 5).all()
     """)
@@ -163,8 +167,7 @@ def test_spilling_finishes_the_job_and_is_counted_apart(check, tmp_path):
         import mxnet as mx
         a = mx.nd.ones(2**24)
         assert (a + 1).max().asscalar() == 2
-        mx.nd.waitall()
-        assert (stats().spilled, stats().peak_spilled) == (2**26, 2**27)
+        assert eventually(lambda: (stats().spilled, stats().peak_spilled) == (2**26, 2**27))
         assert mxpool.storage.stats().peak_committed <= 2**23
         if os.fork() == 0:
             a[:] = 9
@@ -237,7 +240,7 @@ def test_wrap_and_unwrap(check):
 
         sparse = mx.nd.sparse.row_sparse_array((np.ones((2, 10**5), "f"), [1, 3]), shape=(5, 10**5))
         wrapped = wrap(sparse)
-        assert mxpool.storage.stats().in_use < 1024
+        assert eventually(lambda: mxpool.storage.stats().in_use < 1024)
         wrapped.data[:] = 7
         for source in (sparse, mx.nd.sparse.zeros("row_sparse", (3, 2))):
             back = unwrap(wrap(source))
@@ -252,6 +255,33 @@ def test_wrap_and_unwrap(check):
         assert "csr" in error_of(lambda: wrap(mx.nd.eye(2).tostype("csr")))
         huge = mxpool.nd.zeros((2**20, 2**20), stype="row_sparse")
         assert "slice" in error_of(lambda: unwrap(huge))
+    """)
+
+
+def test_a_convolution_cannot_scramble_a_weight_that_crossed(check):
+    check("""
+        import mxnet as mx
+        values = np.random.rand(64, 64, 3, 3).astype("f")
+        theirs, ours = mx.nd.array(values), mxpool.nd.array(values)
+        for weight, seen in [(theirs, wrap(theirs)), (unwrap(ours), ours)]:
+            mx.nd.Convolution(mx.nd.ones((1, 64, 16, 16)), weight, None, (3, 3),
+                              num_filter=64, no_bias=True)
+            mx.nd.waitall()
+            assert (seen.asnumpy() == values).all()
+    """)
+
+
+def test_fork_while_mxnet_lets_go_of_an_unwrapped_array(check):
+    check("""
+        import faulthandler, os, mxnet as mx
+        faulthandler.dump_traceback_later(60, exit=True)
+        for make in (lambda shape: wrap(mx.nd.ones(shape)), mxpool.nd.ones):
+            held = unwrap(make((900, 900)))
+            product = mx.nd.dot(mx.nd.dot(held, held), held)
+            del held
+            if os.fork() == 0:
+                os._exit(0)
+            assert os.wait()[1] == 0 and product[0, 0].asscalar() > 0
     """)
 
 

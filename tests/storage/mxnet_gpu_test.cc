@@ -113,6 +113,18 @@ BOOST_AUTO_TEST_CASE(a_stale_free_spares_the_block_that_has_its_address_now) {
   storage.Free(second);
 }
 
+BOOST_AUTO_TEST_CASE(the_backends_budget_reaches_a_new_gpu_unless_it_has_its_own) {
+  cuda_emulator_set("devices", 3);
+  MxnetBackend::Get().SetBudget("64MiB");
+  Pool::Get(Context::Gpu(2)).SetBudget(32 * kMiB);
+  for (const int id : {1, 2}) {
+    Handle handle{nullptr, 8, {mxnet::Context::kGPU, id}};
+    storage.Alloc(&handle);
+    storage.Free(handle);
+    BOOST_TEST(Pool::Get(Context::Gpu(id)).budget() == 64 * kMiB / id);
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

@@ -4,7 +4,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterator
-from typing import Any, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 import numpy as np
 import numpy.typing as npt
@@ -134,6 +134,9 @@ class NDArray:
 
     def copy(self: _Self) -> _Self:
         return type(self)(self._handle.copy_to(self._handle.context, self._handle.dtype))
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError("arrays cannot be pickled; use asnumpy() or to_npy()")
 
     def __copy__(self: _Self) -> _Self:
         return self.copy()

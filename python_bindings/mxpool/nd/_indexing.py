@@ -92,7 +92,7 @@ def _entries(key: Any, shape: tuple[int, ...]) -> list[_Entry]:
         size = shape[axis]
         if isinstance(part, slice):
             entries.append(_from_slice(part, axis, size))
-        elif isinstance(part, int | np.integer):
+        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
             index = operator.index(part)
             if not -size <= index < size:
                 raise _out_of_bounds(index, axis, size)

@@ -16,6 +16,15 @@ from ..nd._creation import array as copy_of
 _MXNET_MOST_ELEMENTS = 2**31 - 2
 
 
+def _must_be_copied(a: Any) -> bool:
+    """MXNet's DLPack has no bools, scalars or empty arrays. And oneDNN rearranges the weights of
+    a convolution in place, merely on reading them."""
+    may_be_rearranged = (
+        a.dtype == np.float32 and len(a.shape) > 2 and a.context.device_type != "gpu"
+    )
+    return bool(may_be_rearranged or a.dtype == np.bool_ or 0 in a.shape or not a.shape)
+
+
 def _borrow(a: Any) -> _core.Array:
     """Of a row_sparse array, this is the stored rows."""
     import mxnet
@@ -44,7 +53,7 @@ def wrap(a: Any) -> NDArray:
         rows = a.indices.asnumpy()
         values = _borrow(a) if rows.size else copy_of(a.data.asnumpy(), ctx, a.dtype)._handle
         return RowSparseNDArray(_core.share_row_sparse(a.shape, values, _core.borrow(rows)))
-    if a.dtype == np.bool_ or 0 in a.shape:  # MXNet's DLPack has neither
+    if _must_be_copied(a):
         return copy_of(a.asnumpy(), ctx, a.dtype)
     return NDArray(_borrow(a))
 
@@ -64,7 +73,7 @@ def unwrap(a: NDArray) -> Any:
             return mxnet.nd.sparse.zeros("row_sparse", a.shape, ctx, a.dtype)
         parts = unwrap(a.data), unwrap(a.indices)
         return mxnet.nd.sparse.row_sparse_array(parts, a.shape, ctx, a.dtype)
-    if a.dtype == np.bool_ or 0 in a.shape or not a.shape:
+    if _must_be_copied(a):
         with mxnet.util.np_shape(True):
             return mxnet.nd.array(a.asnumpy(), ctx, a.dtype)
     return mxnet.nd.from_dlpack(_core.export_for_mxnet(handle))
