@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/statvfs.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -50,9 +51,12 @@ class FilePages final : public SynchronousDevice, private PageSource {
   void MakePrivate() {
     is_private_ = true;
     for (const auto& [base, file] : files_) {
-      // Sharing is all that remains if this fails.
-      static_cast<void>(mmap(PointerTo(base), file.bytes, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.descriptor, 0));
+      if (mmap(PointerTo(base), file.bytes, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.descriptor, 0) == MAP_FAILED) {
+        // To go on would be to write into the parent's arrays.
+        std::perror("mxpool: a forked child cannot get its own view of the spill files");
+        std::abort();
+      }
     }
   }
 
