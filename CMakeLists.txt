@@ -89,7 +89,7 @@ list(TRANSFORM MXPOOL_CUDA_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
 
 add_library(mxpool_headers INTERFACE)
 target_include_directories(mxpool_headers INTERFACE ${PROJECT_SOURCE_DIR})
-target_link_libraries(mxpool_headers INTERFACE mxpool_dmlc mxpool_options Threads::Threads)
+target_link_libraries(mxpool_headers INTERFACE mxpool_dmlc mxpool_options Threads::Threads ${CMAKE_DL_LIBS})
 
 function(mxpool_add_host_objects name with_cuda)
   add_library(${name} OBJECT ${MXPOOL_HOST_SOURCES})
@@ -124,7 +124,7 @@ mxpool_add_shared_library(mxpool ${MXPOOL_PACKAGE_DIR} ${MXPOOL_OBJECTS})
 
 # initfirst: see storage/mxnet/plugin.cc.
 add_library(mxpool_mxnet SHARED storage/mxnet/plugin.cc)
-target_link_libraries(mxpool_mxnet PRIVATE mxpool ${CMAKE_DL_LIBS})
+target_link_libraries(mxpool_mxnet PRIVATE mxpool)
 target_link_options(mxpool_mxnet PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/storage/mxnet/exports.map LINKER:--enable-new-dtags)
 set_target_properties(mxpool_mxnet PROPERTIES

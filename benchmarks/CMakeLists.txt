@@ -1,5 +1,5 @@
 add_executable(mxpool_benchmarks allocators.cc kernels.cc main.cc)
-target_link_libraries(mxpool_benchmarks PRIVATE ${MXPOOL_OBJECTS} benchmark::benchmark ${CMAKE_DL_LIBS})
+target_link_libraries(mxpool_benchmarks PRIVATE ${MXPOOL_OBJECTS} benchmark::benchmark)
 if(MXPOOL_HAS_CUDA)
   target_sources(mxpool_benchmarks PRIVATE gpu_allocators.cc)
 endif()

@@ -17,7 +17,7 @@ install_tools() {
     echo "Not Debian or Ubuntu: see docs/building.md for what must be installed." >&2
     return
   fi
-  for package in g++ cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev "$@"; do
+  for package in g++ make cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev "$@"; do
     [[ $(dpkg-query -W -f='${Status}' "$package" 2>/dev/null) == *" installed" ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0

@@ -21,8 +21,7 @@ target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
 set(emulator_tests cuda_emulator/rules_test.cu ops/gpu_path_test.cc storage/mxnet_gpu_test.cc)
 cuda_emulator_compile(${emulator_tests})
 add_executable(mxpool_emulated_tests ${emulator_tests} ../storage/mxnet/plugin.cc)
-target_link_libraries(mxpool_emulated_tests PRIVATE
-  mxpool_suite ${MXPOOL_EMULATED_OBJECTS} ${CMAKE_DL_LIBS})
+target_link_libraries(mxpool_emulated_tests PRIVATE mxpool_suite ${MXPOOL_EMULATED_OBJECTS})
 
 # The label, which is the back end, selects: ctest -L emulator.
 function(mxpool_add_test label name program suites)

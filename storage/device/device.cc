@@ -1,5 +1,7 @@
 #include "storage/device/device.h"
 
+#include <dlfcn.h>
+
 #include "storage/base/fork.h"
 #include "storage/device/cuda/cuda_device.h"
 #include "storage/device/host/host_device.h"
@@ -17,8 +19,11 @@ const bool kForkHandlers = OnFork({LockDevices, UnlockDevices, UnlockDevices});
 std::unique_ptr<Device> Start(Context context) {
   if (!context.is_gpu()) return StartHostDevice();
   if constexpr (kWithCuda) return StartCudaDevice(context.id);
-  throw Error(Concat(context, " cannot be used: this mxpool was built without CUDA. Install the ",
-                     "NVIDIA driver and the CUDA toolkit, then build it again"));
+  const bool has_driver = dlopen("libcuda.so.1", RTLD_LAZY) != nullptr;
+  throw Error(Concat(context,
+                     " cannot be used: ", has_driver ? "" : "the NVIDIA driver is missing, and ",
+                     "this mxpool was built without CUDA. With a driver and the CUDA toolkit "
+                     "installed, build it again"));
 }
 
 }  // namespace
