@@ -41,7 +41,7 @@ void WriteInto(const ExprPtr& expr, const DenseArray& out) {
 }
 
 DenseArray Materialize(const ExprPtr& expr, Context context) {
-  const bool computed = expr->InPlace(WholeRegion(expr->shape())) == nullptr;
+  const bool computed = expr->AllInPlace() == nullptr;
   DenseArray out(context, ArrayLabel(expr->shape(), expr->dtype(), expr->name(), computed));
   WriteInto(expr, out);
   return out;

@@ -42,6 +42,7 @@ class MXPOOL_API Expr {
 
   // The region's values, if they already lie somewhere as Write would lay them out.
   virtual const std::byte* InPlace(const Region& /*region*/) const { return nullptr; }
+  const std::byte* AllInPlace() const { return InPlace(WholeRegion(shape_)); }
   // On the host: replaces the numbers of rows that are known to be zeros with kAbsent.
   virtual void MarkZeroRows(int64_t* /*rows*/, int64_t /*count*/) const {}
 

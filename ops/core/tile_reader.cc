@@ -16,7 +16,7 @@ TileReader::TileReader(ExprPtr expr, size_t max_tile_bytes, ChooseLanding land)
   if (!expr_->context().is_gpu() || tiles().num_tiles() == 0) return;
   Device& device = Device::Get(expr_->context());
   const Region largest = tiles()[0].region;
-  const bool in_place = expr_->InPlace(WholeRegion(expr_->shape())) != nullptr;
+  const bool in_place = expr_->AllInPlace() != nullptr;
   for (int i = 0; i < SlotsFor(largest); ++i) {
     if (!in_place) slots_[i].device = workspace_.Take(expr_->BytesOf(largest));
     slots_[i].staging = workspace_.TakeStaging(expr_->BytesOf(largest));
@@ -36,7 +36,7 @@ int TileReader::SlotsFor(const Region& tile) const {
 
 Scratch TileReader::Needs(const Region& tile) const {
   const Scratch values = Scratch::Local(expr_->BytesOf(tile));
-  const bool in_place = expr_->InPlace(WholeRegion(expr_->shape())) != nullptr;
+  const bool in_place = expr_->AllInPlace() != nullptr;
   Scratch scratch = expr_->Needs(tile);
   if (!expr_->context().is_gpu()) return land_ || in_place ? scratch : scratch + values;
   for (int i = 0; i < SlotsFor(tile); ++i) scratch += {in_place ? 0 : values.local, values.local};

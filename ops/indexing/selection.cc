@@ -1,10 +1,8 @@
 #include "ops/indexing/selection.h"
 
-#include <algorithm>
-#include <numeric>
-
 #include "ops/core/consumers.h"
 #include "ops/core/copy.h"
+#include "ops/core/stable_order.h"
 #include "ops/core/tile_reader.h"
 #include "ops/core/upload.h"
 #include "ops/elementwise/cast.h"
@@ -43,10 +41,7 @@ Region RegionOf(const NDArray& array, const Selection& selection) {
 DenseArray DistinctTargets(const NDArray& list, int64_t limit, Context context) {
   DenseArray targets = ResolveIds("index", list, limit, IdMode::kRaise, Context::Cpu());
   auto* index = targets.data_as<int64_t>();
-  std::vector<int64_t> order(targets.shape().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](int64_t a, int64_t b) { return index[a] < index[b]; });
+  const std::vector<int64_t> order = StableOrder(index, targets.shape().size());
   for (size_t i = 1; i < order.size(); ++i) {
     if (index[order[i - 1]] == index[order[i]]) index[order[i - 1]] = kAbsent;
   }

@@ -19,7 +19,7 @@ class ReshapeExpr final : public Expr {
       : Expr(input->name(), input->context(), shape, input->dtype(), {input.get()}),
         input_(std::move(input)),
         groups_(GroupAxes(input_->shape(), shape)),
-        stored_(input_->InPlace(WholeRegion(input_->shape()))) {}
+        stored_(input_->AllInPlace()) {}
 
   const ExprPtr& input() const { return input_; }
 

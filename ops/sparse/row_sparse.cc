@@ -1,11 +1,11 @@
 #include "ops/sparse/row_sparse.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ops/core/consumers.h"
 #include "ops/core/copy.h"
+#include "ops/core/stable_order.h"
 #include "ops/core/upload.h"
 #include "ops/elementwise/cast.h"
 #include "ops/embedding/take.h"
@@ -95,10 +95,7 @@ SortedRows SortRowIds(const char* name, const NDArray& row_ids, int64_t limit) {
     return sorted;
   }
   std::vector<int64_t>& positions = sorted.positions;
-  positions.resize(rows.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  std::stable_sort(positions.begin(), positions.end(),
-                   [&](int64_t a, int64_t b) { return given[a] < given[b]; });
+  positions = StableOrder(given, resolved.shape().size());
   for (size_t i = 0; i < rows.size(); ++i) {
     rows[i] = given[positions[i]];
     if (i > 0 && rows[i] == rows[i - 1]) {

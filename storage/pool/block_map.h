@@ -50,7 +50,6 @@ class BlockMap {
   BlockMap();
 
   const Block& operator[](BlockId id) const { return blocks_[id]; }
-  size_t num_live() const { return num_live_; }
   int ArenaOf(size_t segment) const { return arena_of_segment_[segment]; }
 
   // A segment enters and leaves as one hole.
