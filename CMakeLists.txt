@@ -16,76 +16,17 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/Compilers.cmake)
 include(cmake/Dependencies.cmake)
 
-set(MXPOOL_HOST_SOURCES
-  storage/array/buffer.cc
-  storage/array/dense_array.cc
-  storage/array/shape.cc
-  storage/base/byte_size.cc
-  storage/base/fork.cc
-  storage/base/spinning_mutex.cc
-  storage/base/text.cc
-  storage/device/device.cc
-  storage/device/host/host_device.cc
-  storage/device/host/host_memory.cc
-  storage/device/host/machine.cc
-  storage/device/host/threads.cc
-  storage/device/stream.cc
-  storage/io/atomic_file.cc
-  storage/io/npy.cc
-  storage/io/table_reader.cc
-  storage/io/trace_reader.cc
-  storage/mxnet/backend.cc
-  storage/mxnet/spill_files.cc
-  storage/pool/block_map.cc
-  storage/pool/heap.cc
-  storage/pool/pool.cc
-  storage/pool/registry.cc
-  storage/pool/replay.cc
-  storage/pool/report.cc
-  storage/pool/segment.cc
-  storage/pool/trace_writer.cc
-  ops/convert/convert_array.cc
-  ops/core/chunk_reader.cc
-  ops/core/consumers.cc
-  ops/core/copy.cc
-  ops/core/copy_cpu.cc
-  ops/core/expr.cc
-  ops/core/interrupt.cc
-  ops/core/ndarray.cc
-  ops/core/planner.cc
-  ops/core/region.cc
-  ops/core/tile_reader.cc
-  ops/core/upload.cc
-  ops/elementwise/arange.cc
-  ops/elementwise/cast.cc
-  ops/elementwise/cast_cpu.cc
-  ops/embedding/ids.cc
-  ops/embedding/take.cc
-  ops/indexing/selection.cc
-  ops/shape/axis_groups.cc
-  ops/shape/broadcast.cc
-  ops/shape/reshape.cc
-  ops/shape/reshape_codes.cc
-  ops/shape/slice.cc
-  ops/sparse/nonzero_rows.cc
-  ops/sparse/row_index.cc
-  ops/sparse/row_index_cpu.cc
-  ops/sparse/row_sparse.cc
-)
-# These see CUDA's headers. The tests build them a second time, against the emulator.
-set(MXPOOL_CUDA_SOURCES
-  storage/device/cuda/cuda_device.cc
-  storage/device/cuda/cuda_pages.cc
-  storage/device/cuda/cuda_stream.cc
-  storage/device/cuda/kernel_loaders.cc
-  storage/device/cuda/runtime.cc
-  ops/core/copy_gpu.cu
-  ops/elementwise/elementwise_gpu.cu
-  ops/embedding/ids_gpu.cu
-  ops/sparse/sparse_gpu.cu
-)
-list(TRANSFORM MXPOOL_HOST_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
-list(TRANSFORM MXPOOL_CUDA_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
+# The CUDA sources see CUDA's headers. The tests build them a second time, against the emulator.
+file(GLOB_RECURSE MXPOOL_CUDA_SOURCES CONFIGURE_DEPENDS storage/device/cuda/*.cc ops/*.cu)
+file(GLOB_RECURSE MXPOOL_HOST_SOURCES CONFIGURE_DEPENDS storage/*.cc ops/*.cc)
+list(REMOVE_ITEM MXPOOL_HOST_SOURCES ${MXPOOL_CUDA_SOURCES} ${PROJECT_SOURCE_DIR}/storage/mxnet/plugin.cc)
+
+set(cuda_build "none")
+if(MXPOOL_HAS_CUDA)
+  list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
+  set(cuda_build "${CMAKE_CUDA_COMPILER_VERSION} for ${architectures}")
+endif()
+configure_file(cmake/build_facts.h.in generated/build_facts.h)
 
 add_library(mxpool_headers INTERFACE)
 target_include_directories(mxpool_headers INTERFACE ${PROJECT_SOURCE_DIR})
@@ -93,7 +34,8 @@ target_link_libraries(mxpool_headers INTERFACE mxpool_dmlc mxpool_options Thread
 
 function(mxpool_add_host_objects name with_cuda)
   add_library(${name} OBJECT ${MXPOOL_HOST_SOURCES})
-  target_link_libraries(${name} PUBLIC mxpool_headers PRIVATE hwy::hwy)
+  target_link_libraries(${name} PUBLIC mxpool_headers PRIVATE hwy::hwy nlohmann_json::nlohmann_json)
+  target_include_directories(${name} PRIVATE ${PROJECT_BINARY_DIR}/generated)
   if(with_cuda)
     target_compile_definitions(${name} PUBLIC MXPOOL_WITH_CUDA)
   endif()

@@ -45,15 +45,15 @@ def seconds(work: Work, ctx: mx.Context) -> float:
     return time.perf_counter() - start
 
 
-def race(entrants: Mapping[str, Work], ctx: mx.Context, rounds: int) -> dict[str, float]:
+def race(entrants: Mapping[str, Work], ctx: mx.Context, rounds: int, warm_up: bool = True) -> dict[str, float]:
     """Median seconds. The entrants take turns, so that a noisy machine hits them alike."""
     times: dict[str, list[float]] = {name: [] for name in entrants}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, work in entrants.items():
             if ctx.device_type != "gpu":
                 time.sleep(0.05)  # for the last one's threads to stop spinning
             times[name].append(seconds(work, ctx))
-    return {name: statistics.median(each[1:]) for name, each in times.items()}
+    return {name: statistics.median(each[warm_up:]) for name, each in times.items()}
 
 
 def speedup(work: str, ours: float, peer: float, target: float) -> Row:

@@ -9,15 +9,18 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+import command
 import lookups
 import main_job
+import models
 import mxnet_backend
 import mxpool as mx
 import native
+import scoring
 import traces
 from measure import Row
 
-SUITES = ("main-job", "lookups", "kernels", "allocators", "traces", "mxnet")
+SUITES = ("main-job", "scoring", "models", "command", "lookups", "kernels", "allocators", "traces", "mxnet")
 
 
 def main() -> None:
@@ -39,6 +42,9 @@ def main() -> None:
     print(setting)
     runners: list[Callable[[mx.Context], Iterator[Row]]] = [
         main_job.run,
+        functools.partial(scoring.run, program=arguments.native),
+        models.run,
+        command.run,
         lookups.run,
         functools.partial(native.kernels, program=arguments.native),
         functools.partial(native.allocators, program=arguments.native),

@@ -45,6 +45,12 @@ if(NOT hwy_FOUND)
   endif()
 endif()
 
+find_package(nlohmann_json 3.9 CONFIG QUIET)
+if(NOT nlohmann_json_FOUND)
+  mxpool_fetch(json nlohmann-json3-dev https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz)
+  add_subdirectory(${json_SOURCE_DIR} json EXCLUDE_FROM_ALL)
+endif()
+
 if(MXPOOL_TESTS)
   # Header-only, which needs no library that matches the compiler.
   find_path(BOOST_TEST_INCLUDE_DIR boost/test/included/unit_test.hpp)

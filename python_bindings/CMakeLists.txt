@@ -18,14 +18,8 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  module/arrays.cc
-  module/gil.cc
-  module/interop.cc
-  module/module.cc
-  module/mxnet.cc
-  module/storage.cc
-)
+file(GLOB sources CONFIGURE_DEPENDS module/*.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE mxpool)
 add_dependencies(_core mxpool_mxnet)
 target_compile_definitions(_core PRIVATE MXPOOL_VERSION="${PROJECT_VERSION}")

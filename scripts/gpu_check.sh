@@ -5,7 +5,7 @@ KIT=$PWD/gpu-kit
 
 # The headers and libraries that an offline machine lacks, and MXNet's answers to the oracle tests.
 gpu_kit() {
-  local packages=(libdmlc-dev libhwy-dev libbenchmark-dev) file
+  local packages=(libdmlc-dev libhwy-dev nlohmann-json3-dev libbenchmark-dev) file
   install_tools libboost-test-dev "${packages[@]}"
   install_mxnet
   mkdir -p "$KIT"

@@ -17,7 +17,8 @@ install_tools() {
     echo "Not Debian or Ubuntu: see docs/building.md for what must be installed." >&2
     return
   fi
-  for package in g++ make cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev "$@"; do
+  for package in g++ make cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev \
+    nlohmann-json3-dev "$@"; do
     [[ $(dpkg-query -W -f='${Status}' "$package" 2>/dev/null) == *" installed" ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
@@ -30,7 +31,7 @@ install_tools() {
 
 install_python() {
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  "$PYTHON" -m pip install -q --disable-pip-version-check -c scripts/constraints.txt numpy nanobind "$@"
+  "$PYTHON" -m pip install -q --disable-pip-version-check -c scripts/constraints.txt numpy tqdm nanobind "$@"
   echo "$BUILD/python" >"$("$PYTHON" -c 'import site; print(site.getsitepackages()[0])')/mxpool.pth"
 }
 

@@ -3,28 +3,56 @@
 #include "ops/core/consumers.h"
 #include "ops/elementwise/cast.h"
 #include "ops/indexing/selection.h"
+#include "ops/sparse/csr.h"
 #include "ops/sparse/row_sparse.h"
 
 namespace mxpool {
 namespace {
 
-bool IsSparse(const NDArray& array) { return array.stype() == StorageType::kRowSparse; }
+bool IsSparse(const NDArray& array) { return array.stype() != StorageType::kDense; }
+
+// Buffers that need no change are shared.
+NDArray ConvertSparse(const NDArray& array, DType dtype, Context context) {
+  const ExprPtr snapshot = array.Snapshot();
+  if (dtype == array.dtype() && context == array.context() && !snapshot->bulk().external) {
+    return NDArray(snapshot, array.stype());
+  }
+  return WithStoredValues(array, Cast(Stored(StoredValuesOf(array)), dtype), context);
+}
 
 }  // namespace
 
+DenseArray StoredValuesOf(const NDArray& sparse) {
+  return sparse.stype() == StorageType::kCsr ? CsrParts(sparse).values : RowSparseParts(sparse).values;
+}
+
+NDArray WithStoredValues(const NDArray& sparse, const ExprPtr& values, Context context) {
+  const DenseArray stored(context, values->shape(), values->dtype(), "a sparse array's values");
+  WriteInto(values, stored);
+  return sparse.stype() == StorageType::kCsr ? WithCsrValues(sparse, stored) : WithRowSparseValues(sparse, stored);
+}
+
+NDArray ToSparse(const NDArray& array, StorageType stype, DType dtype, Context context) {
+  if (array.stype() == stype) return ConvertSparse(array, dtype, context);
+  if (IsSparse(array)) {
+    throw InvalidArgument(Concat("cannot convert ", array.stype(), " to ", stype, "; go through tostype('default')"));
+  }
+  return (stype == StorageType::kCsr ? ToCsr : ToRowSparse)(Cast(array.Snapshot(), dtype), context);
+}
+
 NDArray AsType(const NDArray& array, DType dtype) {
-  if (IsSparse(array)) return ConvertRowSparse(array, dtype, array.context());
+  if (IsSparse(array)) return ConvertSparse(array, dtype, array.context());
   return NDArray::Result(Cast(array.Snapshot(), dtype), array.is_external());
 }
 
 NDArray ToStorageType(const NDArray& array, StorageType stype) {
   if (stype == array.stype()) return AsType(array, array.dtype());
-  if (stype == StorageType::kRowSparse) return ToRowSparse(array.Snapshot(), array.context());
+  if (stype != StorageType::kDense) return ToSparse(array, stype, array.dtype(), array.context());
   return NDArray::Result(array.Snapshot());
 }
 
 NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* origin) {
-  if (IsSparse(array)) return ConvertRowSparse(array, dtype, context);
+  if (IsSparse(array)) return ConvertSparse(array, dtype, context);
   const ExprPtr values = Cast(array.Snapshot(), dtype);
   if (array.is_lazy()) return NDArray(Materialize(values, context));
   const DenseArray copy(context, array.shape(), dtype, origin);
@@ -47,10 +75,7 @@ void CopyInto(const NDArray& array, NDArray& target) {
                                  " into one of shape ", target.shape()));
   }
   if (IsSparse(target)) {
-    const NDArray contents =
-        IsSparse(array) ? ConvertRowSparse(array, target.dtype(), target.context())
-                        : ToRowSparse(Cast(array.Snapshot(), target.dtype()), target.context());
-    target.Replace(contents.Snapshot());
+    target.Replace(ToSparse(array, target.stype(), target.dtype(), target.context()).Snapshot());
     return;
   }
   Selection everything{{}, target.shape()};

@@ -1,15 +1,15 @@
 #include "ops/core/consumers.h"
 
+#include "ops/core/column_blocks.h"
 #include "ops/core/tile_reader.h"
 #include "ops/core/upload.h"
-#include "storage/io/atomic_file.h"
 #include "storage/io/npy.h"
 
 namespace mxpool {
 
 void ReadInto(const ExprPtr& expr, std::byte* out, bool pinned) {
   const size_t element = SizeOf(expr->dtype());
-  TileReader reader(expr, Plan::kLargestTile, [&](const Tile& tile) {
+  TileReader reader(InColumnBlocks(expr), Plan::kLargestTile, [&](const Tile& tile) {
     return TileReader::Landing{out + tile.offset * element, pinned};
   });
   for (Tile tile; reader.Next(tile) != nullptr;) {
@@ -30,9 +30,9 @@ void WriteInto(const ExprPtr& expr, const DenseArray& out) {
           .Upload(out.data() + tile.offset * element, values, tile.size * element);
     }
   } else {
-    const ExprPtr local = Upload(expr, out.context());
+    const ExprPtr local = InColumnBlocks(Upload(expr, out.context()));
     const Plan plan(*local, Plan::kLargestTile,
-                    [&](const Region& tile) { return local->Needs(tile); });
+                    [&](const Region& tile, Survey& survey) { return local->Needs(tile, survey); });
     plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
       Evaluate(*local, tile.region, out.data() + tile.offset * element, workspace);
     });
@@ -47,14 +47,17 @@ DenseArray Materialize(const ExprPtr& expr, Context context) {
   return out;
 }
 
-void SaveNpy(const ExprPtr& expr, const std::string& path) {
-  const size_t element = SizeOf(expr->dtype());
-  const std::string header = NpyHeader(expr->shape(), expr->dtype());
-  AtomicFile file(path, header.size() + expr->shape().size() * element);
-  file.Write(header.data(), header.size());
+void AppendTo(AtomicFile& file, const ExprPtr& expr) {
   TileReader reader(expr, TileReader::kGpuTileBytes);
   Tile tile;
-  while (const std::byte* values = reader.Next(tile)) file.Write(values, tile.size * element);
+  while (const std::byte* values = reader.Next(tile)) file.Write(values, expr->BytesOf(tile.region));
+}
+
+void SaveNpy(const ExprPtr& expr, const std::string& path) {
+  const std::string header = NpyHeader(expr->shape(), expr->dtype());
+  AtomicFile file(path, header.size() + expr->bytes());
+  file.Write(header.data(), header.size());
+  AppendTo(file, expr);
   file.Commit();
 }
 

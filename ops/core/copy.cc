@@ -52,6 +52,20 @@ void Gather(Stream& stream, DType dtype, const std::byte* array, const Shape& sh
   Copy(stream, dtype, array, shape, region, packed, false);
 }
 
+void GatherStrided(Stream& stream, DType dtype, const std::byte* array, const Region& walks,
+                   std::byte* packed) {
+  Dims ones;  // a shape whose strides are all 1
+  for (int i = 0; i < walks.size(); ++i) ones.push_back(1);
+  Copy(stream, dtype, array, Shape(ones), walks, packed, false);
+}
+
+void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from, const Shape& to,
+            std::byte* packed) {
+  Region repeated;
+  for (int i = 0; i < to.rank(); ++i) repeated.push_back({0, from[i] == 1 ? 0 : 1, to[i]});
+  Copy(stream, dtype, values, from, repeated, packed, false);
+}
+
 void Scatter(Stream& stream, DType dtype, const std::byte* packed, std::byte* array,
              const Shape& shape, const Region& region) {
   Copy(stream, dtype, array, shape, region, packed, true);

@@ -14,6 +14,14 @@ namespace mxpool {
 MXPOOL_API void Gather(Stream& stream, DType dtype, const std::byte* array, const Shape& shape,
                        const Region& region, std::byte* packed);
 
+// Walks `array` by steps that are counted in elements, in any order of size.
+void GatherStrided(Stream& stream, DType dtype, const std::byte* array, const Region& walks,
+                   std::byte* packed);
+
+// Broadcasts along the axes that have length 1 in `from`.
+void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from, const Shape& to,
+            std::byte* packed);
+
 // Skips kAbsent entries. No other entry of a list may be repeated.
 void Scatter(Stream& stream, DType dtype, const std::byte* packed, std::byte* array,
              const Shape& shape, const Region& region);

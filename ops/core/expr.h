@@ -1,11 +1,11 @@
 // An expression can write any region of its output, and say beforehand what scratch that takes.
 // An operator is a subclass with these two rules. It reads its inputs through planner.h, and has
-// no loop over tiles and no arithmetic about budgets of its own.
+// no arithmetic about budgets of its own.
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
 #include <memory>
+#include <vector>
 
 #include "ops/core/region.h"
 #include "ops/core/workspace.h"
@@ -14,7 +14,25 @@
 namespace mxpool {
 
 class Expr;
+class Survey;
 using ExprPtr = std::shared_ptr<const Expr>;
+
+// How heavy an expression is, counting what it shares as often as it is reached.
+struct Bulk {
+  int depth = 1;
+  double nodes = 1;
+  double work = 1;  // stored elements that one element depends on
+  double held_bytes = 0;
+  size_t largest_held = 0;
+  bool external = false;        // some input lies in borrowed or exported memory
+  bool reuses_columns = false;  // many rows of a few columns cost little more than one row
+};
+
+// What it takes, beyond the inputs, to make an expression again in another process (recipe.h).
+struct Recipe {
+  const char* kind;
+  std::vector<int64_t> numbers = {};
+};
 
 // Immutable, and so safe to share between arrays and threads.
 class MXPOOL_API Expr {
@@ -29,16 +47,18 @@ class MXPOOL_API Expr {
   Context context() const { return context_; }
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
-  int depth() const { return depth_; }
-  // Whether any input lies in borrowed or exported memory.
-  bool reads_external() const { return reads_external_; }
+  const std::vector<ExprPtr>& inputs() const { return inputs_; }
+  const Expr& input(size_t number = 0) const { return *inputs_[number]; }
+  const Bulk& bulk() const { return bulk_; }
+  size_t bytes() const { return shape_.size() * SizeOf(dtype_); }
   size_t BytesOf(const Region& region) const { return SizeOf(region) * SizeOf(dtype_); }
 
   // Must cover the operator's own scratch. For its inputs' an estimate will do, since Evaluate
   // cuts a request that finds too little. Must not look into the region's lists.
-  virtual Scratch Needs(const Region& region) const = 0;
+  virtual Scratch Needs(const Region& region, Survey& survey) const = 0;
   // Queues the work on the workspace's stream. The region is not empty.
   virtual void Write(const Region& region, std::byte* out, Workspace workspace) const = 0;
+  virtual Recipe recipe() const = 0;
 
   // The region's values, if they already lie somewhere as Write would lay them out.
   virtual const std::byte* InPlace(const Region& /*region*/) const { return nullptr; }
@@ -47,19 +67,24 @@ class MXPOOL_API Expr {
   virtual void MarkZeroRows(int64_t* /*rows*/, int64_t /*count*/) const {}
 
  protected:
+  // One element reads `reads` elements of each input, on average.
   Expr(const char* name, Context context, const Shape& shape, DType dtype,
-       std::initializer_list<const Expr*> inputs, bool external = false);
+       std::vector<ExprPtr> inputs, double reads = 1);
+
+  Bulk& mutable_bulk() { return bulk_; }
 
  private:
   const char* name_;
   Context context_;
   Shape shape_;
   DType dtype_;
-  int depth_ = 1;
-  bool reads_external_;
+  std::vector<ExprPtr> inputs_;
+  Bulk bulk_;
 };
 
 // The values in an array. Holding its buffer makes a later write to the array copy it first.
 MXPOOL_API ExprPtr Stored(DenseArray array);
+// The array behind such an expression, or null.
+MXPOOL_API const DenseArray* StoredArray(const Expr& expr);
 
 }  // namespace mxpool

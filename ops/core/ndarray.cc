@@ -6,13 +6,37 @@
 #include <vector>
 
 #include "ops/core/consumers.h"
+#include "ops/core/planner.h"
+#include "ops/core/upload.h"
 
 namespace mxpool {
 namespace {
 
 // Computing this much costs about as little as describing it, and lets go of the inputs.
 constexpr size_t kSmallResultBytes = 16 * kKiB;
+constexpr double kLittleWork = 1 << 22;
 constexpr int kLongChain = 32;
+constexpr double kManyNodes = 256;
+// A result is stored if it would otherwise hold this many arrays of its own size.
+constexpr double kManyOperands = 4;
+constexpr size_t kChainsPerBudget = 4;
+
+bool IsWorthStoring(const Expr& expr) {
+  const Bulk& bulk = expr.bulk();
+  const size_t bytes = expr.bytes();
+  if (bytes <= kSmallResultBytes && bulk.work * static_cast<double>(expr.shape().size()) <=
+                                        kLittleWork + static_cast<double>(bulk.largest_held)) {
+    return true;
+  }
+  if (bulk.depth >= Expr::kMaxDepth * 3 / 4) return true;
+  if (bytes >= bulk.largest_held && bulk.held_bytes >= kManyOperands * static_cast<double>(bytes)) {
+    return true;
+  }
+  // A wide output stays lazy, however many layers lead to it.
+  return (bulk.depth >= kLongChain || bulk.nodes >= kManyNodes) &&
+         bytes <= std::max(bulk.largest_held, Plan::kHostScratch) &&
+         bytes <= Pool::Get(expr.context()).budget() / kChainsPerBudget;
+}
 
 }  // namespace
 
@@ -78,8 +102,7 @@ NDArray::NDArray(ExprPtr expr, StorageType stype) : shape_(expr->shape()) {
 }
 
 NDArray NDArray::Result(const ExprPtr& expr, bool at_once) {
-  if (at_once || expr->depth() >= kLongChain ||
-      expr->shape().size() * SizeOf(expr->dtype()) <= kSmallResultBytes) {
+  if (at_once || IsWorthStoring(*expr)) {
     try {
       return NDArray(Materialize(expr, expr->context()));
     } catch (const OutOfMemory&) {
@@ -107,6 +130,15 @@ ExprPtr NDArray::Snapshot() const {
   const Cell::Contents& contents = cell_->contents;
   if (contents.expr == nullptr) return Stored(contents.values.View(offset_, shape_));
   return lazy_view_ != nullptr ? *lazy_view_ : contents.expr;
+}
+
+ExprPtr NDArray::Operand(Context context) const {
+  return Upload(is_external() ? Result(Snapshot(), true).Snapshot() : Snapshot(), context);
+}
+
+NDArray NDArray::Share() const {
+  const std::optional<DenseArray> values = StoredValues();
+  return values && !is_external() ? NDArray(*values) : NDArray(Snapshot(), stype());
 }
 
 std::optional<DenseArray> NDArray::StoredValues() const {

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "ops/core/expr.h"
-#include "storage/array/row_sparse_array.h"
+#include "storage/array/sparse_arrays.h"
 
 namespace mxpool {
 
@@ -17,7 +17,12 @@ class MXPOOL_API NDArray {
   explicit NDArray(DenseArray values);
   explicit NDArray(ExprPtr expr, StorageType stype = StorageType::kDense);
 
-  // An operator's output. It stays lazy unless it is small or ends a long chain; `at_once` asks
+  // Values that are not aligned count as lazy, so that no kernel is given them where they lie.
+  static NDArray Of(const DenseArray& values) {
+    return values.is_aligned() ? NDArray(values) : NDArray(Stored(values));
+  }
+
+  // An operator's output. It stays lazy unless it is small and cheap, or ends a long chain; `at_once` asks
   // for its values now in any case. What does not fit the budget stays lazy regardless.
   static NDArray Result(const ExprPtr& expr, bool at_once = false);
 
@@ -32,6 +37,10 @@ class MXPOOL_API NDArray {
 
   // Its values as they are now.
   ExprPtr Snapshot() const;
+  // The same for an operator on `context`. Memory that others can write to is copied, if it fits.
+  ExprPtr Operand(Context context) const;
+  // Another array with those values, which copies nothing until one of the two is written to.
+  NDArray Share() const;
   // Nothing if it is lazy or sparse.
   std::optional<DenseArray> StoredValues() const;
 

@@ -1,41 +1,61 @@
 #include "ops/core/planner.h"
 
+#include "ops/core/copy.h"
+
 namespace mxpool {
 namespace {
 
-// On the host, what one operator writes should still be in cache when the next reads it. On a GPU,
-// a tile has to outlast the launches that it takes.
-constexpr size_t kHostScratch = 4 * kMiB;
-constexpr size_t kGpuScratch = 64 * kMiB;
 // A lease leaves the rest of the budget to other readers, and to what is made meanwhile.
 constexpr size_t kLeasesPerBudget = 4;
 
 constexpr NamedOwner kScratchOwner("the scratch of a read");
 constexpr NamedOwner kStagingOwner("pinned staging for copies to and from a GPU");
 
-bool IsModest(Context context, Scratch scratch) {
+bool IsModest(Context context, Scratch room, const Survey& survey) {
   const auto within_share = [](Context where, size_t bytes) {
     return bytes == 0 || bytes <= Pool::Get(where).budget() / kLeasesPerBudget;
   };
-  return scratch.FitsIn({context.is_gpu() ? kGpuScratch : kHostScratch, kGpuScratch}) &&
-         within_share(context, scratch.local) && within_share(Context::Cpu(), scratch.staging);
+  const Scratch kept = Memo::Needs(survey, context);
+  const size_t cache = context.is_gpu() ? Plan::kGpuScratch : Plan::kHostScratch;
+  return room.FitsIn({cache, Plan::kGpuScratch}) &&
+         kept.FitsIn({Plan::kGpuScratch, Plan::kGpuScratch}) &&
+         within_share(context, (room + kept).local) &&
+         within_share(Context::Cpu(), (room + kept).staging);
+}
+
+// Shortens the workspace's blocks until the region fits. False if it does not even then.
+bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace) {
+  for (;;) {
+    Survey survey(workspace.stretch());
+    if (expr.Needs(region, survey).FitsIn(workspace.room())) {
+      if (workspace.memo() != nullptr) workspace.memo()->Note(survey);
+      return true;
+    }
+    const int64_t stretch = std::min(workspace.stretch(), survey.useful_stretch());
+    if (stretch == 1) return false;
+    workspace.set_stretch(stretch / 2);
+  }
+}
+
+void Compute(const Expr& expr, const Region& region, std::byte* out, Workspace workspace) {
+  CheckInterrupt();
+  const int64_t size = SizeOf(region);
+  if (MakeFit(expr, region, workspace) || size == 1) return expr.Write(region, out, workspace);
+  const Tiling halves(region, CeilDiv<int64_t>(size, 2));
+  for (int64_t number = 0; number < halves.num_tiles(); ++number) {
+    const Tile tile = halves[number];
+    Compute(expr, tile.region, out + tile.offset * SizeOf(expr.dtype()), workspace);
+  }
 }
 
 }  // namespace
 
 void Evaluate(const Expr& expr, const Region& region, std::byte* out, Workspace workspace) {
-  const int64_t size = SizeOf(region);
-  if (size == 0) return;
-  CheckInterrupt();
-  if (size == 1 || expr.Needs(region).FitsIn(workspace.room())) {
-    expr.Write(region, out, workspace);
-    return;
-  }
-  const Tiling halves(region, CeilDiv<int64_t>(size, 2));
-  for (int64_t number = 0; number < halves.num_tiles(); ++number) {
-    const Tile tile = halves[number];
-    Evaluate(expr, tile.region, out + tile.offset * SizeOf(expr.dtype()), workspace);
-  }
+  if (SizeOf(region) == 0) return;
+  Memo* memo = workspace.memo();
+  if (memo != nullptr && memo->Recall(expr, region, out, workspace.stream())) return;
+  Compute(expr, region, out, workspace);
+  if (memo != nullptr) memo->Remember(expr, region, out, workspace.stream());
 }
 
 const std::byte* Read(const Expr& expr, const Region& region, Workspace& workspace) {
@@ -45,35 +65,70 @@ const std::byte* Read(const Expr& expr, const Region& region, Workspace& workspa
   return values;
 }
 
-Scratch NeedsToRead(const Expr& expr, const Region& region) {
-  if (expr.InPlace(region) != nullptr) return {};
-  return Scratch::Local(expr.BytesOf(region)) + expr.Needs(region);
+void EvaluateInto(const Expr& expr, const Region& region, std::byte* array, const Shape& whole,
+                  const Region& place, Workspace workspace) {
+  if (const std::optional<int64_t> offset = ContiguousOffset(whole, place)) {
+    return Evaluate(expr, region, array + *offset * SizeOf(expr.dtype()), workspace);
+  }
+  const std::byte* values = Read(expr, region, workspace);
+  Scatter(workspace.stream(), expr.dtype(), values, array, whole, place);
 }
 
-Plan::Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs)
-    : stream_(&ComputeStream(expr.context())),
-      tiles_(WholeRegion(expr.shape()),
-             std::max<int64_t>(static_cast<int64_t>(max_tile_bytes / SizeOf(expr.dtype())), 1)) {
+Axis OnHost(Axis axis, Workspace& workspace) {
+  if (axis.list == nullptr || !workspace.stream().on_gpu()) return axis;
+  auto* list = workspace.TakeStaging<int64_t>(axis.count);
+  workspace.stream().Download(list, axis.list, axis.count * sizeof(int64_t));
+  axis.list = list;
+  return axis;
+}
+
+Plan::Plan(Context context, const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs)
+    : context_(context),
+      stream_(&ComputeStream(context)),
+      tiles_(WholeRegion(shape), std::max<int64_t>(max_tile_size, 1)) {
   while (tiles_.num_tiles() > 0) {
     const Tile largest = tiles_[0];
-    if (Lease(expr.context(), needs(largest.region), largest.size == 1)) return;
-    tiles_ = Tiling(WholeRegion(expr.shape()), CeilDiv<int64_t>(largest.size, 2));
+    if (LeaseFor(largest, needs)) return;
+    tiles_ = Tiling(WholeRegion(shape), CeilDiv<int64_t>(largest.size, 2));
   }
 }
 
-bool Plan::Lease(Context context, Scratch scratch, bool last_try) {
-  if (!last_try && !IsModest(context, scratch)) return false;
+Plan::Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs)
+    : Plan(expr.context(), expr.shape(), static_cast<int64_t>(max_tile_bytes / SizeOf(expr.dtype())),
+           needs) {}
+
+bool Plan::LeaseFor(const Tile& largest, const NeedsOfTile& needs) {
+  Survey tight(1);
+  const Scratch least = needs(largest.region, tight);
+  const bool last_try = largest.size == 1;
+  if (!last_try && !IsModest(context_, least, tight)) return false;
+  for (int64_t stretch = tight.useful_stretch(); stretch > 1; stretch /= 2) {
+    Survey survey(stretch);
+    const Scratch room = needs(largest.region, survey);
+    if (IsModest(context_, room, survey) && Lease(room, survey, false)) return true;
+  }
+  return Lease(least, tight, last_try);
+}
+
+bool Plan::Lease(Scratch room, const Survey& survey, bool last_try) {
   const auto take = [&](Context where, size_t bytes, const BlockOwner& owner, Allocation& block) {
     if (bytes > 0) block = (last_try ? Allocate : TryAllocate)(where, bytes, owner);
     return bytes == 0 || block != nullptr;
   };
-  if (take(context.is_gpu() ? context : Context::Cpu(), scratch.local, kScratchOwner, local_) &&
-      take(Context::Pinned(), scratch.staging, kStagingOwner, staging_)) {
-    leased_ = scratch;
-    return true;
+  const Scratch kept = Memo::Needs(survey, context_);
+  const Scratch lease = room + kept;
+  if (!take(context_.is_gpu() ? context_ : Context::Cpu(), lease.local, kScratchOwner, local_) ||
+      !take(Context::Pinned(), lease.staging, kStagingOwner, staging_)) {
+    local_.reset();
+    return false;
   }
-  local_.reset();
-  return false;
+  room_ = room;
+  stretch_ = survey.stretch();
+  if (!survey.kept().empty()) {
+    memo_ = std::make_unique<Memo>(context_, local_.get(), staging_.get(), lease, kept);
+    memo_->Note(survey);
+  }
+  return true;
 }
 
 }  // namespace mxpool

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
-#include "ops/core/expr.h"
 #include "ops/core/interrupt.h"
+#include "ops/core/memo.h"
 #include "storage/pool/allocation.h"
 
 namespace mxpool {
@@ -14,20 +15,45 @@ void Evaluate(const Expr& expr, const Region& region, std::byte* out, Workspace 
 
 // A region's values where they lie, or else computed into scratch that is taken from `workspace`.
 const std::byte* Read(const Expr& expr, const Region& region, Workspace& workspace);
-Scratch NeedsToRead(const Expr& expr, const Region& region);
+
+// Writes a region to `place` in an array of shape `whole`, through scratch if that has gaps.
+void EvaluateInto(const Expr& expr, const Region& region, std::byte* array, const Shape& whole,
+                  const Region& place, Workspace workspace);
+
+// The axis with its list, if it has one, where the host can read it. On a GPU that takes staging.
+Axis OnHost(Axis axis, Workspace& workspace);
+
+// Calls visit(first, count, workspace) for the blocks of a long axis, in order. They start at
+// multiples of `granule`, and are as long as the lease allows: Survey::Block says how long.
+template <typename Visit>
+void ForEachBlock(int64_t length, int64_t granule, Workspace workspace, const Visit& visit) {
+  const int64_t block = workspace.BlockLength(length, granule);
+  for (int64_t first = 0; first < length; first += block) {
+    CheckInterrupt();
+    visit(first, std::min(block, length - first), workspace);
+  }
+}
 
 // The tiles of one pass over an expression, and the one lease that serves them all. Tiles are
 // halved until their scratch suits the caches and the pool grants it, down to a single element.
+// Then the blocks within a tile are stretched as far as that still holds.
 class Plan {
  public:
   // Only bounds the time between two checks for Ctrl-C.
   static constexpr size_t kLargestTile = 256 * kMiB;
+  // On the host, what one operator writes should still be in cache when the next reads it. On a
+  // GPU, a tile has to outlast the launches that it takes.
+  static constexpr size_t kHostScratch = 4 * kMiB;
+  static constexpr size_t kGpuScratch = 64 * kMiB;
 
-  using NeedsOfTile = std::function<Scratch(const Region&)>;
+  using NeedsOfTile = std::function<Scratch(const Region&, Survey&)>;
+  Plan(Context context, const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs);
   Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs);
 
   const Tiling& tiles() const { return tiles_; }
-  Workspace workspace() const { return {*stream_, local_.get(), staging_.get(), leased_}; }
+  Workspace workspace() const {
+    return {*stream_, local_.get(), staging_.get(), room_, stretch_, memo_.get()};
+  }
 
   template <typename Visit>
   void ForEachTile(const Visit& visit) const {
@@ -38,13 +64,17 @@ class Plan {
   }
 
  private:
-  bool Lease(Context context, Scratch scratch, bool last_try);
+  bool LeaseFor(const Tile& largest, const NeedsOfTile& needs);
+  bool Lease(Scratch room, const Survey& survey, bool last_try);
 
+  Context context_;
   Stream* stream_;
   Tiling tiles_;
-  Scratch leased_;
+  Scratch room_;
+  int64_t stretch_ = 1;
   Allocation local_;
   Allocation staging_;
+  std::unique_ptr<Memo> memo_;
 };
 
 }  // namespace mxpool

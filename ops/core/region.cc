@@ -24,6 +24,23 @@ int64_t SizeOf(const Region& region) {
   return size;
 }
 
+Region Compose(const Region& ranges, Region region) {
+  for (int i = 0; i < region.size(); ++i) {
+    Axis& axis = region[i];
+    axis.start = ranges[i].start + ranges[i].step * axis.start;
+    // A step that is never taken is dropped, so that repeated slicing cannot overflow it.
+    axis.step = axis.count > 1 || axis.list != nullptr ? axis.step * ranges[i].step : 1;
+  }
+  return region;
+}
+
+Region OnceOnUnitAxes(const Shape& shape, Region region) {
+  for (int i = 0; i < region.size(); ++i) {
+    if (shape[i] == 1) region[i] = Axis::Whole(1);
+  }
+  return region;
+}
+
 std::optional<int64_t> ContiguousOffset(const Shape& shape, const Region& region) {
   int64_t offset = 0;
   int64_t stride = 1;

@@ -27,6 +27,15 @@ struct Axis {
   bool is_consecutive() const { return list == nullptr && (step == 1 || count <= 1); }
   bool Covers(int64_t dim) const { return is_consecutive() && count == dim; }
 
+  bool operator==(const Axis& other) const {
+    return start == other.start && step == other.step && count == other.count && list == other.list;
+  }
+
+  // Where its list, if it has one, can be read.
+  MXPOOL_HOST_DEVICE int64_t operator[](int64_t i) const {
+    return start + step * (list != nullptr ? list[i] : i);
+  }
+
   Axis Part(int64_t first, int64_t length) const {
     if (list != nullptr) return {start, step, length, list + first};
     return {start + step * first, step, length};
@@ -39,6 +48,20 @@ using Region = SmallVector<Axis, kMaxRank>;
 MXPOOL_API Region WholeRegion(const Shape& shape);
 MXPOOL_API Shape ShapeOf(const Region& region);
 int64_t SizeOf(const Region& region);
+
+// A region of `ranges`, as one of the array that those were taken from.
+Region Compose(const Region& ranges, Region region);
+
+// The region with each axis that has length 1 in `shape` taken once.
+Region OnceOnUnitAxes(const Shape& shape, Region region);
+
+inline Region With(Region region, int number, const Axis& axis) {
+  region[number] = axis;
+  return region;
+}
+inline Region WithLast(const Region& region, const Axis& axis) {
+  return With(region, region.size() - 1, axis);
+}
 
 // Where the region starts among the elements of `shape`, if it is one unbroken run of them.
 std::optional<int64_t> ContiguousOffset(const Shape& shape, const Region& region);

@@ -11,7 +11,7 @@ TileReader::TileReader(ExprPtr expr, size_t max_tile_bytes, ChooseLanding land)
       land_(std::move(land)),
       plan_(*expr_,
             expr_->context().is_gpu() ? std::min(max_tile_bytes, kGpuTileBytes) : max_tile_bytes,
-            [this](const Region& tile) { return Needs(tile); }),
+            [this](const Region& tile, Survey& survey) { return Needs(tile, survey); }),
       workspace_(plan_.workspace()) {
   if (!expr_->context().is_gpu() || tiles().num_tiles() == 0) return;
   Device& device = Device::Get(expr_->context());
@@ -34,10 +34,10 @@ int TileReader::SlotsFor(const Region& tile) const {
   return SizeOf(tile) < expr_->shape().size() ? 2 : 1;
 }
 
-Scratch TileReader::Needs(const Region& tile) const {
+Scratch TileReader::Needs(const Region& tile, Survey& survey) const {
   const Scratch values = Scratch::Local(expr_->BytesOf(tile));
   const bool in_place = expr_->AllInPlace() != nullptr;
-  Scratch scratch = expr_->Needs(tile);
+  Scratch scratch = expr_->Needs(tile, survey);
   if (!expr_->context().is_gpu()) return land_ || in_place ? scratch : scratch + values;
   for (int i = 0; i < SlotsFor(tile); ++i) scratch += {in_place ? 0 : values.local, values.local};
   return scratch;

@@ -41,7 +41,7 @@ class TileReader {
     std::unique_ptr<Event> arrived;
   };
 
-  Scratch Needs(const Region& tile) const;
+  Scratch Needs(const Region& tile, Survey& survey) const;
   int SlotsFor(const Region& tile) const;
   const std::byte* ComputeOnHost(const Tile& tile);
   void Submit(int64_t number);

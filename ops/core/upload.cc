@@ -5,18 +5,18 @@
 
 #include "ops/core/copy.h"
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 
 namespace mxpool {
 namespace {
 
 class UploadExpr final : public Expr {
  public:
-  UploadExpr(ExprPtr input, Context gpu)
-      : Expr(input->name(), gpu, input->shape(), input->dtype(), {input.get()}),
-        input_(std::move(input)) {}
+  UploadExpr(const ExprPtr& input, Context gpu)
+      : Expr(input->name(), gpu, input->shape(), input->dtype(), {input}) {}
 
-  Scratch Needs(const Region& region) const override {
-    Scratch scratch = Scratch::Staging(NeedsToRead(*input_, region).local);
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    Scratch scratch = Scratch::Staging(survey.ToRead(input(), region).local);
     for (const Axis& axis : region) {
       if (axis.list == nullptr) continue;
       const size_t bytes = axis.count * sizeof(int64_t);
@@ -35,12 +35,14 @@ class UploadExpr final : public Expr {
     std::byte* arrived = HasList(region) ? workspace.Take(bytes) : out;
     if (bytes > 0) {
       Workspace host = workspace.OnHost();
-      workspace.stream().Upload(arrived, Read(*input_, distinct, host), bytes);
+      workspace.stream().Upload(arrived, Read(input(), distinct, host), bytes);
     }
     if (HasList(region)) {
       Gather(workspace.stream(), dtype(), arrived, ShapeOf(distinct), repeats, out);
     }
   }
+
+  Recipe recipe() const override { return {"upload"}; }
 
  private:
   static bool HasList(const Region& region) {
@@ -56,7 +58,7 @@ class UploadExpr final : public Expr {
     auto* places = workspace.Take<int64_t>(count);
     workspace.stream().Download(wanted, axis.list, count * sizeof(int64_t));
     for (int64_t i = 0; i < count; ++i) wanted[i] = axis.start + axis.step * wanted[i];
-    if (number == 0) input_->MarkZeroRows(wanted, count);
+    if (number == 0) input().MarkZeroRows(wanted, count);
 
     int64_t* end = std::remove_copy(wanted, wanted + count, sorted, kAbsent);
     std::sort(sorted, end);
@@ -69,23 +71,26 @@ class UploadExpr final : public Expr {
     repeats = Axis::Listed(places, count);
   }
 
-  ExprPtr input_;
 };
+
+const bool kRebuilds = RegisterRecipe("upload", [](const Ingredients& parts) -> ExprPtr {
+return Upload(parts.inputs[0], parts.context);
+});
 
 }  // namespace
 
 ExprPtr Upload(ExprPtr input, Context gpu) {
   if (input->context().SameDevice(gpu)) return input;
   CHECK(gpu.is_gpu() && !input->context().is_gpu());
-  return std::make_shared<UploadExpr>(std::move(input), gpu);
+  return std::make_shared<UploadExpr>(input, gpu);
 }
 
-Context OperatorContext(const char* name, std::initializer_list<Context> operands) {
+Context OperatorContext(const std::vector<Context>& operands) {
   Context chosen = *operands.begin();
   for (const Context operand : operands) {
     if (!operand.is_gpu()) continue;
     if (chosen.is_gpu() && chosen != operand) {
-      throw InvalidArgument(Concat(name, ": its operands are on ", chosen, " and ", operand,
+      throw InvalidArgument(Concat("the operands are on ", chosen, " and ", operand,
                                    "; move one with as_in_context"));
     }
     chosen = operand;

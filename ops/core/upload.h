@@ -9,6 +9,6 @@ namespace mxpool {
 ExprPtr Upload(ExprPtr input, Context gpu);
 
 // Where an operator runs: on the one GPU among its operands, else where the first one is.
-Context OperatorContext(const char* name, std::initializer_list<Context> operands);
+Context OperatorContext(const std::vector<Context>& operands);
 
 }  // namespace mxpool

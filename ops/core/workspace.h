@@ -21,7 +21,9 @@ struct Scratch {
   static Scratch Local(size_t bytes) { return {RoundUp(bytes, kAlignment), 0}; }
   static Scratch Staging(size_t bytes) { return {0, RoundUp(bytes, kAlignment)}; }
 
-  Scratch operator+(Scratch other) const { return {local + other.local, staging + other.staging}; }
+  Scratch operator+(Scratch other) const {
+    return {SaturatingAdd(local, other.local), SaturatingAdd(staging, other.staging)};
+  }
   Scratch& operator+=(Scratch other) { return *this = *this + other; }
   // For two steps that run one after the other.
   Scratch Or(Scratch other) const {
@@ -30,15 +32,37 @@ struct Scratch {
   bool FitsIn(Scratch room) const { return local <= room.local && staging <= room.staging; }
 };
 
+class Memo;
+
+// An operator that walks a long axis does so in blocks of some granules. The planner chooses how
+// many, for a whole read: that is the stretch.
+class Blocks {
+ public:
+  static constexpr int64_t kMaxStretch = 1 << 14;
+
+  explicit Blocks(int64_t stretch) : stretch_(stretch) {}
+
+  int64_t stretch() const { return stretch_; }
+  void set_stretch(int64_t stretch) { stretch_ = stretch; }
+  int64_t BlockLength(int64_t length, int64_t granule) const {
+    return CeilDiv(length, granule) <= stretch_ ? length : granule * stretch_;
+  }
+
+ private:
+  int64_t stretch_;
+};
+
 // The stream to work on, and what is left of the lease. It is passed by value, so what a callee
 // takes is free again when it returns.
-class Workspace {
+class Workspace : public Blocks {
  public:
-  Workspace(Stream& stream, std::byte* local, std::byte* staging, Scratch room)
-      : stream_(&stream), local_(local), staging_(staging), room_(room) {}
+  Workspace(Stream& stream, std::byte* local, std::byte* staging, Scratch room, int64_t stretch = 1,
+            Memo* memo = nullptr)
+      : Blocks(stretch), stream_(&stream), local_(local), staging_(staging), room_(room), memo_(memo) {}
 
   Stream& stream() const { return *stream_; }
   Scratch room() const { return room_; }
+  Memo* memo() const { return memo_; }
 
   template <typename T = std::byte>
   T* Take(size_t count) {
@@ -49,9 +73,15 @@ class Workspace {
     return reinterpret_cast<T*>(Advance(staging_, room_.staging, count * sizeof(T)));
   }
 
+  // Memory that the host can read, wherever the work is.
+  template <typename T>
+  T* TakeHost(size_t count) {
+    return stream_->on_gpu() ? TakeStaging<T>(count) : Take<T>(count);
+  }
+
   // For work on the host that is part of a GPU's: the staging is its local scratch.
   Workspace OnHost() const {
-    return {ComputeStream(Context::Cpu()), staging_, nullptr, {room_.staging, 0}};
+    return {ComputeStream(Context::Cpu()), staging_, nullptr, {room_.staging, 0}, stretch(), memo_};
   }
 
  private:
@@ -67,6 +97,7 @@ class Workspace {
   std::byte* local_;
   std::byte* staging_;
   Scratch room_;
+  Memo* memo_;
 };
 
 }  // namespace mxpool

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 #include "ops/elementwise/cast_kernel.h"
 
 namespace mxpool {
@@ -10,14 +11,13 @@ namespace {
 
 class CastExpr final : public Expr {
  public:
-  CastExpr(ExprPtr input, DType dtype)
-      : Expr("astype", input->context(), input->shape(), dtype, {input.get()}),
-        input_(std::move(input)) {}
+  CastExpr(const ExprPtr& input, DType dtype)
+      : Expr("astype", input->context(), input->shape(), dtype, {input}) {}
 
-  Scratch Needs(const Region& region) const override { return NeedsToRead(*input_, region); }
+  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToRead(input(), region); }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    const CastTask task{Read(*input_, region, workspace), out, SizeOf(region), input_->dtype(),
+    const CastTask task{Read(input(), region, workspace), out, SizeOf(region), input().dtype(),
                         dtype()};
     if constexpr (kWithCuda) {
       if (workspace.stream().on_gpu()) return CastOnGpu(workspace.stream(), task);
@@ -25,19 +25,22 @@ class CastExpr final : public Expr {
     CastOnCpu(task);
   }
 
-  void MarkZeroRows(int64_t* rows, int64_t count) const override {
-    input_->MarkZeroRows(rows, count);
-  }
+  Recipe recipe() const override { return {"cast"}; }
 
- private:
-  ExprPtr input_;
+  void MarkZeroRows(int64_t* rows, int64_t count) const override {
+    input().MarkZeroRows(rows, count);
+  }
 };
+
+const bool kRebuilds = RegisterRecipe("cast", [](const Ingredients& parts) -> ExprPtr {
+return Cast(parts.inputs[0], parts.dtype);
+});
 
 }  // namespace
 
 ExprPtr Cast(ExprPtr input, DType dtype) {
   if (input->dtype() == dtype) return input;
-  return std::make_shared<CastExpr>(std::move(input), dtype);
+  return std::make_shared<CastExpr>(input, dtype);
 }
 
 }  // namespace mxpool

@@ -1,6 +1,7 @@
 #include "ops/elementwise/arange_kernel.h"
 #include "ops/elementwise/cast_kernel.h"
 #include "ops/elementwise/convert.h"
+#include "ops/elementwise/map_kernel.h"
 #include "storage/device/cuda/launch.cuh"
 
 namespace mxpool {
@@ -53,10 +54,28 @@ struct CastPacks {
   }
 };
 
+template <typename T>
+struct MapElement {
+  MapTask task;
+
+  __device__ __forceinline__ void operator()(int64_t i) const {
+    const T scalar = task.scalar.As<T>();
+    const T a = task.a != nullptr ? reinterpret_cast<const T*>(task.a)[i] : scalar;
+    const T b = task.b != nullptr ? reinterpret_cast<const T*>(task.b)[i] : scalar;
+    reinterpret_cast<T*>(task.out)[i] = Apply(task.function, a, b);
+  }
+};
+
 }  // namespace
 
 void CastOnGpu(Stream& stream, const CastTask& task) {
   ForEachOnGpu(stream, CeilDiv<int64_t>(task.count, kPackSize), CastPacks{task});
+}
+
+void MapOnGpu(Stream& stream, const MapTask& task) {
+  VisitComputeType(task.dtype, [&](auto zero) {
+    ForEachOnGpu(stream, task.count, MapElement<decltype(zero)>{task});
+  });
 }
 
 template void ForEachOnGpu(Stream&, int64_t, const WriteArange&);

@@ -74,7 +74,7 @@ std::string FormatPosition(int64_t position, const Shape& shape) {
 DenseArray ResolveIds(const char* name, const NDArray& ids, int64_t limit, IdMode mode,
                       Context context) {
   if (ids.stype() != StorageType::kDense) {
-    throw InvalidArgument(Concat(name, ": the ids must be dense, not row_sparse"));
+    throw InvalidArgument(Concat(name, ": the ids must be dense, not ", ids.stype()));
   }
   if (ids.dtype() == DType::kBool) {
     throw InvalidArgument(Concat(name, ": the ids must be numbers, not bool; use astype"));
@@ -94,7 +94,7 @@ DenseArray ResolveIds(const char* name, const NDArray& ids, int64_t limit, IdMod
   }
   // Whoever shares the ids may overwrite them as soon as this call returns.
   if (given.buffer()->is_external()) ComputeStream(given.context()).Synchronize();
-  return home == context ? indices : Materialize(Stored(indices), context);
+  return OnContext(indices, context);
 }
 
 }  // namespace mxpool

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 #include "ops/core/upload.h"
 
 namespace mxpool {
@@ -12,39 +13,40 @@ namespace {
 // So any table will do, be it dense, row_sparse, lazy or on the host.
 class TakeExpr final : public Expr {
  public:
-  TakeExpr(const char* name, ExprPtr table, int axis, ExprPtr indices)
+  TakeExpr(const char* name, const ExprPtr& table, int axis, const ExprPtr& indices)
       : Expr(name, indices->context(), table->shape().Replace(axis, indices->shape()),
-             table->dtype(), {table.get(), indices.get()}),
-        table_(std::move(table)),
-        indices_(std::move(indices)),
+             table->dtype(), {table, indices}),
         axis_(axis) {}
 
-  Scratch Needs(const Region& region) const override {
+  Scratch Needs(const Region& region, Survey& survey) const override {
     const Region wanted = InIndices(region);
-    return NeedsToRead(*indices_, wanted) +
-           table_->Needs(InTable(region, Axis::ListedLater(SizeOf(wanted))));
+    return survey.ToRead(indices(), wanted) +
+           survey.ToEvaluate(table(), InTable(region, Axis::ListedLater(SizeOf(wanted))));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     const Region wanted = InIndices(region);
-    const auto* list = reinterpret_cast<const int64_t*>(Read(*indices_, wanted, workspace));
-    Evaluate(*table_, InTable(region, Axis::Listed(list, SizeOf(wanted))), out, workspace);
+    const auto* list = reinterpret_cast<const int64_t*>(Read(indices(), wanted, workspace));
+    Evaluate(table(), InTable(region, Axis::Listed(list, SizeOf(wanted))), out, workspace);
   }
 
+  Recipe recipe() const override { return {"take", {axis_}}; }
+
  private:
+  const Expr& table() const { return input(0); }
+  const Expr& indices() const { return input(1); }
+
   Region InIndices(const Region& region) const {
-    return {region.begin() + axis_, region.begin() + axis_ + indices_->shape().rank()};
+    return {region.begin() + axis_, region.begin() + axis_ + indices().shape().rank()};
   }
 
   Region InTable(const Region& region, Axis listed) const {
     Region rows(region.begin(), region.begin() + axis_);
     rows.push_back(listed);
-    rows.append(region.begin() + axis_ + indices_->shape().rank(), region.end());
+    rows.append(region.begin() + axis_ + indices().shape().rank(), region.end());
     return rows;
   }
 
-  ExprPtr table_;
-  ExprPtr indices_;
   int axis_;
 };
 
@@ -55,16 +57,20 @@ NDArray LookUp(const char* name, const NDArray& table, int axis, const NDArray& 
   return NDArray::Result(Take(name, std::move(values), axis, std::move(indices)));
 }
 
+const bool kRebuilds = RegisterRecipe("take", [](const Ingredients& parts) -> ExprPtr {
+return std::make_shared<TakeExpr>("take", parts.inputs[0], parts.numbers[0], parts.inputs[1]);
+});
+
 }  // namespace
 
 ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices) {
   table = Upload(std::move(table), indices.context());
-  return std::make_shared<TakeExpr>(name, std::move(table), axis, Stored(std::move(indices)));
+  return std::make_shared<TakeExpr>(name, table, axis, Stored(std::move(indices)));
 }
 
 NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode) {
   return LookUp("take", table, table.shape().CheckAxis(axis), ids, mode,
-                OperatorContext("take", {table.context(), ids.context()}));
+                OperatorContext({table.context(), ids.context()}));
 }
 
 NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
@@ -79,7 +85,7 @@ NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
   }
   const IdMode mode = weight.stype() == StorageType::kDense ? IdMode::kClip : IdMode::kRaise;
   return LookUp("Embedding", weight, 0, ids, mode,
-                OperatorContext("Embedding", {ids.context(), weight.context()}));
+                OperatorContext({ids.context(), weight.context()}));
 }
 
 }  // namespace mxpool

@@ -64,7 +64,7 @@ void ScatterInto(const ExprPtr& values, const DenseArray& array, const Region& r
     return;
   }
   const Plan plan(*values, Plan::kLargestTile,
-                  [&](const Region& tile) { return NeedsToRead(*values, tile); });
+                  [&](const Region& tile, Survey& survey) { return survey.ToRead(*values, tile); });
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
     scatter(tile, Read(*values, tile.region, workspace));
   });
@@ -113,7 +113,7 @@ void Assign(NDArray& array, const Selection& selection, const NDArray& value) {
   Broadcast(values, selection.shape);  // a wrong shape is refused before anything is computed
   if (SizeOf(region) == 0) return;
   const bool overlaps =
-      value.SharesCellWith(array) || (array.is_external() && values->reads_external());
+      value.SharesCellWith(array) || (array.is_external() && values->bulk().external);
   const bool is_stranded =
       !offset && context.is_gpu() && value.context().is_gpu() && value.context() != context;
   if (overlaps || is_stranded) values = Stored(Materialize(values, context));

@@ -4,6 +4,7 @@
 
 #include "ops/core/copy.h"
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 #include "ops/shape/reshape.h"
 
 namespace mxpool {
@@ -11,34 +12,28 @@ namespace {
 
 class BroadcastExpr final : public Expr {
  public:
-  BroadcastExpr(ExprPtr input, const Shape& shape)
-      : Expr("broadcast", input->context(), shape, input->dtype(), {input.get()}),
-        input_(std::move(input)) {}
+  BroadcastExpr(const ExprPtr& input, const Shape& shape)
+      : Expr("broadcast", input->context(), shape, input->dtype(), {input}) {}
 
-  Scratch Needs(const Region& region) const override {
-    return NeedsToRead(*input_, InInput(region));
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return survey.ToReread(input(), InInput(region));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     const Region source = InInput(region);
-    Region repeated;
-    for (int i = 0; i < region.size(); ++i) {
-      repeated.push_back({0, input_->shape()[i] == 1 ? 0 : 1, region[i].count});
-    }
-    const std::byte* values = Read(*input_, source, workspace);
-    Gather(workspace.stream(), dtype(), values, ShapeOf(source), repeated, out);
+    const std::byte* values = Read(input(), source, workspace);
+    Repeat(workspace.stream(), dtype(), values, ShapeOf(source), ShapeOf(region), out);
   }
+
+  Recipe recipe() const override { return {"broadcast"}; }
 
  private:
-  Region InInput(Region region) const {
-    for (int i = 0; i < region.size(); ++i) {
-      if (input_->shape()[i] == 1) region[i] = Axis::Whole(1);
-    }
-    return region;
-  }
-
-  ExprPtr input_;
+  Region InInput(const Region& region) const { return OnceOnUnitAxes(input().shape(), region); }
 };
+
+const bool kRebuilds = RegisterRecipe("broadcast", [](const Ingredients& parts) -> ExprPtr {
+return Broadcast(parts.inputs[0], parts.shape);
+});
 
 }  // namespace
 
@@ -54,7 +49,21 @@ ExprPtr Broadcast(ExprPtr input, const Shape& shape) {
   }
   input = Reshape(std::move(input), Shape(aligned));
   if (input->shape() == shape) return input;
-  return std::make_shared<BroadcastExpr>(std::move(input), shape);
+  return std::make_shared<BroadcastExpr>(input, shape);
+}
+
+Shape BroadcastShape(const Shape& a, const Shape& b) {
+  const Shape& longer = a.rank() >= b.rank() ? a : b;
+  const Shape& shorter = a.rank() >= b.rank() ? b : a;
+  Dims dims(longer.begin(), longer.end());
+  for (int i = 0; i < shorter.rank(); ++i) {
+    int64_t& dim = dims[i + longer.rank() - shorter.rank()];
+    if (dim == 1) dim = shorter[i];
+    if (shorter[i] != 1 && shorter[i] != dim) {
+      throw InvalidArgument(Concat("shapes ", a, " and ", b, " do not broadcast together"));
+    }
+  }
+  return Shape(dims);
 }
 
 }  // namespace mxpool

@@ -4,6 +4,7 @@
 
 #include "ops/core/copy.h"
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 #include "ops/shape/axis_groups.h"
 
 namespace mxpool {
@@ -15,25 +16,22 @@ constexpr int64_t kMostWidening = 8;
 // Asks its input for the boxes that a request falls into; it never materialises the input.
 class ReshapeExpr final : public Expr {
  public:
-  ReshapeExpr(ExprPtr input, const Shape& shape)
-      : Expr(input->name(), input->context(), shape, input->dtype(), {input.get()}),
-        input_(std::move(input)),
-        groups_(GroupAxes(input_->shape(), shape)),
-        stored_(input_->AllInPlace()) {}
+  ReshapeExpr(const ExprPtr& input, const Shape& shape)
+      : Expr(input->name(), input->context(), shape, input->dtype(), {input}),
+        groups_(GroupAxes(input->shape(), shape)),
+        stored_(input->AllInPlace()) {}
 
-  const ExprPtr& input() const { return input_; }
-
-  Scratch Needs(const Region& region) const override {
+  Scratch Needs(const Region& region, Survey& survey) const override {
     if (stored_ != nullptr) return {};
     Scratch scratch;
     ForEachListToFetch(region, [&](int axis) {
       scratch += Scratch::Staging(region[axis].count * sizeof(int64_t));
     });
     if (const std::optional<Region> wide = Widened(region)) {
-      return scratch + Scratch::Local(BytesOf(*wide)) + Needs(*wide);
+      return scratch + Scratch::Local(BytesOf(*wide)) + Needs(*wide, survey);
     }
     if (BoxesInterleave(region)) scratch += Scratch::Local(BytesOf(region));
-    return scratch + input_->Needs(TypicalBox(region));
+    return scratch + survey.ToEvaluate(input(), TypicalBox(region));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
@@ -42,11 +40,9 @@ class ReshapeExpr final : public Expr {
     } else if (const std::optional<Region> wide = Widened(region)) {
       PickFromWider(region, *wide, out, workspace);
     } else {
-      Request request{region, WholeRegion(input_->shape()), {}, {}, out, workspace};
+      Request request{region, WholeRegion(input().shape()), {}, {}, out, workspace};
       ForEachListToFetch(region, [&](int axis) {
-        auto* list = request.workspace.TakeStaging<int64_t>(region[axis].count);
-        workspace.stream().Download(list, region[axis].list, region[axis].count * sizeof(int64_t));
-        request.region[axis].list = list;
+        request.region[axis] = OnHost(region[axis], request.workspace);
       });
       WriteBoxes(request, 0);
     }
@@ -56,6 +52,8 @@ class ReshapeExpr final : public Expr {
     const std::optional<int64_t> offset = ContiguousOffset(shape(), region);
     return stored_ != nullptr && offset ? stored_ + *offset * SizeOf(dtype()) : nullptr;
   }
+
+  Recipe recipe() const override { return {"reshape"}; }
 
  private:
   struct Request {
@@ -130,7 +128,7 @@ class ReshapeExpr final : public Expr {
 
   // As large as the largest box, wherever the request lies.
   Region TypicalBox(const Region& region) const {
-    Region box = WholeRegion(input_->shape());
+    Region box = WholeRegion(input().shape());
     for (const AxisGroup& group : groups_) {
       int64_t left = SizeOf(PartOf(region, group));
       for (int i = group.in_end - 1; i >= group.in_begin; --i) {
@@ -174,41 +172,40 @@ class ReshapeExpr final : public Expr {
       request.box[group.in_begin] = request.region[group.out_begin];
       descend(total);
     } else {
-      ForEachBox(group, input_->shape(), shape(), request.region, request.box, std::cref(descend));
+      ForEachBox(group, input().shape(), shape(), request.region, request.box, std::cref(descend));
     }
     if (total > 1) request.totals.pop_back();
   }
 
   void WriteBox(const Request& request) const {
-    Workspace workspace = request.workspace;
-    const Shape totals(request.totals);
-    if (const std::optional<int64_t> offset = ContiguousOffset(totals, request.place)) {
-      Evaluate(*input_, request.box, request.out + *offset * SizeOf(dtype()), workspace);
-      return;
-    }
-    const std::byte* values = Read(*input_, request.box, workspace);
-    Scatter(workspace.stream(), dtype(), values, request.out, totals, request.place);
+    EvaluateInto(input(), request.box, request.out, Shape(request.totals), request.place,
+                 request.workspace);
   }
 
-  ExprPtr input_;
   AxisGroups groups_;
   const std::byte* stored_;  // the input's values, if they lie in one piece
 };
+
+const bool kRebuilds = RegisterRecipe("reshape", [](const Ingredients& parts) -> ExprPtr {
+return Reshape(parts.inputs[0], parts.shape);
+});
 
 }  // namespace
 
 ExprPtr Reshape(ExprPtr input, const Shape& shape) {
   CHECK_EQ(input->shape().size(), shape.size());
-  if (const auto* inner = dynamic_cast<const ReshapeExpr*>(input.get())) {
-    input = ExprPtr(inner->input());
-  }
+  input = Unreshaped(input);
   if (input->shape() == shape) return input;
-  return std::make_shared<ReshapeExpr>(std::move(input), shape);
+  return std::make_shared<ReshapeExpr>(input, shape);
+}
+
+ExprPtr Unreshaped(const ExprPtr& expr) {
+  return dynamic_cast<const ReshapeExpr*>(expr.get()) != nullptr ? expr->inputs()[0] : expr;
 }
 
 NDArray ReshapedView(const NDArray& array, const Shape& shape) {
   if (array.stype() != StorageType::kDense) {
-    throw InvalidArgument("a row_sparse array cannot be reshaped; use tostype('default') first");
+    throw InvalidArgument(Concat("a ", array.stype(), " array cannot be reshaped; use tostype('default') first"));
   }
   if (array.shape().size() != shape.size()) {
     throw InvalidArgument(Concat("cannot reshape an array of shape ", array.shape(), ", with ",

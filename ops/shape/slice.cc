@@ -3,51 +3,55 @@
 #include <utility>
 
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 
 namespace mxpool {
 namespace {
 
 class SliceExpr final : public Expr {
  public:
-  SliceExpr(ExprPtr input, const Region& ranges)
-      : Expr(input->name(), input->context(), ShapeOf(ranges), input->dtype(), {input.get()}),
-        input_(std::move(input)),
+  SliceExpr(const ExprPtr& input, const Region& ranges)
+      : Expr(input->name(), input->context(), ShapeOf(ranges), input->dtype(), {input}),
         ranges_(ranges) {}
 
-  const ExprPtr& input() const { return input_; }
+  const Region& ranges() const { return ranges_; }
+  Region InInput(const Region& region) const { return Compose(ranges_, region); }
 
-  Region InInput(Region region) const {
-    for (int i = 0; i < region.size(); ++i) {
-      Axis& axis = region[i];
-      axis.start = ranges_[i].start + ranges_[i].step * axis.start;
-      // A step that is never taken is dropped, so that repeated slicing cannot overflow it.
-      axis.step = axis.count > 1 || axis.list != nullptr ? axis.step * ranges_[i].step : 1;
-    }
-    return region;
-  }
-
-  Scratch Needs(const Region& region) const override { return input_->Needs(InInput(region)); }
+  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToEvaluate(input(), InInput(region)); }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    Evaluate(*input_, InInput(region), out, workspace);
+    Evaluate(input(), InInput(region), out, workspace);
+  }
+
+  Recipe recipe() const override {
+    Recipe recipe{"slice"};
+    for (const Axis& axis : ranges_) recipe.numbers.insert(recipe.numbers.end(), {axis.start, axis.step});
+    return recipe;
   }
 
   const std::byte* InPlace(const Region& region) const override {
-    return input_->InPlace(InInput(region));
+    return input().InPlace(InInput(region));
   }
 
   void MarkZeroRows(int64_t* rows, int64_t count) const override {
     for (int64_t i = 0; i < count; ++i) {
       int64_t row = ranges_[0].start + ranges_[0].step * rows[i];
-      input_->MarkZeroRows(&row, 1);
+      input().MarkZeroRows(&row, 1);
       if (row == kAbsent) rows[i] = kAbsent;
     }
   }
 
  private:
-  ExprPtr input_;
   Region ranges_;
 };
+
+const bool kRebuilds = RegisterRecipe("slice", [](const Ingredients& parts) {
+  Region ranges;
+  for (int i = 0; i < parts.shape.rank(); ++i) {
+    ranges.push_back({parts.numbers[2 * i], parts.numbers[2 * i + 1], parts.shape[i]});
+  }
+  return Slice(parts.inputs[0], ranges);
+});
 
 }  // namespace
 
@@ -57,9 +61,15 @@ ExprPtr Slice(ExprPtr input, const Region& ranges) {
     is_whole = is_whole && ranges[i].Covers(input->shape()[i]);
   if (is_whole) return input;
   if (const auto* inner = dynamic_cast<const SliceExpr*>(input.get())) {
-    return std::make_shared<SliceExpr>(inner->input(), inner->InInput(ranges));
+    return std::make_shared<SliceExpr>(inner->inputs()[0], inner->InInput(ranges));
   }
-  return std::make_shared<SliceExpr>(std::move(input), ranges);
+  return std::make_shared<SliceExpr>(input, ranges);
+}
+
+std::pair<ExprPtr, Region> Unsliced(const ExprPtr& expr) {
+  const auto* slice = dynamic_cast<const SliceExpr*>(expr.get());
+  if (slice == nullptr) return {expr, WholeRegion(expr->shape())};
+  return {slice->inputs()[0], slice->ranges()};
 }
 
 }  // namespace mxpool

@@ -55,8 +55,8 @@ std::vector<int64_t> SelectRows(const RowBlock& block, Workspace workspace) {
 
 std::vector<int64_t> FindNonzeroRows(const Expr& dense) {
   Stream& stream = ComputeStream(dense.context());
-  const Plan plan(dense, Plan::kLargestTile, [&](const Region& tile) {
-    return NeedsToRead(dense, tile) + NeedsToSelect(stream, tile[0].count);
+  const Plan plan(dense, Plan::kLargestTile, [&](const Region& tile, Survey& survey) {
+    return survey.ToRead(dense, tile) + NeedsToSelect(stream, tile[0].count);
   });
   std::vector<int64_t> rows;
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {

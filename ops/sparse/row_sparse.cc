@@ -5,9 +5,9 @@
 
 #include "ops/core/consumers.h"
 #include "ops/core/copy.h"
+#include "ops/core/recipe.h"
 #include "ops/core/stable_order.h"
 #include "ops/core/upload.h"
-#include "ops/elementwise/cast.h"
 #include "ops/embedding/take.h"
 #include "ops/sparse/nonzero_rows.h"
 #include "ops/sparse/row_index.h"
@@ -19,20 +19,23 @@ namespace {
 class RowSparseExpr final : public Expr {
  public:
   explicit RowSparseExpr(RowSparseArray parts)
-      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(), {},
-             parts.values.buffer()->is_external()),
+      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(), {Stored(parts.values), Stored(parts.indices)}),
         parts_(std::move(parts)),
-        index_(parts_.indices) {}
+        is_complete_(parts_.values.shape() == shape()) {
+    if (is_complete_) return;
+    index_.emplace(parts_.indices.is_aligned() ? parts_.indices : Materialize(inputs()[1], context()));
+  }
 
   const RowSparseArray& parts() const { return parts_; }
 
-  Scratch Needs(const Region& region) const override {
-    return Scratch::Local(region[0].count * sizeof(int64_t));
+  Scratch Needs(const Region& region, Survey& /*survey*/) const override {
+    return Scratch::Local(is_complete_ ? 0 : region[0].count * sizeof(int64_t));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    if (is_complete_) return input().Write(region, out, workspace);
     auto* slots = workspace.Take<int64_t>(region[0].count);
-    index_.Find(workspace.stream(), region[0], slots);
+    index_->Find(workspace.stream(), region[0], slots);
     Region stored = region;
     stored[0] = Axis::Listed(slots, region[0].count);
     // With no row stored there is no buffer, and every slot is absent.
@@ -40,15 +43,22 @@ class RowSparseExpr final : public Expr {
     Gather(workspace.stream(), dtype(), values, parts_.values.shape(), stored, out);
   }
 
+  Recipe recipe() const override { return {"row_sparse"}; }
+
+  const std::byte* InPlace(const Region& region) const override {
+    return is_complete_ ? input().InPlace(region) : nullptr;
+  }
+
   void MarkZeroRows(int64_t* rows, int64_t count) const override {
-    for (int64_t i = 0; i < count; ++i) {
-      if (!index_.StoresOnHost(rows[i])) rows[i] = kAbsent;
+    for (int64_t i = 0; i < count && !is_complete_; ++i) {
+      if (!index_->StoresOnHost(rows[i])) rows[i] = kAbsent;
     }
   }
 
  private:
   RowSparseArray parts_;
-  RowIndex index_;
+  bool is_complete_;  // it stores every row, as a trained weight usually does
+  std::optional<RowIndex> index_;
 };
 
 NDArray Assemble(const Shape& shape, DenseArray values, DenseArray indices) {
@@ -57,10 +67,7 @@ NDArray Assemble(const Shape& shape, DenseArray values, DenseArray indices) {
 }
 
 DenseArray StoreIndices(const std::vector<int64_t>& indices, Context context) {
-  DenseArray stored(context, Shape{static_cast<int64_t>(indices.size())}, DType::kInt64,
-                    "row_sparse_array's indices");
-  ComputeStream(context).Upload(stored.data(), indices.data(), stored.bytes());
-  return stored;
+  return StoreVector(indices, DType::kInt64, context, "row_sparse_array's indices");
 }
 
 DenseArray StoreRows(const ExprPtr& rows, Context context) {
@@ -116,6 +123,24 @@ SortedRows CheckRows(const Shape& shape, const Shape& values, const NDArray& row
   return sorted;
 }
 
+const bool kRebuilds = RegisterRecipe("row_sparse", [](const Ingredients& parts) -> ExprPtr {
+return std::make_shared<RowSparseExpr>(RowSparseArray{parts.shape, *StoredArray(*parts.inputs[0]), *StoredArray(*parts.inputs[1])});
+});
+
+// The ids where they lie, if that is in a file and they need no change.
+std::optional<DenseArray> MappedRows(const NDArray& row_ids, int64_t limit) {
+  const ExprPtr ids = row_ids.Snapshot();
+  const DenseArray* stored = StoredArray(*ids);
+  if (stored == nullptr || stored->buffer()->file() == nullptr || ids->dtype() != DType::kInt64) return std::nullopt;
+  int64_t previous = -1;
+  for (size_t at = 0; at < stored->bytes(); at += sizeof(int64_t)) {
+    int64_t row = 0;
+    std::memcpy(&row, stored->data() + at, sizeof(row));
+    if (row <= std::exchange(previous, row) || row >= limit) return std::nullopt;
+  }
+  return *stored;
+}
+
 }  // namespace
 
 NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& row_ids,
@@ -126,7 +151,13 @@ NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& 
   return Assemble(shape, std::move(stored), StoreIndices(sorted.rows, context));
 }
 
-NDArray ShareRowSparse(const Shape& shape, const DenseArray& values, const NDArray& row_ids) {
+NDArray ShareRowSparse(const Shape& shape, const ExprPtr& source, const NDArray& row_ids) {
+  if (StoredArray(*source) == nullptr) return MakeRowSparse(shape, source, row_ids, source->context());
+  const DenseArray& values = *StoredArray(*source);
+  if (const std::optional<DenseArray> rows = MappedRows(row_ids, shape[shape.CheckAxis(0)]);
+      rows && rows->shape().rank() == 1 && values.shape() == shape.Replace(0, rows->shape())) {
+    return Assemble(shape, values, *rows);
+  }
   const SortedRows sorted = CheckRows(shape, values.shape(), row_ids);
   if (!sorted.positions.empty()) {
     return MakeRowSparse(shape, Stored(values), row_ids, values.context());
@@ -143,23 +174,17 @@ NDArray ToRowSparse(const ExprPtr& dense, Context context) {
 
 NDArray Retain(const NDArray& array, const NDArray& row_ids) {
   if (array.stype() != StorageType::kRowSparse) {
-    throw InvalidArgument("retain: the array must be row_sparse, not dense; use tostype");
+    throw InvalidArgument(Concat("retain: the array must be row_sparse, not ", array.stype(), "; use tostype"));
   }
-  const Context context = OperatorContext("retain", {array.context(), row_ids.context()});
+  const Context context = OperatorContext({array.context(), row_ids.context()});
   std::vector<int64_t> rows = SortRowIds("retain", row_ids, array.shape()[0]).rows;
   if (RowSparseParts(array).indices.shape().size() == 0) rows.clear();  // as in MXNet
   DenseArray stored = StoreRows(PickRows(array.Snapshot(), rows), context);
   return Assemble(array.shape(), std::move(stored), StoreIndices(rows, context));
 }
 
-NDArray ConvertRowSparse(const NDArray& array, DType dtype, Context context) {
-  if (dtype == array.dtype() && context == array.context() && !array.Snapshot()->reads_external()) {
-    return NDArray(array.Snapshot(), StorageType::kRowSparse);
-  }
-  RowSparseArray parts = RowSparseParts(array);
-  parts.values = StoreRows(Cast(Stored(parts.values), dtype), context);
-  if (context != array.context()) parts.indices = Materialize(Stored(parts.indices), context);
-  return Assemble(parts.shape, parts.values, parts.indices);
+NDArray WithRowSparseValues(const NDArray& array, const DenseArray& values) {
+  return Assemble(array.shape(), values, OnContext(RowSparseParts(array).indices, values.context()));
 }
 
 RowSparseArray RowSparseParts(const NDArray& array) {

@@ -4,6 +4,7 @@
 #include <cub/device/device_select.cuh>
 
 #include "ops/core/copy_plan.h"
+#include "ops/sparse/csr_kernel.h"
 #include "ops/sparse/nonzero_rows_kernel.h"
 #include "ops/sparse/row_index_kernel.h"
 #include "storage/device/cuda/cub_call.cuh"
@@ -66,5 +67,6 @@ int64_t SelectRowsOnGpu(Stream& stream, const RowBlock& block, uint8_t* flags, i
 template void ForEachOnGpu(Stream&, int64_t, const InitRowIndex&);
 template void ForEachOnGpu(Stream&, int64_t, const HashRow&);
 template void ForEachOnGpu(Stream&, int64_t, const FindSlots&);
+template void ForEachOnGpu(Stream&, int64_t, const DensifyCsr&);
 
 }  // namespace mxpool

@@ -4,8 +4,12 @@
 #include "ops/elementwise/cast.h"
 #include "ops/embedding/take.h"
 #include "ops/indexing/selection.h"
+#include "ops/core/operator.h"
+#include "ops/elementwise/map.h"
+#include "ops/shape/concatenate.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/reshape_codes.h"
+#include "ops/sparse/csr.h"
 #include "ops/sparse/row_sparse.h"
 #include "python_bindings/module/bindings.h"
 
@@ -37,6 +41,7 @@ void BindHandle(nb::module_& module) {
       .def_prop_ro("dtype", [](const NDArray& array) { return static_cast<int>(array.dtype()); })
       .def_prop_ro("stype", [](const NDArray& array) { return static_cast<int>(array.stype()); })
       .def_prop_ro("context", [](const NDArray& array) { return ToKey(array.context()); })
+      .def_prop_ro("held_bytes", [](const NDArray& array) { return array.Snapshot()->bulk().held_bytes; })
       .def_prop_ro("is_lazy", &NDArray::is_lazy)
       .def(
           "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); },
@@ -84,7 +89,7 @@ void BindHandle(nb::module_& module) {
           WithoutGil());
 }
 
-void BindOperators(nb::module_& module) {
+void BindLookups(nb::module_& module) {
   module.def(
       "empty",
       [](ContextKey context, const DimList& shape, int dtype) {
@@ -98,6 +103,11 @@ void BindOperators(nb::module_& module) {
         return NDArray(Arange(ToContext(context), ToDType(dtype), start, stop, step, repeat));
       },
       WithoutGil());
+  module.def("constant", [](ContextKey context, const DimList& shape, int dtype) {
+    return NDArray(Constant(ToContext(context), Shape(shape), ToDType(dtype)));
+  });
+  // Unlike the operator, this never stores its result.
+  module.def("join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); }, WithoutGil());
   module.def("embedding", Embedding, WithoutGil());
   module.def(
       "take",
@@ -117,24 +127,33 @@ void BindSparse(nb::module_& module) {
       },
       WithoutGil());
   module.def(
-      "to_row_sparse",
-      [](const NDArray& dense, ContextKey context, int dtype) {
-        return ToRowSparse(Cast(dense.Snapshot(), ToDType(dtype)), ToContext(context));
+      "to_sparse",
+      [](const NDArray& array, int stype, ContextKey context, int dtype) {
+        return ToSparse(array, static_cast<StorageType>(stype), ToDType(dtype), ToContext(context));
       },
       WithoutGil());
+  module.def(
+      "csr",
+      [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
+         ContextKey context, int dtype) {
+        return MakeCsr(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), indices, indptr, ToContext(context));
+      },
+      WithoutGil());
+  module.def("csr_rows", CsrRows, WithoutGil());
   module.def(
       "share_row_sparse",
       [](const DimList& shape, const NDArray& values, const NDArray& row_ids) {
-        return ShareRowSparse(Shape(shape), values.StoredValues().value(), row_ids);
+        return ShareRowSparse(Shape(shape), values.Snapshot(), row_ids);
       },
       WithoutGil());
+  module.def(
+"share", &NDArray::Share);
   module.def("retain", Retain, WithoutGil());
   // Each shares its buffer until it is written to.
   module.def(
-      "row_sparse_parts",
-      [](const NDArray& array) {
-        const RowSparseArray parts = RowSparseParts(array);
-        return std::pair(Materialized(NDArray(parts.values)), NDArray(parts.indices));
+      "sparse_part",
+      [](const NDArray& array, size_t number) {
+        return Materialized(NDArray::Of(*StoredArray(*array.Snapshot()->inputs().at(number))));
       },
       WithoutGil());
 }
@@ -143,7 +162,7 @@ void BindSparse(nb::module_& module) {
 
 void BindArrays(nb::module_& module) {
   BindHandle(module);
-  BindOperators(module);
+  BindLookups(module);
   BindSparse(module);
 }
 

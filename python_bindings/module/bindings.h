@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -32,6 +33,10 @@ inline DType ToDType(int code) { return static_cast<DType>(code); }
 
 void BindStorage(nb::module_& module);
 void BindArrays(nb::module_& module);
+void BindOperators(nb::module_& module);
+void BindGraphs(nb::module_& module);
+void BindFiles(nb::module_& module);
+void BindRecipes(nb::module_& module);
 void BindInterop(nb::module_& module);
 void BindMxnet(nb::module_& module);
 

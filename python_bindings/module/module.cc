@@ -27,6 +27,8 @@ void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
     Raise("InvalidValueError", error.what());
   } catch (const OutOfRange& error) {
     Raise("InvalidIndexError", error.what());
+  } catch (const Unsupported& error) {
+    Raise("UnsupportedError", error.what());
   } catch (const FileError& error) {
     Raise("FileError", error.what(), error.error_number);
   } catch (const Error& error) {
@@ -49,6 +51,10 @@ NB_MODULE(_core, module) {
   module.attr("version") = MXPOOL_VERSION;
   python::BindStorage(module);
   python::BindArrays(module);
+  python::BindOperators(module);
+  python::BindGraphs(module);
+  python::BindFiles(module);
+  python::BindRecipes(module);
   python::BindInterop(module);
   python::BindMxnet(module);
 }

@@ -1,5 +1,6 @@
 #include "python_bindings/module/bindings.h"
 #include "storage/base/byte_size.h"
+#include "storage/device/build_info.h"
 #include "storage/device/host/threads.h"
 #include "storage/io/trace_reader.h"
 #include "storage/pool/registry.h"
@@ -36,6 +37,10 @@ void BindDevices(nb::module_& module) {
   module.def("wait_all", WaitAll, WithoutGil());
   module.def("num_threads", NumThreads);
   module.def("set_num_threads", SetNumThreads);
+  module.def("build_info", BuildInfo);
+  module.def("vector_targets", VectorTargets);
+  module.def("use_vector_target", UseVectorTarget);
+  module.def("budget_origin", [](ContextKey key) { return Pool::Get(ToContext(key)).budget_origin(); }, WithoutGil());
   module.def(
       "device_name", [](ContextKey key) { return Device::Get(ToContext(key)).name(); },
       WithoutGil());

@@ -1,6 +1,8 @@
 """A pooled GPU storage manager with lazy sparse operators, under MXNet's names."""
 
-from . import _core, base, context, nd, plugins, storage
+from . import _core, base, context, io, mod, model, nd, plugins, storage, sym
+from . import mod as module
+from . import sym as symbol
 from . import nd as ndarray
 from ._errors import MXNetError, OutOfMemoryError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
@@ -17,6 +19,12 @@ __all__ = [
     "cpu_pinned",
     "current_context",
     "gpu",
+    "io",
+    "mod",
+    "model",
+    "module",
+    "sym",
+    "symbol",
     "nd",
     "ndarray",
     "plugins",

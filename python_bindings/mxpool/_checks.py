@@ -1,5 +1,6 @@
 """Arguments as users give them, turned into what the core takes."""
 
+import importlib
 import operator
 from collections.abc import Sequence
 from typing import Any, SupportsIndex, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from . import _core
-from ._errors import InvalidTypeError, InvalidValueError
+from ._errors import InvalidTypeError, InvalidValueError, MXNetError
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -23,7 +24,7 @@ DTYPES: tuple[type[np.generic], ...] = (
     np.bool_,
 )
 DTYPE_CODES = {np.dtype(dtype): code for code, dtype in enumerate(DTYPES)}
-STYPES = ("default", "row_sparse")
+STYPES = ("default", "row_sparse", "csr")
 
 
 def dtype_code(dtype: Any) -> int:
@@ -72,3 +73,10 @@ def size_in_bytes(what: str, size: Any, whole: int | None = None) -> int:
             f'{what} must be a whole number of bytes or text such as "256MiB", not {size!r}'
         )
     return integer(what, size)
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MXNetError(f"this needs {module}: pip install 'mxpool[{extra}]' ({error})") from None

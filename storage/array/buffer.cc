@@ -20,4 +20,9 @@ Buffer::Buffer(void* data, std::shared_ptr<void> lender, bool read_only)
       data_(static_cast<std::byte*>(data)),
       read_only_(read_only) {}
 
+Buffer::Buffer(std::shared_ptr<const MappedFile> file)
+    : Buffer(const_cast<std::byte*>(file->data()), nullptr, true) {
+  file_ = std::move(file);
+}
+
 }  // namespace mxpool

@@ -7,6 +7,7 @@
 
 #include "storage/array/dtype.h"
 #include "storage/array/shape.h"
+#include "storage/device/host/mapped_file.h"
 #include "storage/pool/allocation.h"
 
 namespace mxpool {
@@ -25,17 +26,19 @@ struct MXPOOL_API ArrayLabel final : BlockOwner {
   bool computed;
 };
 
-// The memory behind arrays: a block of a pool, or memory that belongs to someone else.
+// The memory behind arrays: a block of a pool, a mapped file, or memory that belongs to someone else.
 class MXPOOL_API Buffer {
  public:
   Buffer(Context context, const ArrayLabel& label);
   Buffer(void* data, std::shared_ptr<void> lender, bool read_only);
+  explicit Buffer(std::shared_ptr<const MappedFile> file);
 
   std::byte* data() const { return data_; }
   // Zero for memory that is borrowed.
   size_t bytes() const { return label_.shape.size() * SizeOf(label_.dtype); }
   bool read_only() const { return read_only_; }
   bool is_borrowed() const { return lender_ != nullptr; }
+  const MappedFile* file() const { return file_.get(); }
   bool is_pinned() const { return pinned_; }
 
   // Whether code outside mxpool can reach the memory. Copying on write would then break the link.
@@ -47,6 +50,7 @@ class MXPOOL_API Buffer {
   ArrayLabel label_;
   Allocation block_;
   std::shared_ptr<void> lender_;
+  std::shared_ptr<const MappedFile> file_;
   std::byte* data_;
   bool read_only_ = false;
   bool pinned_ = false;

@@ -31,6 +31,17 @@ DenseArray DenseArray::Borrow(Context context, const Shape& shape, DType dtype, 
   return array;
 }
 
+DenseArray DenseArray::Map(std::shared_ptr<const MappedFile> file, size_t offset,
+                           const Shape& shape, DType dtype) {
+  CHECK(offset <= file->size() && shape.size() * SizeOf(dtype) <= file->size() - offset);
+  DenseArray array;
+  array.buffer_ = std::make_shared<Buffer>(std::move(file));
+  array.data_ = array.buffer_->data() + offset;
+  array.shape_ = shape;
+  array.dtype_ = dtype;
+  return array;
+}
+
 DenseArray DenseArray::View(int64_t offset, const Shape& shape) const {
   CHECK(offset >= 0 && offset + shape.size() <= shape_.size());
   DenseArray view = *this;

@@ -20,11 +20,18 @@ class MXPOOL_API DenseArray {
   static DenseArray Borrow(Context context, const Shape& shape, DType dtype, void* data,
                            std::shared_ptr<void> lender, bool read_only);
 
+  // Read-only values in a file, which need not be aligned. They must lie within it.
+  static DenseArray Map(std::shared_ptr<const MappedFile> file, size_t offset, const Shape& shape,
+                        DType dtype);
+
   Context context() const { return context_; }
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
   size_t bytes() const { return shape_.size() * SizeOf(dtype_); }
   const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
+
+  // Only the copy kernel can read an array that is not.
+  bool is_aligned() const { return (AddressOf(data_) & (SizeOf(dtype_) - 1)) == 0; }
 
   std::byte* data() const { return data_; }
   template <typename T>

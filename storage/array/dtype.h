@@ -59,10 +59,24 @@ inline size_t SizeOf(DType dtype) {
 
 inline bool IsFloat(DType dtype) { return dtype <= DType::kFloat16; }
 
-inline std::ostream& operator<<(std::ostream& out, DType dtype) {
+// Arithmetic has kernels for three dtypes. The others are widened on the way in.
+inline DType ComputeType(DType dtype) {
+  if (dtype == DType::kFloat64) return dtype;
+  return IsFloat(dtype) ? DType::kFloat32 : DType::kInt64;
+}
+
+template <typename Visit>
+auto VisitComputeType(DType dtype, const Visit& visit) {
+  if (dtype == DType::kFloat32) return visit(float{});
+  return dtype == DType::kFloat64 ? visit(double{}) : visit(int64_t{});
+}
+
+inline const char* NameOf(DType dtype) {
   constexpr const char* kNames[kNumDTypes] = {"float32", "float64", "float16", "uint8",
                                               "int32",   "int8",    "int64",   "bool"};
-  return out << kNames[static_cast<int>(dtype)];
+  return kNames[static_cast<int>(dtype)];
 }
+
+inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << NameOf(dtype); }
 
 }  // namespace mxpool

@@ -29,6 +29,7 @@ class MXPOOL_API Shape {
   int rank() const { return dims_.size(); }
   int64_t size() const { return size_; }
   int64_t operator[](int axis) const { return dims_[axis]; }
+  int64_t back() const { return dims_.back(); }
   const int64_t* begin() const { return dims_.begin(); }
   const int64_t* end() const { return dims_.end(); }
 
@@ -38,6 +39,7 @@ class MXPOOL_API Shape {
   Dims Strides() const;
   // This shape with one axis replaced by all of `inner`.
   Shape Replace(int axis, const Shape& inner) const;
+  Shape With(int axis, int64_t dim) const { return Replace(axis, Shape{dim}); }
   // An axis that may count from the end, as a plain one.
   int CheckAxis(int64_t axis) const;
 

@@ -26,6 +26,12 @@ MXPOOL_HOST_DEVICE constexpr T RoundDown(T value, T multiple) {
   return value / multiple * multiple;
 }
 
+// For sums of sizes, which then stay far from wrapping around.
+constexpr size_t SaturatingAdd(size_t a, size_t b) {
+  constexpr size_t kTooMuch = size_t{1} << 62;
+  return a >= kTooMuch || b >= kTooMuch - a ? kTooMuch : a + b;
+}
+
 constexpr size_t SaturatingSub(size_t a, size_t b) { return a > b ? a - b : 0; }
 
 MXPOOL_HOST_DEVICE uintptr_t AddressOf(const void* pointer) {

@@ -34,6 +34,11 @@ class MXPOOL_API OutOfRange : public Error {
   using Error::Error;
 };
 
+class MXPOOL_API Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
 class MXPOOL_API FileError : public Error {
  public:
   FileError(const std::string& message, int error_number)

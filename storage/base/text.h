@@ -1,10 +1,12 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
 #include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mxpool {
 
@@ -19,6 +21,34 @@ inline std::string Lowercase(std::string_view text) {
   std::transform(lower.begin(), lower.end(), lower.begin(),
                  [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
   return lower;
+}
+
+inline bool StartsWith(std::string_view text, std::string_view start) {
+  return text.substr(0, start.size()) == start;
+}
+inline bool EndsWith(std::string_view text, std::string_view end) {
+  return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
+}
+
+// Whether all of the text is one number, in any locale.
+template <typename T>
+bool ParseNumber(std::string_view text, T& value) {
+  if (text.size() > 1 && text[0] == '+' && text[1] != '-') text.remove_prefix(1);
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc() && stop == text.data() + text.size();
+}
+
+// "a, b, c".
+inline std::string Join(const std::vector<std::string>& items) {
+  std::string joined;
+  for (size_t i = 0; i < items.size(); ++i) joined += (i > 0 ? ", " : "") + items[i];
+  return joined;
+}
+
+// Users' text, short enough to quote in a message.
+inline std::string Excerpt(std::string_view text) {
+  constexpr size_t kLongest = 80;
+  return std::string(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
 // The value of an environment variable; blank counts as unset.

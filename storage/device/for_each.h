@@ -23,15 +23,21 @@ void ForEachOnGpu(Stream& stream, int64_t count, const Body& body);
 // Enough simple steps to be worth handing to another thread.
 constexpr int64_t kForEachGrain = 16384;
 
+// One index takes about `steps` simple steps.
 template <typename Body>
-void ForEach(Stream& stream, int64_t count, const Body& body) {
-  if constexpr (kWithCuda) {
-    if (stream.on_gpu()) return ForEachOnGpu(stream, count, body);
-  }
-  ParallelFor(count, kForEachGrain, [&body](int64_t begin, int64_t end) {
+void ForEachOnCpu(int64_t count, const Body& body, int64_t steps = 1) {
+  ParallelFor(count, kForEachGrain / steps + 1, [&body](int64_t begin, int64_t end) {
     const Body local = body;  // its fields can then stay in registers across stores
     for (int64_t i = begin; i < end; ++i) local(i);
   });
+}
+
+template <typename Body>
+void ForEach(Stream& stream, int64_t count, const Body& body, int64_t steps = 1) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return ForEachOnGpu(stream, count, body);
+  }
+  ForEachOnCpu(count, body, steps);
 }
 
 }  // namespace mxpool

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <string>
 
+#include "storage/base/api.h"
+
 namespace mxpool {
 
 // A file that takes the place of `path` only when it is complete. Until Commit, whatever goes
 // wrong, the old file stays whole. A path that is a device or a pipe is written directly.
-class AtomicFile {
+class MXPOOL_API AtomicFile {
  public:
   // Claims `bytes` of disk first, so that a file that cannot fit fails before any work is done.
   AtomicFile(std::string path, size_t bytes);
@@ -17,9 +19,9 @@ class AtomicFile {
 
   void Write(const void* data, size_t bytes);
   void Commit();
+  void Discard() noexcept;
 
  private:
-  void Discard() noexcept;
   [[noreturn]] void Fail(int error_number);
 
   std::string path_;

@@ -1,50 +1,70 @@
-// Reads delimited text as people save it: UTF-8 with or without a byte-order mark, or UTF-16; any
-// line ending; commas, semicolons, tabs, bars or spaces; quotes; padding; blank rows; comment
-// lines; and titles above the header.
+// Reads delimited text as people save it: commas, semicolons, tabs, bars or spaces; quotes; padding;
+// blank rows; comment lines; and titles at the top.
 #pragma once
 
 #include <cstdint>
-#include <fstream>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "storage/base/error.h"
+#include "storage/io/line_reader.h"
 
 namespace mxpool {
 
-class TableReader {
+class MXPOOL_API TableReader {
  public:
-  static constexpr size_t kMaxLineBytes = size_t{1} << 16;
-  static constexpr int kMaxLinesAboveHeader = 20;
+  static constexpr int kMaxLinesAboveData = 20;
 
-  // The header is the first line that names all of `required`, in any order and letter case.
-  TableReader(std::string path, const std::vector<std::string>& required);
+  enum class Header { kRequired, kOptional };
 
+  // The header is the first line that has all of `names`, in any order and letter case. If it is
+  // optional and there is none, the rows start at the first line of numbers, and a line of as many
+  // words just above that is taken as the header.
+  TableReader(std::string path, const std::vector<std::string>& names, Header header, size_t max_line_bytes);
+
+  // In lower case, with '_' for spaces. Empty if there is none.
+  const std::vector<std::string>& header() const { return header_; }
+  size_t num_columns() const { return num_columns_; }
+  int64_t line_number() const { return line_number_; }
   std::optional<size_t> FindColumn(const std::string& name) const;
+
+  // A full row is then no comment, even if it starts with '#'.
+  void ExpectTextFirst() { starts_with_text_ = true; }
 
   // Moves to the next row that has content. False at the end of the file.
   bool NextRow();
+
   // Empty where the row is short.
   const std::string& Text(size_t column) const;
-  double Number(size_t column) const;
-  // Also takes "999.0", and digits in groups.
+  double Number(size_t column);
+  // These also take "999.0", and digits in groups.
+  int64_t Integer(size_t column) const;
+  int64_t Index(size_t column, int64_t limit) const;
   uint64_t WholeNumber(size_t column) const;
 
   // An error that names the file and the current line.
-  InvalidArgument Problem(const std::string& what) const;
+  InvalidArgument Problem(const std::string& what) const { return lines_.Problem(what, line_number_); }
 
  private:
-  int NextByte();
-  bool ReadLine();
+  struct Line {
+    std::string text;
+    int64_t number;
+  };
 
-  std::string path_;
-  std::ifstream file_;
-  enum class Encoding { kBytes, kUtf16Little, kUtf16Big } encoding_ = Encoding::kBytes;
-  bool after_carriage_return_ = false;
+  bool IsHeader(const std::string& line, const std::vector<std::string>& names);
+  bool IsNumbers(const std::string& line);
+  void StartAtNumbers(const std::vector<std::string>& names);
+  bool ReadRow(const std::string& line);
+  InvalidArgument BadField(size_t column, const std::string& why) const;
+
+  LineReader lines_;
+  std::deque<Line> ahead_;  // read while looking for the start
   int64_t line_number_ = 0;
-  std::string line_;
   char separator_ = ',';
+  bool has_decimal_commas_ = false;
+  bool starts_with_text_ = false;
+  size_t num_columns_ = 0;
   std::vector<std::string> header_;
   std::vector<std::string> fields_;
 };

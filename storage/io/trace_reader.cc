@@ -9,6 +9,8 @@
 namespace mxpool {
 namespace {
 
+constexpr size_t kMaxLineBytes = size_t{1} << 16;
+
 constexpr size_t kMaxContexts = 256;
 
 struct Progress {
@@ -33,7 +35,7 @@ std::string PlainId(std::string id) {
 }  // namespace
 
 std::vector<PoolTrace> ReadTrace(const std::string& path) {
-  TableReader table(path, {"action", "id", "bytes"});
+  TableReader table(path, {"action", "id", "bytes"}, TableReader::Header::kRequired, kMaxLineBytes);
   const size_t action_column = table.FindColumn("action").value_or(0);
   const size_t id_column = table.FindColumn("id").value_or(0);
   const size_t bytes_column = table.FindColumn("bytes").value_or(0);

@@ -118,6 +118,11 @@ bool Pool::budget_was_set() const {
   return budget_was_set_;
 }
 
+std::string Pool::budget_origin() const {
+  const std::lock_guard lock(mutex_);
+  return budget_origin_;
+}
+
 void Pool::EmptyCache() {
   const std::lock_guard lock(mutex_);
   heap_.EmptyCache();

@@ -90,6 +90,7 @@ class MXPOOL_API Pool {
   size_t budget() const;
   void SetBudget(size_t bytes, std::string origin = "from set_budget");
   bool budget_was_set() const;
+  std::string budget_origin() const;
   void EmptyCache();
 
   PoolStats stats() const;

@@ -11,7 +11,7 @@ import pathlib
 import pytest
 
 import mxpool as mx
-from support import CONTEXT
+from support import CONTEXT, ON_GPU
 
 
 def pytest_report_header():
@@ -32,8 +32,20 @@ def ctx():
 
 
 @pytest.fixture
-def traces():
+def data():
     folder = os.environ.get("MXPOOL_TEST_DATA")
     if not folder:
         pytest.skip("MXPOOL_TEST_DATA is not set")
-    return pathlib.Path(folder) / "traces"
+    return pathlib.Path(folder)
+
+
+@pytest.fixture
+def traces(data):
+    return data / "traces"
+
+
+@pytest.fixture(params=[""] if ON_GPU else mx._core.vector_targets())
+def each_vector_target(request):
+    mx._core.use_vector_target(request.param)
+    yield
+    mx._core.use_vector_target("")

@@ -83,3 +83,56 @@ def run_python(code, check=True, **environment):
     )
     assert not check or result.returncode == 0, result.stderr
     return result.stdout if check else result
+
+
+def mxnet_python():
+    if not os.environ.get("MXPOOL_MXNET_PYTHON"):
+        pytest.skip("MXPOOL_MXNET_PYTHON does not name a Python that has MXNet 1.9.1")
+    return os.environ["MXPOOL_MXNET_PYTHON"]
+
+
+def run_mxnet(code):
+    """Runs code in a new process, in which `mx` is the real MXNet."""
+    source = "import numpy as np, mxnet as mx\n" + textwrap.dedent(code)
+    result = subprocess.run([mxnet_python(), "-c", source], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def normal(seed, *shape):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def assert_same_bits(actual, expected):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert_same(actual, expected)
+    assert_same(np.signbit(actual) & (actual == actual), np.signbit(expected) & (expected == expected))
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = mx.storage.num_threads()
+    mx.storage.set_num_threads(count)
+    try:
+        yield
+    finally:
+        mx.storage.set_num_threads(before)
+
+
+def ramp_params(width=WIDTH):
+    """Of a model whose score for user u and item i is i % 1024 + u."""
+    users = np.stack([np.ones(1000), np.arange(1000)], 1).astype(np.float32)
+    items = np.stack([np.arange(width) % 1024, np.ones(width)], 1)
+    return {
+        "users_weight": mx.nd.sparse.row_sparse_array((users, np.arange(1000))),
+        "items_weight": mx.nd.array(items),
+    }
+
+
+def ramp_symbol(width=WIDTH):
+    users = mx.sym.contrib.SparseEmbedding(mx.sym.var("data"), input_dim=1000, output_dim=2, name="users")
+    return mx.sym.FullyConnected(users, num_hidden=width, no_bias=True, name="items")
+
+
+def ramp(users, width=WIDTH):
+    return ramp_symbol(width).eval(data=mx.nd.array(users), **ramp_params(width))[0]

@@ -1,10 +1,16 @@
 """Arrays and their operators."""
 
-from . import contrib, sparse
+import types as _types
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from .. import _arithmetic, _registry
+from . import _array, contrib, sparse
 from ._array import NDArray
 from ._creation import arange, array, empty, full, ones, zeros
+from ._files import load, save
 from ._interop import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from ._operators import Cast, Embedding, Reshape, cast, cast_storage, reshape, take, waitall
+from ._ordering import rank, topk
 
 __all__ = [
     "Cast",
@@ -20,12 +26,31 @@ __all__ = [
     "from_dlpack",
     "from_numpy",
     "full",
+    "load",
     "ones",
+    "rank",
     "reshape",
+    "save",
     "sparse",
     "take",
     "to_dlpack_for_read",
     "to_dlpack_for_write",
+    "topk",
     "waitall",
     "zeros",
 ]
+
+_generated = _registry.functions(_array.invoke, __name__) | _arithmetic.functions(__name__)
+_internal = _types.SimpleNamespace(**_generated)
+_added = sorted(_name for _name in _generated if not _name.startswith("_") and _name not in __all__)
+globals().update({_name: _generated[_name] for _name in _added})
+__all__ += _added
+for _name in _registry.METHODS:
+    setattr(NDArray, _name, globals()[_name])
+for _name in _registry.SPARSE:
+    setattr(sparse, _name, _generated[_name])
+    sparse.__all__.append(_name)
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _registry.Function: ...

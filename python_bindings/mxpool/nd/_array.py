@@ -1,32 +1,41 @@
-"""The array classes. Their logic is the core's; this adds Python's and MXNet's conventions."""
+"""The array class. Its logic is the core's; this adds Python's and MXNet's conventions."""
 
 import math
 import os
 import warnings
 from collections.abc import Iterator
-from typing import Any, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core
+from .. import _core, _registry
+from .._arithmetic import Arithmetic
 from .._checks import DTYPES, STYPES, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
 from ..context import _DEVICE_TYPES, Context, _key_of
-from . import _indexing, _sources
+from . import _dask, _indexing, _sources
 from ._printing import format_values
 
 _Self = TypeVar("_Self", bound="NDArray")
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _TAKE_MODES = ("clip", "wrap", "raise")
+_SPARSE_CLASSES: dict[int, type["NDArray"]] = {}
+# NumPy's functions of these names would call our methods, which follow MXNet's rules.
+_NUMPY_NAMESAKES = {*_registry.METHODS, "amax", "amin", "moveaxis", "rollaxis"}
 
 
-class NDArray:
+class NDArray(Arithmetic):
     """An array on a device. It holds values, or an expression that computes any part of them."""
 
     __slots__ = ("__weakref__", "_handle")
     __module__ = "mxpool.nd"
+    _broadcasts = True
+
+    def __init_subclass__(cls, stype: str | None = None) -> None:
+        if stype is not None:
+            _SPARSE_CLASSES[STYPES.index(stype)] = cls
 
     def __init__(self, handle: _core.Array) -> None:
         if not isinstance(handle, _core.Array):
@@ -81,14 +90,33 @@ class NDArray:
             raise InvalidValueError(f"the truth of an array of shape {self.shape} is ambiguous")
         return size == 1 and bool(self.asscalar())
 
-    def _no_comparison(self, other: object) -> bool:
-        # Python's default would compare identities, and so give a wrong answer in silence.
-        if isinstance(other, NDArray | np.ndarray | np.generic | int | float):
-            raise UnsupportedError("elementwise comparison is not supported; compare asnumpy()")
-        return NotImplemented  # type: ignore[no-any-return]
+    def _apply(self, operator: str, others: list[Any], settings: dict[str, str]) -> Any:
+        return invoke(operator, [self, *others], settings, None, None)
 
-    __eq__ = __ne__ = _no_comparison
-    __hash__ = object.__hash__
+    def _in_place(self, name: str, other: Any) -> Any:
+        result = self._combine(name, other, False)
+        return result if result is NotImplemented else deliver(result, self)
+
+    def __iadd__(self, other: Any) -> Any:
+        return self._in_place("add", other)
+
+    def __isub__(self, other: Any) -> Any:
+        return self._in_place("subtract", other)
+
+    def __imul__(self, other: Any) -> Any:
+        return self._in_place("multiply", other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._in_place("divide", other)
+
+    @property
+    def T(self) -> "NDArray":
+        """The axes in reverse order."""
+        return self._apply("transpose", [], {}) if self.ndim > 1 else self  # type: ignore[no-any-return]
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> _registry.Function: ...
 
     def _tag(self) -> str:
         return f"<{type(self).__name__} {'x'.join(map(str, self.shape))} @{self.context}>"
@@ -97,13 +125,13 @@ class NDArray:
         return f"\n{format_values(self._handle)}\n{self._tag()}"
 
     def __getitem__(self, key: Any) -> "NDArray":
-        if _is_everything(key):
+        if is_everything(key):
             return self
         source, choices, shape = _indexing.select(self._handle, key)
         return NDArray(source.select(choices, shape))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        source, choices, shape = _indexing.select(self._handle, ... if _is_everything(key) else key)
+        source, choices, shape = _indexing.select(self._handle, ... if is_everything(key) else key)
         source.assign(choices, shape, handle_or_values(value, self._handle.dtype))
 
     def reshape(self, *dims: Any, shape: Any = None, reverse: bool = False) -> "NDArray":
@@ -135,8 +163,10 @@ class NDArray:
     def copy(self: _Self) -> _Self:
         return type(self)(self._handle.copy_to(self._handle.context, self._handle.dtype))
 
-    def __reduce__(self) -> NoReturn:
-        raise UnsupportedError("arrays cannot be pickled; use asnumpy() or to_npy()")
+    def __reduce__(self) -> tuple[Any, ...]:
+        from . import _pickling
+
+        return _pickling.reduce(self._handle)
 
     def __copy__(self: _Self) -> _Self:
         return self.copy()
@@ -186,6 +216,15 @@ class NDArray:
             raise InvalidValueError("NumPy gets a copy this way; np.from_dlpack shares the memory")
         return np.asarray(self.asnumpy(), dtype)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function.__name__ in _NUMPY_NAMESAKES:
+            args = [np.asarray(each) if isinstance(each, NDArray) else each for each in args]
+        return function._implementation(*args, **kwargs)
+
+    def to_dask(self, chunks: Any = "auto") -> Any:
+        """These values as a dask.array. Each worker computes its blocks inside its own budget."""
+        return _dask.to_dask(NDArray(self._handle.tostype(0)), chunks)
+
     def iter_chunks(self) -> Iterator[tuple[tuple[slice, ...], npt.NDArray[Any]]]:
         """Yields (index, block): the NumPy values of self[index], covering it in row-major order.
 
@@ -230,56 +269,7 @@ class NDArray:
         return self.__dlpack__()
 
 
-class RowSparseNDArray(NDArray):
-    """An array that stores some of its rows. The others are zeros."""
-
-    __slots__ = ()
-    __module__ = "mxpool.nd.sparse"
-
-    @property
-    def size(self) -> int:
-        raise UnsupportedError(
-            "the size of a row_sparse array is ambiguous; use shape or data.size"
-        )
-
-    @property
-    def data(self) -> NDArray:
-        """The stored rows. Writing to them leaves this array as it is."""
-        return NDArray(_core.row_sparse_parts(self._handle)[0])
-
-    @property
-    def indices(self) -> NDArray:
-        """The numbers of the stored rows, in increasing order."""
-        return NDArray(_core.row_sparse_parts(self._handle)[1])
-
-    def __repr__(self) -> str:
-        return f"\n{self._tag()}"
-
-    def __getitem__(self, key: Any) -> "RowSparseNDArray":
-        if not _is_everything(key):
-            raise InvalidIndexError(
-                f"a row_sparse array takes only the index [:], not {key!r:.80}; "
-                "use retain, take or tostype('default')"
-            )
-        return self
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        handle = self[key]._handle
-        values = handle_or_values(value, handle.dtype)
-        if not values.shape:
-            values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
-            NDArray(values)[...] = NDArray(scalar)
-        values.copy_into(handle)
-
-    def retain(self, indices: NDArray) -> "RowSparseNDArray":
-        """An array that stores exactly these rows."""
-        return RowSparseNDArray(_core.retain(self._handle, handle_of("retain: indices", indices)))
-
-    def check_format(self, full_check: bool = True) -> None:
-        """Always passes: the indices were checked when the array was made."""
-
-
-def _is_everything(key: Any) -> bool:
+def is_everything(key: Any) -> bool:
     if isinstance(key, slice):
         return key.start is None and key.stop is None and key.step is None
     return isinstance(key, tuple) and not key
@@ -290,7 +280,7 @@ def _chunks_of(chunks: _core.Chunks) -> Iterator[tuple[tuple[slice, ...], npt.ND
 
 
 def wrap(handle: _core.Array) -> NDArray:
-    return RowSparseNDArray(handle) if handle.stype else NDArray(handle)
+    return _SPARSE_CLASSES.get(handle.stype, NDArray)(handle)
 
 
 def handle_of(what: str, array: Any) -> _core.Array:
@@ -313,3 +303,19 @@ def deliver(result: NDArray, out: NDArray | None) -> NDArray:
         return result
     result._handle.copy_into(handle_of("out", out))
     return out
+
+
+def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: str | None) -> Any:
+    """Runs an operator of the registry. Several results come as a list."""
+    operator = _registry.operator(name)
+    given = inputs[:-1] if operator.takes_label else list(inputs)
+    while given and given[-1] is None:
+        given.pop()
+    handles = [handle_of(f"an input of {name}", array) for array in given]
+    results = [wrap(handle) for handle in operator.run(handles, settings)]
+    if out is not None:
+        targets = out if isinstance(out, list | tuple) else [out]
+        if len(targets) != len(results):
+            raise InvalidValueError(f"{name} has {len(results)} results, but out has {len(targets)}")
+        results = [deliver(*pair) for pair in zip(results, targets, strict=True)]
+    return results[0] if len(results) == 1 else results

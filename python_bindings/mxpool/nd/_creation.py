@@ -8,16 +8,19 @@ from .. import _core
 from .._checks import STYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidTypeError
 from ..context import Context, _key_of
-from . import _sources
-from ._array import NDArray, RowSparseNDArray, deliver, wrap
+from . import _csr, _sources
+from ._array import NDArray, deliver, wrap
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """A copy of a list, a NumPy array or an NDArray.
+    """A copy of a list, a NumPy array, a SciPy matrix or an NDArray.
 
-    An NDArray keeps its dtype. Anything else becomes float32, except that a source with an integer
+    The last two keep their dtype. Anything else becomes float32, except that a source with an integer
     beyond 2^24 stays int64.
     """
+    if _csr.is_scipy(source_array):
+        code = dtype_code(source_array.dtype if dtype is None else dtype)
+        return wrap(_csr.from_scipy(source_array, _key_of(ctx), code))
     if isinstance(source_array, NDArray):
         source = source_array._handle
         code = source.dtype if dtype is None else dtype_code(dtype)
@@ -31,13 +34,15 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 def empty(
     shape: ShapeLike, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
-    """An array whose values are not set. A row_sparse one stores no rows."""
+    """An array whose values are not set. A sparse one stores nothing."""
     dims, key, code = shape_tuple(shape), _key_of(ctx), dtype_code(dtype)
     if stype is None or choice("stype", stype, STYPES) == 0:
         return NDArray(_core.empty(key, dims, code))
+    if stype == "csr":
+        return wrap(_csr.from_coordinates([], [], [], dims, key, code))
     no_rows = _core.empty(key, (0, *dims[1:]), code)
     no_ids = _core.borrow(np.empty(0, np.int64))
-    return RowSparseNDArray(_core.row_sparse(dims, no_rows, no_ids, key, code))
+    return wrap(_core.row_sparse(dims, no_rows, no_ids, key, code))
 
 
 def full(

@@ -14,9 +14,7 @@ _FLOAT32_EXACT = 2**24
 
 def as_numbers(source: Any) -> npt.NDArray[Any]:
     if hasattr(source, "tocsr"):
-        raise InvalidTypeError(
-            "SciPy matrices are not supported; use toarray() or row_sparse_array"
-        )
+        raise InvalidTypeError("a SciPy matrix cannot be used here; convert it with mx.nd.array")
     try:
         values = np.asarray(source)
     except ValueError as error:
@@ -38,6 +36,33 @@ def default_dtype(values: npt.NDArray[Any]) -> int:
         if max(largest, -int(values.min())) > _FLOAT32_EXACT:
             return dtype_code(np.int64)
     return dtype_code(np.float32)
+
+
+def has_large_integer(values: npt.NDArray[Any]) -> bool:
+    """Whether some value is a whole number that could be an id, and beyond float32's exact ones."""
+    if values.dtype.itemsize < 4 or values.size == 0:
+        return False
+    with np.errstate(invalid="ignore"):
+        size = np.abs(values.astype(np.float64, copy=False))
+        return bool(np.any((size > _FLOAT32_EXACT) & (size <= 2**53) & (size % 1 == 0)))
+
+
+def source_dtype(values: npt.NDArray[Any]) -> int:
+    """As default_dtype, but also for ids that come as float64."""
+    is_ids = values.dtype == np.float64 and has_large_integer(values) and holds_exactly(np.int64, values)
+    return dtype_code(np.int64) if is_ids else default_dtype(values)
+
+
+def holds_exactly(dtype: Any, values: npt.NDArray[Any]) -> bool:
+    """Whether `dtype` keeps the values, or if it is a float, at least the whole ones."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        same = values.astype(dtype).astype(values.dtype) == values
+        return bool(np.all(same | (values % 1 != 0) if np.dtype(dtype).kind == "f" else same))
+
+
+def length_for(indices: npt.NDArray[Any]) -> int:
+    """Of an axis that has all of these indices."""
+    return max(int(np.nan_to_num(indices).max(initial=0)) + 1, 1)
 
 
 def borrowed(values: npt.NDArray[Any], dtype: int) -> _core.Array:

@@ -1,18 +1,23 @@
-"""row_sparse arrays."""
+"""row_sparse and csr arrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import ShapeLike, dtype_code, shape_tuple
+from .._checks import STYPES, ShapeLike, dtype_code, shape_tuple
 from .._errors import InvalidValueError
 from ..context import Context, _key_of
-from . import _creation
-from ._array import NDArray, RowSparseNDArray, deliver, handle_of, handle_or_values
+from . import _creation, _csr, _sources
+from ._array import NDArray, deliver, handle_of, handle_or_values
 from ._operators import Embedding, cast_storage
+from ._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 
 __all__ = [
+    "BaseSparseNDArray",
+    "CSRNDArray",
+    "array",
+    "csr_matrix",
     "Embedding",
     "RowSparseNDArray",
     "cast_storage",
@@ -25,7 +30,7 @@ __all__ = [
 
 def _dtype_for(source: Any, dtype: Any) -> int:
     """Arrays keep their dtype, unlike in nd.array, and lists give float32."""
-    if dtype is None and isinstance(source, NDArray | np.ndarray):
+    if dtype is None and (isinstance(source, NDArray | np.ndarray) or _csr.is_scipy(source)):
         dtype = np.dtype(source.dtype).newbyteorder("=")
     return dtype_code(dtype)
 
@@ -41,8 +46,7 @@ def _from_rows(
     elif 0 in row_ids.shape:
         raise InvalidValueError("row_sparse_array: with no indices, the shape must be given")
     else:
-        largest = np.nan_to_num(_core.to_numpy(row_ids)).max()
-        dims = shape_tuple((max(int(largest) + 1, 1), *values.shape[1:]))
+        dims = shape_tuple((_sources.length_for(_core.to_numpy(row_ids)), *values.shape[1:]))
     if 0 in dims[1:]:
         raise InvalidValueError(f"row_sparse_array: the rows of shape {dims} are empty")
     return _core.row_sparse(dims, values, row_ids, key, code)
@@ -60,7 +64,7 @@ def row_sparse_array(
         code = _dtype_for(arg1, dtype)
         source = handle_or_values(arg1, code)
         _require_shape(shape, source.shape)
-        made = source.copy_to(key, code) if source.stype else _core.to_row_sparse(source, key, code)
+        made = _core.to_sparse(source, STYPES.index("row_sparse"), key, code)
     elif len(arg1) < 2:
         raise InvalidValueError(
             f"row_sparse_array: a tuple is (data, indices) or a shape, not {len(arg1)} items"
@@ -73,9 +77,40 @@ def row_sparse_array(
     return RowSparseNDArray(made)
 
 
+def csr_matrix(
+    arg1: Any, shape: ShapeLike | None = None, ctx: Context | None = None, dtype: Any = None
+) -> CSRNDArray:
+    """Makes a csr array from (data, indices, indptr), (data, (rows, columns)), a shape, a SciPy
+    matrix or another array.
+
+    Columns may come in any order. Repeated ones are an error in the first form, and else add up.
+    """
+    key, dims = _key_of(ctx), None if shape is None else shape_tuple(shape)
+    code = _dtype_for(arg1[0] if isinstance(arg1, tuple) and arg1 else arg1, dtype)
+    if _csr.is_scipy(arg1):
+        made = _csr.from_scipy(arg1, key, code)
+    elif not isinstance(arg1, tuple):
+        made = _core.to_sparse(handle_or_values(arg1, code), STYPES.index("csr"), key, code)
+    elif len(arg1) == 3:
+        made = _csr.from_parts(arg1[0], arg1[1], arg1[2], dims, key, code)
+    elif len(arg1) == 2 and isinstance(arg1[1], tuple) and len(arg1[1]) == 2:
+        made = _csr.from_coordinates(arg1[0], arg1[1][0], arg1[1][1], dims, key, code)
+    else:
+        made = _creation.empty(arg1, ctx, dtype, "csr")._handle
+    _require_shape(shape, made.shape)
+    return CSRNDArray(made)
+
+
+def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
+    """A copy of a sparse array or of a SciPy matrix."""
+    if not isinstance(source_array, BaseSparseNDArray) and not _csr.is_scipy(source_array):
+        raise InvalidValueError("sparse.array takes a sparse source; use tostype for a dense one")
+    return _creation.array(source_array, ctx, dtype)
+
+
 def _require_shape(shape: ShapeLike | None, actual: tuple[int, ...]) -> None:
     if shape is not None and shape_tuple(shape) != actual:
-        raise InvalidValueError(f"row_sparse_array: shape is {shape}, but the source has {actual}")
+        raise InvalidValueError(f"shape is {shape}, but the source has {actual}")
 
 
 def zeros(stype: str, shape: ShapeLike, ctx: Context | None = None, dtype: Any = None) -> NDArray:
@@ -92,3 +127,8 @@ def retain(
     """A row_sparse array that stores exactly these rows, as zeros where `data` has none."""
     kept = _core.retain(handle_of("retain: data", data), handle_of("retain: indices", indices))
     return deliver(RowSparseNDArray(kept), out)
+
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

@@ -10,8 +10,9 @@ import numpy as np
 from .. import _core
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context
-from ..nd._array import NDArray, RowSparseNDArray, handle_of
+from ..nd._array import NDArray, handle_of
 from ..nd._creation import array as copy_of
+from ..nd._sparse_arrays import CSRNDArray, RowSparseNDArray
 
 _MXNET_MOST_ELEMENTS = 2**31 - 2
 
@@ -68,6 +69,9 @@ def unwrap(a: NDArray) -> Any:
             f"MXNet's arrays end at 2^31 elements, and this has shape {a.shape}; unwrap a slice"
         )
     ctx = mxnet.Context(a.context.device_type, a.context.device_id)
+    if isinstance(a, CSRNDArray):
+        triple = a.data.asnumpy(), a.indices.asnumpy(), a.indptr.asnumpy()
+        return mxnet.nd.sparse.csr_matrix(triple, a.shape, ctx, a.dtype)
     if isinstance(a, RowSparseNDArray):
         if len(a.indices) == 0:
             return mxnet.nd.sparse.zeros("row_sparse", a.shape, ctx, a.dtype)

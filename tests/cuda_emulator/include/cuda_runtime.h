@@ -161,6 +161,11 @@ void __stwb(T* address, T value) {
   *address = value;
 }
 
+// Threads take turns only at barriers and shuffles.
+inline unsigned long long atomicAdd(unsigned long long* address, unsigned long long value) {
+  return (*address += value) - value;
+}
+
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {

@@ -1,0 +1,74 @@
+// What the CPU can do at best, as C functions for the Python benchmarks to time beside their work.
+#include <cstdint>
+
+#include "storage/device/host/threads.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "benchmarks/limits.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace mxpool::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Enough independent chains to fill the pipes, all in registers.
+float MultiplyAdd(int64_t count, float seed) {
+  constexpr int kChains = 12;
+  const hn::ScalableTag<float> d;
+  const auto factor = hn::Set(d, seed);
+  hn::Vec<decltype(d)> chains[kChains];
+  for (int i = 0; i < kChains; ++i) chains[i] = hn::Iota(d, seed * static_cast<float>(i));
+  for (int64_t left = count; left > 0; left -= kChains * static_cast<int64_t>(hn::Lanes(d))) {
+#pragma GCC unroll 12
+    for (auto& chain : chains) chain = hn::MulAdd(chain, factor, factor);
+  }
+  for (int i = 1; i < kChains; ++i) chains[0] = hn::Add(chains[0], chains[i]);
+  return hn::GetLane(hn::SumOfLanes(d, chains[0]));
+}
+
+// In four streams, which reads faster than one.
+float ReadAll(const float* values, int64_t count) {
+  constexpr int kStreams = 4;
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const int64_t length = count / kStreams / lanes * lanes;
+  auto all = hn::Zero(d);
+  for (int64_t i = 0; i < length; i += lanes) {
+    for (int stream = 0; stream < kStreams; ++stream) all = hn::Or(all, hn::LoadU(d, values + stream * length + i));
+  }
+  return hn::GetLane(hn::SumOfLanes(d, all));
+}
+
+}  // namespace mxpool::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mxpool {
+
+HWY_EXPORT(MultiplyAdd);
+HWY_EXPORT(ReadAll);
+
+namespace {
+constexpr int64_t kGrain = 1 << 20;
+thread_local volatile float kept = 0.5F;
+}  // namespace
+
+extern "C" MXPOOL_API void mxpool_multiply_add(int64_t count) {
+  ParallelFor(count, kGrain, [](int64_t begin, int64_t end) {
+    kept = 0.5F;
+    kept = HWY_DYNAMIC_DISPATCH(MultiplyAdd)(end - begin, kept);
+  });
+}
+
+extern "C" MXPOOL_API void mxpool_read(const float* values, int64_t count) {
+  ParallelFor(count / 16, kGrain / 16, [&](int64_t begin, int64_t end) {
+    kept = HWY_DYNAMIC_DISPATCH(ReadAll)(values + begin * 16, (end - begin) * 16);
+  });
+}
+
+}  // namespace mxpool
+#endif

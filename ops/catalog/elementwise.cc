@@ -1,0 +1,245 @@
+// MXNet's elementwise operators.
+#include <cmath>
+
+#include "ops/convert/convert_array.h"
+#include "ops/core/operator.h"
+#include "ops/elementwise/map.h"
+#include "ops/linear/product.h"
+#include "ops/shape/reshape.h"
+
+namespace mxpool {
+namespace {
+
+struct ScalarParams : Parameters<ScalarParams> {
+  Number scalar;
+  DMLC_DECLARE_PARAMETER(ScalarParams) { DMLC_DECLARE_FIELD(scalar).set_default("1"); }
+};
+
+struct ClipParams : Parameters<ClipParams> {
+  Number a_min, a_max;
+  DMLC_DECLARE_PARAMETER(ClipParams) {
+    DMLC_DECLARE_FIELD(a_min);
+    DMLC_DECLARE_FIELD(a_max);
+  }
+};
+
+struct ActivationParams : Parameters<ActivationParams> {
+  std::string act_type;
+  DMLC_DECLARE_PARAMETER(ActivationParams) { DMLC_DECLARE_FIELD(act_type); }
+};
+
+struct LeakyParams : Parameters<LeakyParams> {
+  std::string act_type;
+  Number slope, lower_bound, upper_bound;
+  DMLC_DECLARE_PARAMETER(LeakyParams) {
+    DMLC_DECLARE_FIELD(act_type).set_default("leaky");
+    DMLC_DECLARE_FIELD(slope).set_default("0.25");
+    DMLC_DECLARE_FIELD(lower_bound).set_default("0.125");
+    DMLC_DECLARE_FIELD(upper_bound).set_default("0.334");
+  }
+  int64_t NumInputs(int64_t /*declared*/) const { return act_type == "prelu" ? 2 : 1; }
+};
+
+DMLC_REGISTER_PARAMETER(ScalarParams);
+DMLC_REGISTER_PARAMETER(ClipParams);
+DMLC_REGISTER_PARAMETER(ActivationParams);
+DMLC_REGISTER_PARAMETER(LeakyParams);
+
+// A sparse array stays sparse under a function that leaves zeros as they are.
+NDArray MapArray(Function function, const NDArray& array, Number scalar = {}) {
+  if (array.stype() != StorageType::kDense && Apply(function, 0.0, scalar.real) == 0) {
+    return WithStoredValues(array, Map(function, Stored(StoredValuesOf(array)), scalar), array.context());
+  }
+  return NDArray::Result(Map(function, Operand(array), scalar));
+}
+
+Operator& DefineUnary(const char* name, Function function, const char* summary) {
+  return Define<NoParams>(name, {"data"}, summary,
+                          [function](const NoParams&, const Arrays& in) { return MapArray(function, in[0]); });
+}
+
+void RequireEqualShapes(const Arrays& in) {
+  for (const NDArray& array : in) {
+    if (array.shape() == in[0].shape()) continue;
+    throw InvalidArgument(Concat("shapes ", in[0].shape(), " and ", array.shape(),
+                                 " differ; only the broadcast_ operators broadcast"));
+  }
+}
+
+// `dot(users, items) + bias` becomes one product, which topk can fuse.
+ExprPtr Combine(Function function, const ExprPtr& a, const ExprPtr& b) {
+  const ExprPtr folded = function == Function::kAdd ? FoldBias(a, b) : nullptr;
+  return folded != nullptr ? folded : Map(function, a, b);
+}
+
+// The names of one function's forms: the first of each is MXNet 1.9's, and the others are aliases.
+struct Binary {
+  Function function;
+  const char* what;
+  Names broadcast;
+  Names elementwise;
+  Names scalar;
+  Names scalar_first = {};
+};
+
+void DefineBinary(const Binary& binary) {
+  const Function function = binary.function;
+  const auto aliases = [](const Names& names) { return Names(names.begin() + 1, names.end()); };
+  for (const bool broadcasts : {true, false}) {
+    const Names& names = broadcasts ? binary.broadcast : binary.elementwise;
+    Define<NoParams>(names[0], {"lhs", "rhs"},
+                     Concat(binary.what, broadcasts ? ", with broadcasting." : ", of arrays of one shape."),
+                     [function, broadcasts](const NoParams&, const Arrays& in) {
+                       if (!broadcasts) RequireEqualShapes(in);
+                       const std::vector<ExprPtr> operands = Operands(in);
+                       return NDArray::Result(Combine(function, operands[0], operands[1]));
+                     })
+        .Aliases(aliases(names));
+  }
+  for (const bool first : {false, true}) {
+    const Names& names = first ? binary.scalar_first : binary.scalar;
+    if (names.empty()) continue;
+    Define<ScalarParams>(names[0], {"data"}, Concat(binary.what, ", with a scalar."),
+                         [function, first](const ScalarParams& params, const Arrays& in) {
+                           if (!first) return MapArray(function, in[0], params.scalar);
+                           return NDArray::Result(Map(function, params.scalar, Operand(in[0])));
+                         })
+        .Aliases(aliases(names))
+        .Ignores({"is_int"});
+  }
+}
+
+void DefineArithmetic() {
+  // clang-format off
+  const Binary binaries[] = {
+      {Function::kAdd, "The sum", {"broadcast_add", "broadcast_plus"},
+       {"elemwise_add", "_Plus", "_plus", "_add", "_grad_add"}, {"_plus_scalar", "_PlusScalar"}},
+      {Function::kSubtract, "The difference", {"broadcast_sub", "broadcast_minus"},
+       {"elemwise_sub", "_Minus", "_minus", "_sub"}, {"_minus_scalar", "_MinusScalar"},
+       {"_rminus_scalar", "_RMinusScalar"}},
+      {Function::kMultiply, "The product", {"broadcast_mul"}, {"elemwise_mul", "_Mul", "_mul"},
+       {"_mul_scalar", "_MulScalar"}},
+      {Function::kDivide, "The quotient", {"broadcast_div"}, {"elemwise_div", "_Div", "_div"},
+       {"_div_scalar", "_DivScalar"}, {"_rdiv_scalar", "_RDivScalar"}},
+      {Function::kModulo, "The remainder", {"broadcast_mod"}, {"_mod", "_Mod"},
+       {"_mod_scalar", "_ModScalar"}, {"_rmod_scalar", "_RModScalar"}},
+      {Function::kPower, "The power", {"broadcast_power"}, {"_power", "_Power"},
+       {"_power_scalar", "_PowerScalar"}, {"_rpower_scalar", "_RPowerScalar"}},
+      {Function::kMaximum, "The larger value", {"broadcast_maximum"}, {"_maximum", "_Maximum"},
+       {"_maximum_scalar", "_MaximumScalar"}},
+      {Function::kMinimum, "The smaller value", {"broadcast_minimum"}, {"_minimum", "_Minimum"},
+       {"_minimum_scalar", "_MinimumScalar"}},
+  };
+  // clang-format on
+  for (const Binary& binary : binaries) DefineBinary(binary);
+  const std::pair<Function, std::string> comparisons[] = {
+      {Function::kEqual, "equal"},   {Function::kNotEqual, "not_equal"},
+      {Function::kGreater, "greater"}, {Function::kGreaterEqual, "greater_equal"},
+      {Function::kLesser, "lesser"}, {Function::kLesserEqual, "lesser_equal"}};
+  for (const auto& [function, name] : comparisons) {
+    DefineBinary({function, "1 where the comparison holds and 0 elsewhere", {"broadcast_" + name},
+                  {"_" + name}, {"_" + name + "_scalar"}});
+  }
+}
+
+NDArray RunActivation(const ActivationParams& params, const Arrays& in) {
+  constexpr Function kFunctions[] = {Function::kRelu, Function::kSigmoid, Function::kTanh,
+                                     Function::kSoftrelu, Function::kSoftsign};
+  const int choice = Choose("act_type", params.act_type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
+  return NDArray::Result(Map(kFunctions[choice], Operand(in[0])));
+}
+
+ExprPtr Leaky(const LeakyParams& params, const std::vector<ExprPtr>& in) {
+  constexpr double kSeluAlpha = 1.6732632423543772;
+  constexpr double kSeluScale = 1.0507009873554805;
+  const std::string& type = params.act_type;
+  Choose("act_type", type, {"leaky", "elu", "gelu", "prelu", "rrelu", "selu"});
+  if (type == "leaky") return Map(Function::kLeaky, in[0], params.slope);
+  if (type == "elu") return Map(Function::kElu, in[0], params.slope);
+  if (type == "gelu") return Map(Function::kGelu, in[0]);
+  if (type == "rrelu") {
+    return Map(Function::kLeaky, in[0], Number::Of((params.lower_bound.real + params.upper_bound.real) / 2));
+  }
+  if (type == "selu") {
+    return Map(Function::kMultiply, Map(Function::kElu, in[0], Number::Of(kSeluAlpha)), Number::Of(kSeluScale));
+  }
+  // A vector of slopes goes with the channels, which are axis 1.
+  const Shape& shape = in[0]->shape();
+  const bool by_channel = shape.rank() > 1 && in[1]->shape() == Shape{shape[1]};
+  return Map(Function::kLeaky, in[0], by_channel ? Reshape(in[1], AlongAxis(shape, 1)) : in[1]);
+}
+
+// In pairs, so that the depth grows with the logarithm of their number.
+NDArray RunAddN(const NoParams& /*params*/, const Arrays& in) {
+  RequireEqualShapes(in);
+  std::vector<ExprPtr> sums = Operands(in);
+  for (size_t gap = 1; gap < sums.size(); gap *= 2) {
+    for (size_t i = 0; i + gap < sums.size(); i += 2 * gap) sums[i] = Map(Function::kAdd, sums[i], sums[i + gap]);
+  }
+  return NDArray::Result(sums[0]);
+}
+
+NDArray Identity(const NoParams& /*params*/, const Arrays& in) {
+  return in[0].stype() == StorageType::kDense ? NDArray::Result(Operand(in[0])) : AsType(in[0], in[0].dtype());
+}
+
+void DefineTrainingLeftovers() {
+  const char* same = "The input: this operator matters only to training.";
+  const Names loss_settings = {"grad_scale", "valid_thresh", "normalization"};
+  Define<NoParams>("_copy", {"data"}, "The input.", Identity).Aliases({"identity"});
+  Define<NoParams>("BlockGrad", {"data"}, same, Identity).Aliases({"stop_gradient"});
+  Define<NoParams>("MakeLoss", {"data"}, same, Identity).Aliases({"make_loss"}).Ignores(loss_settings);
+  Define<NoParams>("Dropout", {"data"}, same, Identity).Ignores({"p", "mode", "axes", "cudnn_off"});
+  for (const char* name : {"LinearRegressionOutput", "MAERegressionOutput"}) {
+    Define<NoParams>(name, {"data", "label"}, same, Identity).TakesLabel().Ignores({"grad_scale"});
+  }
+  Define<NoParams>("SVMOutput", {"data", "label"}, same, Identity)
+      .TakesLabel()
+      .Ignores({"margin", "regularization_coefficient", "use_linear"});
+  Define<NoParams>("LogisticRegressionOutput", {"data", "label"}, "The sigmoid of the data.",
+                   [](const NoParams&, const Arrays& in) { return MapArray(Function::kSigmoid, in[0]); })
+      .TakesLabel()
+      .Ignores({"grad_scale"});
+}
+
+const bool kDefined = [] {
+  DefineArithmetic();
+  DefineTrainingLeftovers();
+  DefineUnary("negative", Function::kNegative, "-x.");
+  DefineUnary("abs", Function::kAbs, "The absolute value.");
+  DefineUnary("sign", Function::kSign, "1, 0 or -1.");
+  DefineUnary("square", Function::kSquare, "x * x.");
+  DefineUnary("sqrt", Function::kSqrt, "The square root.");
+  DefineUnary("rsqrt", Function::kRsqrt, "1 / sqrt(x).");
+  DefineUnary("reciprocal", Function::kReciprocal, "1 / x.");
+  DefineUnary("exp", Function::kExp, "The exponential.");
+  DefineUnary("log", Function::kLog, "The natural logarithm.");
+  DefineUnary("floor", Function::kFloor, "The values rounded down.");
+  DefineUnary("ceil", Function::kCeil, "The values rounded up.");
+  DefineUnary("relu", Function::kRelu, "max(x, 0).");
+  DefineUnary("sigmoid", Function::kSigmoid, "1 / (1 + exp(-x)).");
+  DefineUnary("tanh", Function::kTanh, "The hyperbolic tangent.");
+  DefineUnary("softsign", Function::kSoftsign, "x / (1 + abs(x)).");
+  Define<ActivationParams>("Activation", {"data"}, "relu, sigmoid, tanh, softrelu or softsign.", RunActivation);
+  Define<LeakyParams>("LeakyReLU", {"data", "gamma"}, "leaky, elu, gelu, prelu, rrelu or selu.",
+                      [](const LeakyParams& params, const Arrays& in) {
+                        return NDArray::Result(Leaky(params, Operands(in)));
+                      });
+  Define<ClipParams>("clip", {"data"}, "The values, limited to a range.",
+                     [](const ClipParams& params, const Arrays& in) {
+                       return MapArray(Function::kMinimum, MapArray(Function::kMaximum, in[0], params.a_min), params.a_max);
+                     });
+  Define<NoParams>("add_n", {}, "The sum of arrays of one shape.", RunAddN)
+      .Aliases({"ElementWiseSum"})
+      .Ignores({"num_args"});
+  for (const auto& [name, value] : {std::pair("zeros_like", 0), std::pair("ones_like", 1)}) {
+    Define<NoParams>(name, {"data"}, Concat("An array like the data that holds only ", value, '.'),
+                     [number = Number::Of(value)](const NoParams&, const Arrays& in) {
+                       return NDArray::Result(Constant(in[0].context(), in[0].shape(), in[0].dtype(), number));
+                     });
+  }
+  return true;
+}();
+
+}  // namespace
+}  // namespace mxpool

@@ -1,0 +1,121 @@
+// MXNet's normalising layers, as they are at inference.
+#include "ops/core/operator.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/reshape.h"
+
+namespace mxpool {
+namespace {
+
+struct L2Params : Parameters<L2Params> {
+  Number eps;
+  std::string mode;
+  DMLC_DECLARE_PARAMETER(L2Params) {
+    DMLC_DECLARE_FIELD(eps).set_default("1e-10");
+    DMLC_DECLARE_FIELD(mode).set_default("instance");
+  }
+};
+
+int64_t OneOutputUnless(bool output_mean_var) {
+  if (output_mean_var) throw InvalidArgument("output_mean_var=True is not supported");
+  return 1;
+}
+
+struct LayerNormParams : Parameters<LayerNormParams> {
+  int64_t axis;
+  Number eps;
+  bool output_mean_var;
+  DMLC_DECLARE_PARAMETER(LayerNormParams) {
+    DMLC_DECLARE_FIELD(axis).set_default("-1");
+    DMLC_DECLARE_FIELD(eps).set_default("1e-05");
+    DMLC_DECLARE_FIELD(output_mean_var).set_default("False");
+  }
+  int64_t NumOutputs() const { return OneOutputUnless(output_mean_var); }
+};
+
+struct BatchNormParams : Parameters<BatchNormParams> {
+  Number eps, momentum;
+  bool fix_gamma, use_global_stats, output_mean_var;
+  int64_t axis;
+  DMLC_DECLARE_PARAMETER(BatchNormParams) {
+    DMLC_DECLARE_FIELD(eps).set_default("0.001");
+    DMLC_DECLARE_FIELD(momentum).set_default("0.9");
+    DMLC_DECLARE_FIELD(fix_gamma).set_default("True");
+    DMLC_DECLARE_FIELD(use_global_stats).set_default("False");
+    DMLC_DECLARE_FIELD(output_mean_var).set_default("False");
+    DMLC_DECLARE_FIELD(axis).set_default("1");
+  }
+  int64_t NumOutputs() const { return OneOutputUnless(output_mean_var); }
+};
+
+DMLC_REGISTER_PARAMETER(L2Params);
+DMLC_REGISTER_PARAMETER(LayerNormParams);
+DMLC_REGISTER_PARAMETER(BatchNormParams);
+
+ExprPtr RootOf(const ExprPtr& squares, Number eps) {
+  return Map(Function::kSqrt, Map(Function::kAdd, squares, eps));
+}
+
+NDArray RunL2(const L2Params& params, const Arrays& in) {
+  RequireFloats(in[0].dtype());
+  const int rank = in[0].shape().rank();
+  const int mode = Choose("mode", params.mode, {"instance", "channel", "spatial"});
+  if (rank < (mode == 0 ? 1 : mode + 1)) {
+    throw InvalidArgument(Concat("shape ", in[0].shape(), " has too few axes for mode ", params.mode));
+  }
+  Dims axes;
+  for (int axis = mode == 2 ? 2 : 1; axis < (mode == 1 ? 2 : rank); ++axis) axes.push_back(axis);
+  const ExprPtr data = Cast(Operand(in[0]), ComputeType(in[0].dtype()));
+  const ExprPtr norm = RootOf(Reduce(Reduction::kSum, Map(Function::kSquare, data), axes), params.eps);
+  return NDArray::Result(Cast(Map(Function::kDivide, data, norm), in[0].dtype()));
+}
+
+// The data in its ComputeType, then the parameters shaped to broadcast along `axis` of it.
+std::vector<ExprPtr> DataAndChannels(const Arrays& in, int64_t given_axis) {
+  RequireFloats(in[0].dtype());
+  const Shape& shape = in[0].shape();
+  const int axis = shape.CheckAxis(given_axis);
+  const Names names = {"data", "gamma", "beta", "moving_mean", "moving_var"};
+  std::vector<ExprPtr> operands = Operands(in);
+  for (size_t i = 0; i < in.size(); ++i) {
+    operands[i] = Cast(operands[i], ComputeType(in[0].dtype()));
+    if (i == 0) continue;
+    RequireShape(names[i].c_str(), in[i].shape(), {shape[axis]});
+    operands[i] = Reshape(operands[i], AlongAxis(shape, axis));
+  }
+  return operands;
+}
+
+NDArray RunLayerNorm(const LayerNormParams& params, const Arrays& in) {
+  const std::vector<ExprPtr> operands = DataAndChannels(in, params.axis);
+  const Dims axes{in[0].shape().CheckAxis(params.axis)};
+  const ExprPtr centred = Map(Function::kSubtract, operands[0], Mean(operands[0], axes));
+  const ExprPtr spread = RootOf(Mean(Map(Function::kSquare, centred), axes), params.eps);
+  const ExprPtr scaled = Map(Function::kMultiply, Map(Function::kDivide, centred, spread), operands[1]);
+  return NDArray::Result(Cast(Map(Function::kAdd, scaled, operands[2]), in[0].dtype()));
+}
+
+NDArray RunBatchNorm(const BatchNormParams& params, const Arrays& in) {
+  const std::vector<ExprPtr> operands = DataAndChannels(in, params.axis);
+  const ExprPtr spread = RootOf(operands[4], params.eps);
+  const ExprPtr scale = params.fix_gamma ? Map(Function::kReciprocal, spread)
+                                         : Map(Function::kDivide, operands[1], spread);
+  const ExprPtr scaled = Map(Function::kMultiply, Map(Function::kSubtract, operands[0], operands[3]), scale);
+  return NDArray::Result(Cast(Map(Function::kAdd, scaled, operands[2]), in[0].dtype()));
+}
+
+const bool kDefined = [] {
+  Define<L2Params>("L2Normalization", {"data"}, "Each sample divided by its length.", RunL2);
+  Define<LayerNormParams>("LayerNorm", {"data", "gamma", "beta"},
+                          "The values standardised along an axis, then scaled and shifted.", RunLayerNorm);
+  Define<BatchNormParams>("BatchNorm", {"data", "gamma", "beta", "moving_mean", "moving_var"},
+                          "The values standardised by the stored statistics, then scaled and shifted.", RunBatchNorm)
+      .Aliases({"BatchNorm_v1"})
+      .HasStates(2)
+      .Ignores({"cudnn_off", "min_calib_range", "max_calib_range"});
+  return true;
+}();
+
+}  // namespace
+}  // namespace mxpool

@@ -1,0 +1,113 @@
+// topk and rank. Both run at the call, and take the columns to leave out as a last, csr input.
+#include "ops/core/consumers.h"
+#include "ops/core/operator.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
+#include "ops/embedding/ids.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/reshape.h"
+#include "ops/shape/transpose.h"
+#include "ops/sparse/csr.h"
+#include "ops/topk/rank.h"
+#include "ops/topk/topk.h"
+
+namespace mxpool {
+namespace {
+
+struct TopKParams : Parameters<TopKParams> {
+  std::optional<int64_t> axis;
+  int64_t k;
+  std::string ret_typ;
+  bool is_ascend;
+  DType dtype;
+  bool use_exclude;
+  DMLC_DECLARE_PARAMETER(TopKParams) {
+    DMLC_DECLARE_FIELD(axis).set_default("-1");
+    DMLC_DECLARE_FIELD(k).set_default("1");
+    DMLC_DECLARE_FIELD(ret_typ).set_default("indices");
+    DMLC_DECLARE_FIELD(is_ascend).set_default("False");
+    DMLC_DECLARE_FIELD(dtype).set_default("float32");
+    DMLC_DECLARE_FIELD(use_exclude).set_default("False");
+  }
+  int64_t NumInputs(int64_t /*declared*/) const { return use_exclude ? 2 : 1; }
+  int64_t NumOutputs() const { return ret_typ == "both" ? 2 : 1; }
+};
+
+struct RankParams : Parameters<RankParams> {
+  std::string ties;
+  bool use_exclude;
+  DMLC_DECLARE_PARAMETER(RankParams) {
+    DMLC_DECLARE_FIELD(ties).set_default("index");
+    DMLC_DECLARE_FIELD(use_exclude).set_default("False");
+  }
+  int64_t NumInputs(int64_t /*declared*/) const { return use_exclude ? 3 : 2; }
+};
+
+DMLC_REGISTER_PARAMETER(TopKParams);
+DMLC_REGISTER_PARAMETER(RankParams);
+
+// Ones at the int64 `indices` of each row of `scores`, and zeros elsewhere. It stays lazy.
+ExprPtr MaskOf(const DenseArray& indices, const Expr& scores) {
+  const int64_t k = indices.shape().back();
+  std::vector<int64_t> columns;
+  std::vector<int64_t> starts{0};
+  for (int64_t i = 0; i < indices.shape().size(); ++i) {
+    if (const int64_t column = indices.data_as<int64_t>()[i]; column >= 0) columns.push_back(column);
+    if ((i + 1) % k == 0) starts.push_back(static_cast<int64_t>(columns.size()));
+  }
+  const auto on_host = [](const std::vector<int64_t>& numbers) {
+    return NDArray(StoreVector(numbers, DType::kInt64, Context::Cpu(), "topk"));
+  };
+  const ExprPtr ones = Constant(scores.context(), {starts.back()}, scores.dtype(), Number::Of(1));
+  const Shape matrix{static_cast<int64_t>(starts.size()) - 1, scores.shape().back()};
+  return Reshape(MakeCsr(matrix, ones, on_host(columns), on_host(starts), scores.context()).Snapshot(), scores.shape());
+}
+
+Arrays RunTopK(const TopKParams& params, const Arrays& in) {
+  const std::string& wanted = params.ret_typ;
+  Choose("ret_typ", wanted, {"indices", "value", "both", "mask"});
+  const Shape shape = params.axis ? in[0].shape() : Shape{in[0].shape().size()};
+  const int axis = shape.CheckAxis(params.axis.value_or(0));
+  const int last = shape.rank() - 1;
+  if (params.k > shape[axis]) {
+    throw InvalidArgument(Concat("k is ", params.k, ", but axis ", axis, " of shape ", shape, " is shorter"));
+  }
+  const bool gives_indices = wanted == "indices" || wanted == "both";
+  const DType index_dtype = gives_indices ? params.dtype : DType::kInt64;
+  RequireIndicesFit(index_dtype, shape[axis]);
+  if (params.use_exclude && (index_dtype == DType::kUint8 || index_dtype == DType::kBool)) {
+    throw InvalidArgument(Concat(index_dtype, " cannot hold the -1 of an empty slot; pass dtype=\"int64\""));
+  }
+
+  const ExprPtr scores = MoveAxis(Reshape(in[0].Snapshot(), shape), axis, last);
+  const Best best = TopK(scores, params.k > 0 ? params.k : shape[axis], params.is_ascend,
+                         params.use_exclude ? std::optional(in[1]) : std::nullopt, index_dtype);
+  if (wanted == "mask") {
+    if (shape.size() == 0) return {NDArray::Result(in[0].Snapshot())};
+    return {NDArray::Result(Reshape(MoveAxis(MaskOf(best.indices, *scores), last, axis), in[0].shape()))};
+  }
+  const auto finish = [&](const DenseArray& found) {
+    const Context context = in[0].context();
+    return NDArray(axis == last ? OnContext(found, context) : Materialize(MoveAxis(Stored(found), last, axis), context));
+  };
+  if (wanted == "both") return {finish(best.values), finish(best.indices)};
+  return {finish(gives_indices ? best.indices : best.values)};
+}
+
+NDArray RunRank(const RankParams& params, const Arrays& in) {
+  const auto ties = static_cast<Ties>(Choose("ties", params.ties, {"index", "optimistic", "pessimistic"}));
+  const Shape& shape = in[0].shape();
+  const int last = shape.CheckAxis(-1);
+  if (in[1].shape() != shape.With(last, 1)) RequireShape("array of items", in[1].shape(), AtLeastOneAxis(shape.Replace(last, {})));
+  const DenseArray items = ResolveIds("rank", in[1], shape[last], IdMode::kRaise, in[0].context());
+  return NDArray(Rank(in[0].Snapshot(), items, params.use_exclude ? std::optional(in[2]) : std::nullopt, ties));
+}
+
+const bool kDefined = [] {
+  Define<TopKParams>("topk", {"data", "exclude"}, "The best k along an axis, best first.", RunTopK);
+  Define<RankParams>("rank", {"scores", "items", "exclude"}, "The place of each row's item in topk's order.", RunRank);
+  return true;
+}();
+
+}  // namespace
+}  // namespace mxpool

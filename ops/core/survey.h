@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "ops/core/expr.h"
+
+namespace mxpool {
+
+// One walk over an expression that finds what a request needs. Operators ask it about their
+// inputs. It visits what is shared once, and notes what a read should keep (memo.h).
+class MXPOOL_API Survey : public Blocks {
+ public:
+  using Kept = std::unordered_map<const Expr*, size_t>;
+
+  explicit Survey(int64_t stretch) : Blocks(stretch) {}
+
+  // For Evaluate, for Read, and for a Read that the next tile or block is likely to repeat.
+  Scratch ToEvaluate(const Expr& expr, const Region& region);
+  Scratch ToRead(const Expr& expr, const Region& region);
+  Scratch ToReread(const Expr& expr, const Region& region);
+
+  // The longest block that ForEachBlock will make of this axis.
+  int64_t Block(int64_t length, int64_t granule);
+  Axis FirstBlock(const Axis& axis, int64_t granule) {
+    return axis.Part(0, Block(axis.count, granule));
+  }
+
+  // The stretch from which on no axis is cut.
+  int64_t useful_stretch() const { return useful_stretch_; }
+  const Kept& kept() const { return kept_; }
+
+ private:
+  struct Visit {
+    std::vector<Axis> region;
+    Scratch needs;
+  };
+
+  void Keep(const Expr& expr, const Region& region);
+
+  std::unordered_multimap<const Expr*, Visit> visits_;
+  Kept kept_;
+  int64_t useful_stretch_ = 1;
+};
+
+}  // namespace mxpool

@@ -1,0 +1,29 @@
+// Elementwise arithmetic. Operands are on one device and of one dtype, which the result has too.
+#pragma once
+
+#include <optional>
+
+#include "ops/core/expr.h"
+#include "ops/elementwise/map_kernel.h"
+
+namespace mxpool {
+
+ExprPtr Map(Function function, const ExprPtr& a, Number b = {});
+ExprPtr Map(Function function, Number a, const ExprPtr& b);
+// Broadcasts as NumPy does.
+ExprPtr Map(Function function, const ExprPtr& a, const ExprPtr& b);
+
+// A lazy array of one value.
+MXPOOL_API ExprPtr Constant(Context context, const Shape& shape, DType dtype, Number value = {});
+
+// The function that `expr` applies to its one input, with a scalar if any as the second operand.
+std::optional<Function> UnaryFunctionOf(const Expr& expr);
+
+void RunMap(Stream& stream, const MapTask& task);
+
+// For a ComputeType.
+inline void Fill(Stream& stream, DType dtype, Number value, std::byte* out, int64_t count) {
+  RunMap(stream, {Function::kMaximum, dtype, nullptr, nullptr, value, out, count});
+}
+
+}  // namespace mxpool

@@ -1,0 +1,102 @@
+#include "ops/files/array_files.h"
+
+#include "ops/core/consumers.h"
+#include "ops/elementwise/map.h"
+#include "ops/files/raw_values.h"
+#include "ops/shape/reshape.h"
+#include "ops/sparse/csr.h"
+#include "ops/sparse/row_sparse.h"
+#include "storage/base/text.h"
+
+namespace mxpool {
+namespace {
+
+constexpr size_t kWorthMapping = 64 * kKiB;
+
+NDArray LoadRowSparse(const ParamsRecord& record, bool map) {
+  const NDArray rows = LoadRawArray(record.indices[0], map);
+  const ExprPtr values = Reshape(LoadRawArray(record.values, map).Snapshot(), record.shape.Replace(0, rows.shape()));
+  return ShareRowSparse(record.shape, values, rows);
+}
+
+NDArray LoadCsr(const ParamsRecord& record) {
+  ExprPtr indptr = RawValues(record.indices[0]);
+  if (indptr->shape().size() == 0) indptr = Constant(Context::Cpu(), {record.shape[0] + 1}, DType::kInt64);
+  return MakeCsr(record.shape, RawValues(record.values), NDArray(RawValues(record.indices[1])), NDArray(indptr),
+                 Context::Cpu());
+}
+
+NDArray Load(const ParamsRecord& record, bool map) {
+  if (record.stype == StorageType::kDense) return LoadRawArray(record.values, map);
+  return record.stype == StorageType::kCsr ? LoadCsr(record) : LoadRowSparse(record, map);
+}
+
+// What follows a record's header, in the file's order.
+std::vector<ExprPtr> PartsOf(const NDArray& array) {
+  const ExprPtr snapshot = array.Snapshot();
+  if (array.stype() == StorageType::kDense) return {snapshot};
+  std::vector<ExprPtr> parts = snapshot->inputs();
+  if (array.stype() == StorageType::kCsr) std::swap(parts[1], parts[2]);  // indptr comes first
+  return parts;
+}
+
+}  // namespace
+
+NDArray LoadRawArray(const RawArray& raw, bool map) {
+  const ExprPtr values = RawValues(raw);
+  if (map && raw.bits.bytes() >= kWorthMapping) {
+    return StoredArray(*values) != nullptr ? NDArray::Of(raw.bits) : NDArray(values);
+  }
+  const DenseArray copy(Context::Cpu(), values->shape(), values->dtype(), "load");
+  WriteInto(values, copy);
+  return NDArray(copy);
+}
+
+NamedArrays LoadParams(const std::string& path, bool map) {
+  std::string place;
+  const auto refuse = [&](const Error& error) {
+    return InvalidArgument(Concat("cannot load '", path, "': ", place, error.what()));
+  };
+  try {
+    ParamsFile file = ParseParams(std::make_shared<MappedFile>(path));
+    NamedArrays loaded{{}, std::move(file.names)};
+    for (const ParamsRecord& record : file.records) {
+      const size_t number = loaded.arrays.size();
+      place = loaded.names.empty() ? Concat("array ", number, " is damaged: ")
+                                   : Concat("array '", Excerpt(loaded.names[number]), "' is damaged: ");
+      loaded.arrays.push_back(Load(record, map));
+    }
+    return loaded;
+  } catch (const InvalidArgument& error) {
+    throw refuse(error);
+  } catch (const OutOfRange& error) {
+    throw refuse(error);
+  }
+}
+
+void SaveParams(const std::string& path, const NamedArrays& contents) {
+  const std::string start = ParamsStart(contents.arrays.size());
+  const std::string names = ParamsNames(contents.names);
+  std::vector<std::pair<std::string, std::vector<ExprPtr>>> records;
+  size_t total = start.size() + names.size();
+  for (const NDArray& array : contents.arrays) {
+    std::vector<ExprPtr> parts = PartsOf(array);
+    std::vector<Shape> stored;
+    for (const ExprPtr& part : parts) {
+      if (array.stype() != StorageType::kDense) stored.push_back(part->shape());
+      total = SaturatingAdd(total, part->bytes());
+    }
+    records.emplace_back(ParamsRecordHeader(array.stype(), array.shape(), array.dtype(), stored), std::move(parts));
+    total += records.back().first.size();
+  }
+  AtomicFile file(path, total);
+  file.Write(start.data(), start.size());
+  for (const auto& [header, parts] : records) {
+    file.Write(header.data(), header.size());
+    for (const ExprPtr& part : parts) AppendTo(file, part);
+  }
+  file.Write(names.data(), names.size());
+  file.Commit();
+}
+
+}  // namespace mxpool

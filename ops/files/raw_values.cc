@@ -1,0 +1,65 @@
+#include "ops/files/raw_values.h"
+
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+
+namespace mxpool {
+namespace {
+
+template <typename From, typename To>
+void WidenAll(const std::byte* in, std::byte* out, int64_t count, int shift = 0) {
+  for (int64_t i = 0; i < count; ++i) {
+    From value;
+    std::memcpy(&value, in + i * sizeof(From), sizeof(From));
+    const auto wide = static_cast<To>(static_cast<uint64_t>(value) << shift);
+    std::memcpy(out + i * sizeof(To), &wide, sizeof(To));
+  }
+}
+
+DType WidenedType(int64_t code) {
+  if (code == RawArray::kBfloat16) return DType::kFloat32;
+  return code <= RawArray::kUint16 ? DType::kInt32 : DType::kInt64;
+}
+
+// Files are on the host, so it has no GPU kernel.
+class WidenExpr final : public Expr {
+ public:
+  WidenExpr(const ExprPtr& bits, int64_t code)
+      : Expr("load", bits->context(), bits->shape(), WidenedType(code), {bits}), code_(code) {}
+
+  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToRead(input(), region); }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const std::byte* in = Read(input(), region, workspace);
+    const int64_t count = SizeOf(region);
+    switch (code_) {
+      case RawArray::kInt16: return WidenAll<int16_t, int32_t>(in, out, count);
+      case RawArray::kUint16: return WidenAll<uint16_t, int32_t>(in, out, count);
+      case RawArray::kUint32: return WidenAll<uint32_t, int64_t>(in, out, count);
+      case RawArray::kBfloat16: return WidenAll<uint16_t, uint32_t>(in, out, count, 16);
+      default: WidenAll<uint64_t, int64_t>(in, out, count);
+    }
+    const auto* values = reinterpret_cast<const int64_t*>(out);
+    if (const int64_t lowest = *std::min_element(values, values + count); lowest < 0) {
+      throw InvalidArgument(Concat("the uint64 value ", static_cast<uint64_t>(lowest), " does not fit in int64"));
+    }
+  }
+
+  Recipe recipe() const override { return {"widen", {code_}}; }
+
+ private:
+  int64_t code_;
+};
+
+const bool kRebuilds = RegisterRecipe("widen", [](const Ingredients& parts) -> ExprPtr {
+  return std::make_shared<WidenExpr>(parts.inputs[0], parts.numbers[0]);
+});
+
+}  // namespace
+
+ExprPtr RawValues(const RawArray& raw) {
+  const ExprPtr bits = Stored(raw.bits);
+  return raw.code < kNumDTypes ? bits : std::make_shared<WidenExpr>(bits, raw.code);
+}
+
+}  // namespace mxpool

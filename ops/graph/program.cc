@@ -1,0 +1,102 @@
+#include "ops/graph/program.h"
+
+#include <map>
+#include <unordered_map>
+
+namespace mxpool {
+namespace {
+
+constexpr size_t kMostNamed = 6;
+
+std::string Abridged(Names names) {
+  if (names.size() > kMostNamed) {
+    const size_t more = names.size() - kMostNamed;
+    names.resize(kMostNamed);
+    names.push_back(Concat("and ", more, " more"));
+  }
+  return Join(names);
+}
+
+std::string Whereabouts(const Node& node, const Arrays& arrays) {
+  Names inputs;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    inputs.push_back(Concat('\'', node.inputs[i].Name(), "' ", arrays[i].shape(), ' ', arrays[i].dtype()));
+  }
+  return Concat(" (in node '", node.name, "', whose inputs are ", Abridged(inputs), ')');
+}
+
+}  // namespace
+
+Names ProblemsIn(const Symbol& symbol, Reach reach) {
+  std::map<std::string, Names> nodes_with;
+  for (const std::shared_ptr<const Node>& node : NodesOf(symbol, reach)) {
+    if (!node->is_variable() && !node->call) nodes_with[node->problem].push_back("'" + Excerpt(node->name) + "'");
+  }
+  Names problems;
+  for (const auto& [problem, nodes] : nodes_with) {
+    problems.push_back(Concat(problem, nodes.size() > 1 ? " (nodes " : " (node ", Abridged(nodes), ')'));
+  }
+  return problems;
+}
+
+Program::Program(const Symbol& symbol) {
+  if (const Names problems = ProblemsIn(symbol, Reach::kWhatIsRead); !problems.empty()) {
+    throw Unsupported(Concat("the outputs need operators that are not supported: ", Join(problems),
+                             ". Cut the graph before them with get_internals()"));
+  }
+  const std::vector<std::shared_ptr<const Node>> nodes = NodesOf(symbol, Reach::kWhatIsRead);
+  std::unordered_map<const Node*, size_t> first_value;
+  std::unordered_map<std::string, size_t> by_name;
+  for (const auto& node : nodes) {
+    if (!node->is_variable()) continue;
+    const auto [entry, is_new] = by_name.emplace(node->name, inputs_.size());
+    if (is_new) inputs_.push_back(node->name);
+    first_value[node.get()] = entry->second;
+  }
+  last_reader_.resize(inputs_.size());
+  const auto read = [&](const Output& output) {
+    const size_t value = first_value.at(output.node.get()) + output.index;
+    last_reader_[value] = steps_.size();
+    return value;
+  };
+  for (const auto& node : nodes) {
+    if (node->is_variable()) continue;
+    Step step{node, {}, last_reader_.size()};
+    for (size_t i = 0; i < node->num_inputs_read(); ++i) step.reads.push_back(read(node->inputs[i]));
+    first_value[node.get()] = step.first_output;
+    last_reader_.resize(step.first_output + node->num_outputs);
+    steps_.push_back(std::move(step));
+  }
+  for (const Output& head : symbol) outputs_.push_back(read(head));
+}
+
+Arrays Program::Run(const Arrays& given) const {
+  CHECK_EQ(given.size(), inputs_.size());
+  std::vector<std::optional<NDArray>> values(given.begin(), given.end());
+  values.resize(last_reader_.size());
+  for (size_t number = 0; number < steps_.size(); ++number) {
+    const Step& step = steps_[number];
+    Arrays arrays;
+    for (const size_t value : step.reads) arrays.push_back(*values[value]);
+    try {
+      const Arrays results = step.node->op->Run(*step.node->call, arrays);
+      std::copy(results.begin(), results.end(), values.begin() + step.first_output);
+    } catch (const InvalidArgument& error) {
+      throw InvalidArgument(error.what() + Whereabouts(*step.node, arrays));
+    } catch (const OutOfRange& error) {
+      throw OutOfRange(error.what() + Whereabouts(*step.node, arrays));
+    }
+    for (const size_t value : step.reads) {
+      if (last_reader_[value] == number) values[value].reset();
+    }
+  }
+  Arrays outputs;
+  for (const size_t value : outputs_) {
+    // An output that is an input must not change when that is refilled.
+    const NDArray& array = *values[value];
+    outputs.push_back(value < inputs_.size() ? NDArray(Operand(array), array.stype()) : array);
+  }
+  return outputs;
+}
+
+}  // namespace mxpool

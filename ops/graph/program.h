@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ops/graph/symbol.h"
+
+namespace mxpool {
+
+// One line for each kind of operator that cannot run, with the names of its nodes.
+MXPOOL_API Names ProblemsIn(const Symbol& symbol, Reach reach);
+
+// The part of a graph that its outputs need, ready to be run on batch after batch.
+class MXPOOL_API Program {
+ public:
+  // Throws, naming them all, if some of its operators cannot run.
+  explicit Program(const Symbol& symbol);
+
+  const Names& inputs() const { return inputs_; }
+
+  // Takes an array for each of inputs(). The outputs are as lazy as their operators.
+  Arrays Run(const Arrays& values) const;
+
+ private:
+  // Values are numbered: the inputs first, then each step's outputs.
+  struct Step {
+    std::shared_ptr<const Node> node;
+    std::vector<size_t> reads;
+    size_t first_output;
+  };
+
+  Names inputs_;
+  std::vector<Step> steps_;
+  std::vector<size_t> outputs_;
+  std::vector<size_t> last_reader_;  // of each value; past the steps for an output
+};
+
+}  // namespace mxpool

@@ -1,0 +1,122 @@
+#include "ops/graph/symbol.h"
+
+#include <unordered_set>
+#include <utility>
+
+namespace mxpool {
+namespace {
+
+// Fills in the variables that were left out, or says why the inputs do not suit the operator.
+void ConnectInputs(Node& node, const Call& call, const std::vector<std::optional<Output>>& given) {
+  const Names& declared = node.op->inputs;
+  if (call.num_inputs == Call::kAnyNumber) {
+    if (given.empty()) throw InvalidArgument(node.op_name + ": it takes at least one input");
+    return;
+  }
+  if (given.size() > declared.size()) {
+    throw InvalidArgument(Concat(node.op_name, ": it takes the inputs ", Join(declared), ", but got ", given.size()));
+  }
+  node.inputs.clear();
+  for (size_t i = 0; i < static_cast<size_t>(call.num_inputs); ++i) {
+    const bool is_given = i < given.size() && given[i];
+    node.inputs.push_back(is_given ? *given[i] : Variable(node.name + "_" + declared[i], {})[0]);
+  }
+}
+
+}  // namespace
+
+std::string Output::Name() const {
+  if (node->is_variable()) return node->name;
+  return node->name + "_output" + (node->num_outputs > 1 ? std::to_string(index) : "");
+}
+
+// Without recursion, which a deep graph would take past the stack.
+Node::~Node() {
+  std::vector<Output> dying = std::move(inputs);
+  while (!dying.empty()) {
+    const std::shared_ptr<const Node> node = std::move(dying.back().node);
+    dying.pop_back();
+    if (node.use_count() > 1) continue;
+    for (Output& input : const_cast<Node&>(*node).inputs) dying.push_back(std::move(input));
+    const_cast<Node&>(*node).inputs.clear();
+  }
+}
+
+Symbol Variable(const std::string& name, const Attributes& attributes) {
+  auto node = std::make_shared<Node>();
+  node->name = name;
+  node->attributes = attributes;
+  return {{node, 0}};
+}
+
+std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name, const Attributes& attributes,
+                                     const std::vector<std::optional<Output>>& inputs, int64_t outputs_if_unknown) {
+  auto node = std::make_shared<Node>();
+  node->op_name = op_name;
+  node->name = name;
+  node->attributes = attributes;
+  node->num_outputs = outputs_if_unknown;
+  for (const std::optional<Output>& input : inputs) {
+    if (input) node->inputs.push_back(*input);
+  }
+  node->op = Operator::Find(op_name);
+  try {
+    if (node->op == nullptr) throw InvalidArgument(Excerpt(op_name));
+    Call call = node->op->Configure(attributes);
+    ConnectInputs(*node, call, inputs);
+    node->num_outputs = call.num_outputs;
+    node->call = std::move(call);
+  } catch (const InvalidArgument& error) {
+    node->problem = error.what();
+  }
+  for (const Output& input : node->inputs) node->depth = std::max(node->depth, input.node->depth + 1);
+  if (node->depth > Node::kMaxDepth) {
+    throw InvalidArgument(Concat("the graph is deeper than the limit of ", Node::kMaxDepth, " nodes"));
+  }
+  return node;
+}
+
+Symbol Apply(const std::string& op_name, const std::string& name, const Attributes& attributes,
+             const std::vector<std::optional<Output>>& inputs) {
+  const std::shared_ptr<const Node> node = MakeNode(op_name, name, attributes, inputs, 1);
+  if (!node->call) throw InvalidArgument(node->problem);
+  Symbol symbol;
+  for (int64_t i = 0; i < node->num_outputs; ++i) symbol.push_back({node, i});
+  return symbol;
+}
+
+std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol, Reach reach) {
+  std::vector<std::shared_ptr<const Node>> order;
+  std::unordered_set<const Node*> seen;
+  std::vector<std::pair<std::shared_ptr<const Node>, size_t>> path;  // with the next input to visit
+  for (const Output& head : symbol) {
+    if (seen.insert(head.node.get()).second) path.emplace_back(head.node, 0);
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (next == (reach == Reach::kEverything ? node->inputs.size() : node->num_inputs_read())) {
+        order.push_back(std::move(node));
+        path.pop_back();
+      } else if (const std::shared_ptr<const Node>& input = node->inputs[next++].node; seen.insert(input.get()).second) {
+        path.emplace_back(input, 0);
+      }
+    }
+  }
+  return order;
+}
+
+Names ListVariables(const Symbol& symbol, bool states) {
+  const std::vector<std::shared_ptr<const Node>> nodes = NodesOf(symbol);
+  std::unordered_set<const Node*> are_states;
+  for (const auto& node : nodes) {
+    for (int i = 1; node->call && i <= node->op->num_states; ++i) {
+      are_states.insert(node->inputs[node->inputs.size() - i].node.get());
+    }
+  }
+  Names names;
+  for (const auto& node : nodes) {
+    if (node->is_variable() && (are_states.count(node.get()) > 0) == states) names.push_back(node->name);
+  }
+  return names;
+}
+
+}  // namespace mxpool

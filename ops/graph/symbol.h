@@ -1,0 +1,65 @@
+// A graph of operators with no values in it. Nodes are immutable, and graphs share them.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ops/core/operator.h"
+
+namespace mxpool {
+
+struct Node;
+
+struct Output {
+  std::shared_ptr<const Node> node;
+  int64_t index = 0;
+
+  // "data" for a variable, else "fc_output" or "split_output2".
+  MXPOOL_API std::string Name() const;
+};
+
+struct MXPOOL_API Node {
+  static constexpr int kMaxDepth = 10'000;
+
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  bool is_variable() const { return op_name.empty(); }
+  // A label is an input that is not.
+  size_t num_inputs_read() const { return inputs.size() - (call && op->takes_label ? 1 : 0); }
+
+  std::string op_name;
+  std::string name;
+  Attributes attributes;
+  std::vector<Output> inputs;
+  int64_t num_outputs = 1;
+  int depth = 1;
+  // An operator that cannot run is kept with its problem, since the graph may be cut before it.
+  const Operator* op = nullptr;
+  std::optional<Call> call;
+  std::string problem;
+};
+
+using Symbol = std::vector<Output>;
+
+MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes);
+
+// Inputs that are left out become variables named after the node. Throws if it cannot run.
+MXPOOL_API Symbol Apply(const std::string& op_name, const std::string& name, const Attributes& attributes,
+                        const std::vector<std::optional<Output>>& inputs);
+// The same, but one that cannot run is kept, and then has `outputs_if_unknown` outputs.
+std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name, const Attributes& attributes,
+                                     const std::vector<std::optional<Output>>& inputs, int64_t outputs_if_unknown);
+
+// Each node under the outputs once, after its inputs, in MXNet's order.
+enum class Reach { kEverything, kWhatIsRead };
+MXPOOL_API std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol, Reach reach = Reach::kEverything);
+
+// The names of the variables that are, or are not, auxiliary states.
+MXPOOL_API Names ListVariables(const Symbol& symbol, bool states);
+
+}  // namespace mxpool

@@ -1,0 +1,95 @@
+#include "ops/linear/csr_product.h"
+
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+#include "ops/elementwise/map.h"
+#include "ops/linear/csr_product_kernel.h"
+#include "ops/sparse/csr_expr.h"
+#include "storage/device/for_each.h"
+
+namespace mxpool {
+namespace {
+
+constexpr int64_t kGranule = 16;
+constexpr int kCpuWidth = 16;
+
+template <typename T>
+void Add(Stream& stream, const EntryBlock& block, int64_t rows, const T* values, const std::byte* picked,
+         std::byte* out, int64_t columns) {
+  const auto* right = reinterpret_cast<const T*>(picked);
+  if (stream.on_gpu()) {
+    return ForEach(stream, rows * columns, AddEntries<T, 1>{block, values, right, reinterpret_cast<T*>(out), columns});
+  }
+  const AddEntries<T, kCpuWidth> add{block, values, right, reinterpret_cast<T*>(out), columns};
+  ForEachOnCpu(rows * add.groups(), add, 4 * CeilDiv(block.count, rows));
+}
+
+// Like a lookup, it asks the right operand for a list of rows, so any operand will do.
+class CsrProductExpr final : public Expr {
+ public:
+  CsrProductExpr(const ExprPtr& left, const ExprPtr& right)
+      : Expr("dot", left->context(), {left->shape()[0], right->shape()[1]}, left->dtype(), {left, right},
+             static_cast<double>(static_cast<const CsrExpr&>(*left).longest_row())) {}
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    const int64_t most = std::min(csr().longest_row(), kGranule * Blocks::kMaxStretch);
+    const int64_t entries = survey.Block(std::min(region[0].count, kGranule * Blocks::kMaxStretch) * most, kGranule);
+    const size_t table = TableSize(region) * sizeof(int64_t);
+    return Scratch::Local(table) + Scratch::Staging(context().is_gpu() ? table : 0) +
+           Scratch::Staging(context().is_gpu() ? region[0].count * sizeof(int64_t) : 0) +
+           Scratch::Local(entries * sizeof(int64_t)) +
+           survey.ToRead(input(1), {Axis::ListedLater(entries), region[1]});
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    Stream& stream = workspace.stream();
+    const Axis rows = OnHost(region[0], workspace);
+    auto* offsets = workspace.TakeHost<int64_t>(TableSize(region));
+    int64_t* starts = offsets + rows.count + 1;
+    const int64_t* indptr = csr().host_indptr();
+    offsets[0] = 0;
+    for (int64_t i = 0; i < rows.count; ++i) {
+      starts[i] = indptr[rows[i]];
+      offsets[i + 1] = offsets[i] + indptr[rows[i] + 1] - starts[i];
+    }
+    int64_t* table = stream.on_gpu() ? workspace.Take<int64_t>(TableSize(region)) : offsets;
+    if (stream.on_gpu()) stream.Upload(table, offsets, TableSize(region) * sizeof(int64_t));
+
+    Fill(stream, dtype(), {}, out, SizeOf(region));
+    const CsrArray& parts = csr().parts();
+    const int64_t columns = region[1].count;
+    ForEachBlock(offsets[rows.count], kGranule, workspace, [&](int64_t first, int64_t count, Workspace room) {
+      const int64_t row = std::upper_bound(offsets, starts, first) - offsets - 1;
+      const int64_t touched = std::lower_bound(offsets, starts, first + count) - offsets - row;
+      const EntryBlock block{table + row, table + rows.count + 1 + row, first, count};
+      auto* list = room.Take<int64_t>(count);
+      ForEach(stream, touched, ListEntries{block, parts.indices.data_as<int64_t>(), list}, CeilDiv(count, touched));
+      const std::byte* picked = Read(input(1), {Axis::Listed(list, count), region[1]}, room);
+      std::byte* place = out + row * columns * SizeOf(dtype());
+      if (dtype() == DType::kFloat32) {
+        Add(stream, block, touched, parts.values.data_as<float>(), picked, place, columns);
+      } else {
+        Add(stream, block, touched, parts.values.data_as<double>(), picked, place, columns);
+      }
+    });
+  }
+
+  Recipe recipe() const override { return {"csr_product"}; }
+
+ private:
+  const CsrExpr& csr() const { return static_cast<const CsrExpr&>(input(0)); }
+  static int64_t TableSize(const Region& region) { return 2 * region[0].count + 1; }
+};
+
+const bool kRebuilds = RegisterRecipe("csr_product", [](const Ingredients& parts) -> ExprPtr {
+  return std::make_shared<CsrProductExpr>(parts.inputs[0], parts.inputs[1]);
+});
+
+}  // namespace
+
+ExprPtr CsrProduct(const NDArray& left, const ExprPtr& right) {
+  CHECK(left.stype() == StorageType::kCsr);
+  return std::make_shared<CsrProductExpr>(left.Snapshot(), right);
+}
+
+}  // namespace mxpool

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ops/core/ndarray.h"
+
+namespace mxpool {
+
+// A csr array times a matrix, at a cost that follows the stored values. Both are float32 or both
+// float64, on one device.
+ExprPtr CsrProduct(const NDArray& left, const ExprPtr& right);
+
+}  // namespace mxpool

@@ -1,0 +1,70 @@
+// The stored values of some rows of a csr array, laid end to end, are the entries. They are taken a
+// block at a time, and each adds its multiple of one row of the right operand, in order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "storage/base/arithmetic.h"
+
+namespace mxpool {
+
+struct EntryBlock {
+  const int64_t* offsets;  // for each row, its first entry; then the end of the last
+  const int64_t* starts;   // for each row, where its values start in the array
+  int64_t first;
+  int64_t count;
+
+  // The row's entries that lie in this block, counted from the block's first.
+  MXPOOL_HOST_DEVICE int64_t Begin(int64_t row) const { return offsets[row] > first ? offsets[row] - first : 0; }
+  MXPOOL_HOST_DEVICE int64_t End(int64_t row) const {
+    return offsets[row + 1] - first < count ? offsets[row + 1] - first : count;
+  }
+  // Added to such a number, it gives the value's place in the array.
+  MXPOOL_HOST_DEVICE int64_t ToArray(int64_t row) const { return starts[row] - offsets[row] + first; }
+};
+
+struct ListEntries {
+  EntryBlock block;
+  const int64_t* indices;
+  int64_t* list;
+
+  MXPOOL_HOST_DEVICE void operator()(int64_t row) const {
+    const int64_t shift = block.ToArray(row);
+    for (int64_t at = block.Begin(row), end = block.End(row); at < end; ++at) list[at] = indices[at + shift];
+  }
+};
+
+// Takes up to kWidth columns at once: many on a CPU, and one on a GPU.
+template <typename T, int kWidth>
+struct AddEntries {
+  EntryBlock block;
+  const T* values;
+  const T* picked;  // a row of the right operand for each entry
+  T* out;
+  int64_t columns;
+
+  MXPOOL_HOST_DEVICE int64_t groups() const { return CeilDiv<int64_t>(columns, kWidth); }
+
+  MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
+    const int64_t row = i / groups();
+    int64_t column = i % groups() * kWidth;
+    if (column + kWidth <= columns) return Add<kWidth>(row, column);
+    for (; column < columns; ++column) Add<1>(row, column);
+  }
+
+  template <int kLanes>
+  MXPOOL_HOST_DEVICE void Add(int64_t row, int64_t column) const {
+    T sums[kLanes];
+    T* place = out + row * columns + column;
+    for (int lane = 0; lane < kLanes; ++lane) sums[lane] = place[lane];
+    const int64_t shift = block.ToArray(row);
+    for (int64_t at = block.Begin(row), end = block.End(row); at < end; ++at) {
+      const T factor = values[at + shift];
+      for (int lane = 0; lane < kLanes; ++lane) sums[lane] += factor * picked[at * columns + column + lane];
+    }
+    for (int lane = 0; lane < kLanes; ++lane) place[lane] = sums[lane];
+  }
+};
+
+}  // namespace mxpool

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "ops/core/expr.h"
+#include "ops/linear/product_kernel.h"
+
+namespace mxpool {
+
+// `left` is (..., depth). `right` is (depth, columns), or else it starts with all of the left's axes
+// but the last two. `bias` is (columns), or null. All are float32 or all float64, on one device.
+ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias = nullptr);
+
+// `product + addend` as one product with a bias, where that gives the same bits; else null.
+ExprPtr FoldBias(const ExprPtr& product, const ExprPtr& addend);
+
+// For a consumer that takes a product's results straight from the registers.
+class FusedProduct {
+ public:
+  // Whether `expr` is a float32 product of one chain an element, with one right operand.
+  static bool Suits(const Expr& expr);
+  static Scratch Needs(const Expr& product, const Region& region, Survey& survey);
+  // Reads the operands of a region.
+  static ProductTask Task(const Expr& product, const Region& region, Workspace& workspace);
+};
+
+}  // namespace mxpool

@@ -1,0 +1,181 @@
+// The CPU's product. A panel of the right operand is packed into cache once, with its columns
+// across the lanes, and meets every row there. Each tile of results goes, still in registers, to a
+// sink: `sink.Take(sums, row, column, valid columns)`. Included once for each vector target.
+#if defined(MXPOOL_PRODUCT_CPU_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef MXPOOL_PRODUCT_CPU_INL_H_
+#undef MXPOOL_PRODUCT_CPU_INL_H_
+#else
+#define MXPOOL_PRODUCT_CPU_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "ops/linear/product_parts.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mxpool::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// With 6 rows, this fills the target's 32 or 16 registers.
+constexpr int kTileVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
+
+template <typename T>
+using VectorOf = hn::Vec<hn::ScalableTag<T>>;
+template <typename T>
+constexpr int kLanesOf = hn::MaxLanes(hn::ScalableTag<T>());
+template <typename T>
+constexpr int kPanelWidth = kTileVectors * kLanesOf<T>;
+
+#if HWY_TARGET != HWY_SCALAR
+// Four floats from `values`, four from `stride` further on, and so on.
+template <typename D>
+HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* values, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, values);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadQuads(half, values + hn::MaxLanes(half) / 4 * stride, stride),
+                       LoadQuads(half, values, stride));
+  }
+}
+
+// Turns four floats of each of a vector's worth of columns into four vectors of a panel.
+HWY_INLINE void TransposeFour(const float* columns, int64_t stride, float* panel) {
+  const hn::ScalableTag<float> d;
+  VectorOf<float> quads[4];
+  for (int i = 0; i < 4; ++i) quads[i] = LoadQuads(d, columns + i * stride, 4 * stride);
+  const auto low02 = hn::InterleaveLower(d, quads[0], quads[2]);
+  const auto low13 = hn::InterleaveLower(d, quads[1], quads[3]);
+  const auto high02 = hn::InterleaveUpper(d, quads[0], quads[2]);
+  const auto high13 = hn::InterleaveUpper(d, quads[1], quads[3]);
+  hn::Store(hn::InterleaveLower(d, low02, low13), d, panel);
+  hn::Store(hn::InterleaveUpper(d, low02, low13), d, panel + kPanelWidth<float>);
+  hn::Store(hn::InterleaveLower(d, high02, high13), d, panel + 2 * kPanelWidth<float>);
+  hn::Store(hn::InterleaveUpper(d, high02, high13), d, panel + 3 * kPanelWidth<float>);
+}
+#endif
+
+// Up to a vector's worth of columns, padded with zeros.
+template <typename T>
+HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T* panel) {
+  constexpr int kLanes = kLanesOf<T>;
+  const hn::ScalableTag<T> d;
+  const int64_t depth = task.depth;
+  const int64_t across = task.right_column_stride;
+  const int64_t along = task.right_depth_stride;
+  int64_t k = 0;
+  if (count == kLanes && across == 1) {
+    for (; k < depth; ++k) hn::Store(hn::LoadU(d, right + k * along), d, panel + k * kPanelWidth<T>);
+  }
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr int64_t kFetchAhead = 8192;  // bytes; the hardware cannot follow this walk
+    const uintptr_t ahead = AddressOf(right) + std::max<int64_t>(kFetchAhead, kLanes * across * sizeof(T));
+    for (; count == kLanes && k + 4 <= depth; k += 4) {
+      for (int line = 0; line < kLanes / 4; ++line) {
+        __builtin_prefetch(PointerTo(ahead + k * kLanes * sizeof(T) + line * 64), 0, 2);
+      }
+      TransposeFour(right + k, across, panel + k * kPanelWidth<T>);
+    }
+  }
+#endif
+  for (; k < depth; ++k) {
+    T* lanes = panel + k * kPanelWidth<T>;
+    hn::Store(hn::Zero(d), d, lanes);
+    for (int lane = 0; lane < count; ++lane) lanes[lane] = right[lane * across + k * along];
+  }
+}
+
+// The bias goes after the panel's last row.
+template <typename T>
+HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t column, int count, T* panel) {
+  const T* right = reinterpret_cast<const T*>(task.right) + batch * task.right_batch_stride;
+  const int width = count <= kLanesOf<T> ? kLanesOf<T> : kPanelWidth<T>;
+  for (int first = 0; first < width; first += kLanesOf<T>) {
+    PackLanes(task, right + (column + std::min(first, count - 1)) * task.right_column_stride,
+              std::clamp(count - first, 0, kLanesOf<T>), panel + first);
+  }
+  if (task.bias == nullptr) return;
+  T* bias = panel + task.depth * kPanelWidth<T>;
+  std::fill_n(bias, kPanelWidth<T>, 0);
+  std::copy_n(reinterpret_cast<const T*>(task.bias) + column, count, bias);
+}
+
+template <typename T, int kRows, int kVectors, typename Sink>
+HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t row, int64_t column,
+                             int count, Sink& sink) {
+  const hn::ScalableTag<T> d;
+  const int64_t stride = task.left_row_stride;
+  const T* left = reinterpret_cast<const T*>(task.left) + row * stride;
+  const T* const end = left + task.depth;
+  VectorOf<T> sums[kRows][kVectors];
+  MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
+  }
+  do {
+    VectorOf<T> right[kVectors];
+    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(d, panel + v * kLanesOf<T>);
+    MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+      const VectorOf<T> factor = hn::Set(d, left[r * stride]);
+      MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
+    }
+    panel += kPanelWidth<T>;
+  } while (++left != end);
+  if (task.bias != nullptr) {
+    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const VectorOf<T> bias = hn::Load(d, panel + v * kLanesOf<T>);
+      MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
+    }
+  }
+  sink.Take(sums, row, column, count);
+}
+
+// `strip` holds packed panels of `count` columns in all.
+template <typename T, int kRows, typename Sink>
+HWY_INLINE void MultiplyRows(const ProductTask& task, const T* strip, int64_t row, int64_t column,
+                             int count, Sink& sink) {
+  for (int done = 0; done < count; done += kPanelWidth<T>, strip += (task.depth + 1) * kPanelWidth<T>) {
+    const int left = std::min(count - done, kPanelWidth<T>);
+    if (HWY_LIKELY(left > kLanesOf<T>)) {
+      MultiplyTile<T, kRows, kTileVectors>(task, strip, row, column + done, left, sink);
+    } else {
+      MultiplyTile<T, kRows, 1>(task, strip, row, column + done, left, sink);
+    }
+  }
+  sink.EndRows(row, kRows, column, count);
+}
+
+// The sink sees kStrip columns of some rows, and then EndRows. Rows count on through the batch.
+template <typename T, int kStrip, typename Sink>
+HWY_INLINE void MultiplyPart(const ProductTask task, const ProductPart& part, Sink& sink) {
+  static_assert(kStrip % kPanelWidth<T> == 0);
+  constexpr int kRows = ProductPart::kTileRows;
+  alignas(64) T strip[(kChainLength + 1) * kStrip];
+  const int64_t end_row = part.batch * task.rows + part.end_row;
+  for (int64_t column = part.first_column; column < part.end_column; column += kStrip) {
+    const int count = static_cast<int>(std::min<int64_t>(part.end_column - column, kStrip));
+    for (int done = 0; done < count; done += kPanelWidth<T>) {
+      PackPanel(task, part.batch, column + done, std::min(count - done, kPanelWidth<T>),
+                strip + done * (task.depth + 1));
+    }
+    int64_t row = part.batch * task.rows + part.first_row;
+    for (; row + kRows <= end_row; row += kRows) MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
+    for (; row + 2 <= end_row; row += 2) MultiplyRows<T, 2>(task, strip, row, column, count, sink);
+    if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
+  }
+}
+
+template <typename T, int kRows, int kVectors>
+HWY_INLINE void StoreTile(const VectorOf<T> (&sums)[kRows][kVectors], T* out, int64_t stride) {
+  MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(sums[r][v], hn::ScalableTag<T>(), out + r * stride + v * kLanesOf<T>);
+    }
+  }
+}
+
+}  // namespace mxpool::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

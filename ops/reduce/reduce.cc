@@ -1,0 +1,130 @@
+#include "ops/reduce/reduce.h"
+
+#include <utility>
+
+#include "ops/core/copy.h"
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
+
+namespace mxpool {
+namespace {
+
+bool Locates(Reduction reduction) { return reduction >= Reduction::kArgmax; }
+
+void Run(Stream& stream, const ReduceTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return ReduceOnGpu(stream, task);
+  }
+  ReduceOnCpu(task);
+}
+
+// Reads its input a block at a time, so a lookup under it never holds all of its rows.
+class ReduceExpr final : public Expr {
+ public:
+  ReduceExpr(Reduction reduction, const ExprPtr& input, int axis, int64_t divisor)
+      : Expr("a reduction", input->context(), input->shape().With(axis, 1),
+             Locates(reduction) ? DType::kInt64 : input->dtype(), {input},
+             static_cast<double>(input->shape()[axis])),
+        reduction_(reduction),
+        axis_(axis),
+        divisor_(divisor) {}
+
+  Scratch Needs(const Region& wanted, Survey& survey) const override {
+    const Region region = WithoutRepeats(wanted);
+    const Axis block = survey.FirstBlock(Axis::Whole(length()), kReduceBlock);
+    return Scratch::Local(SizeOf(region) < SizeOf(wanted) ? BytesOf(region) : 0) +
+           Scratch::Local(StateBytes(region, 1)) + Scratch::Local(StateBytes(region, block.count)) +
+           survey.ToRead(input(), With(region, axis_, block));
+  }
+
+  void Write(const Region& wanted, std::byte* out, Workspace workspace) const override {
+    const Region region = WithoutRepeats(wanted);
+    const bool repeats = SizeOf(region) < SizeOf(wanted);
+    std::byte* results = repeats ? workspace.Take(BytesOf(region)) : out;
+    ReduceTask task{};
+    task.reduction = reduction_;
+    task.dtype = input().dtype();
+    task.inner = ShapeOf(region).SizeFrom(axis_);
+    task.outer = SizeOf(region) / task.inner;
+    task.divisor = divisor_;
+    task.along_rows = shape().SizeFrom(axis_) == 1;
+    task.totals = workspace.Take(StateBytes(region, 1));
+    ForEachBlock(length(), kReduceBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
+      task.first = first;
+      task.count = count;
+      task.partials = room.Take(StateBytes(region, count));
+      task.values = Read(input(), With(region, axis_, {first, 1, count}), room);
+      task.out = first + count == length() ? results : nullptr;
+      Run(room.stream(), task);
+    });
+    if (repeats) Repeat(workspace.stream(), dtype(), results, ShapeOf(region), ShapeOf(wanted), out);
+  }
+
+  Recipe recipe() const override { return {"reduce", {static_cast<int>(reduction_), axis_, divisor_}}; }
+
+ private:
+  int64_t length() const { return input().shape()[axis_]; }
+
+  // A list can name the one index of an axis of length 1 several times.
+  Region WithoutRepeats(const Region& region) const { return OnceOnUnitAxes(shape(), region); }
+
+  size_t StateBytes(const Region& region, int64_t count) const {
+    return SizeOf(region) * CeilDiv(count, kReduceBlock) * sizeof(int64_t) *
+           (Locates(reduction_) ? 2 : 1);
+  }
+
+  Reduction reduction_;
+  int axis_;
+  int64_t divisor_;
+};
+
+const bool kRebuilds = RegisterRecipe("reduce", [](const Ingredients& parts) -> ExprPtr {
+  return std::make_shared<ReduceExpr>(static_cast<Reduction>(parts.numbers[0]), parts.inputs[0],
+                                      parts.numbers[1], parts.numbers[2]);
+});
+
+// One axis at a time, from the last, whose elements lie closest together.
+ExprPtr ReduceEach(Reduction reduction, ExprPtr values, Dims axes, bool averages) {
+  std::sort(axes.begin(), axes.end(), std::greater());
+  Shape result = values->shape();
+  int64_t count = 1;
+  for (const int64_t axis : axes) {
+    count *= result[static_cast<int>(axis)];
+    result = result.With(static_cast<int>(axis), 1);
+  }
+  const DType wide = ComputeType(values->dtype());
+  if (count == 0) {
+    if (reduction != Reduction::kSum) {
+      throw InvalidArgument(Concat("there is nothing to choose from in shape ", values->shape()));
+    }
+    return Constant(values->context(), result, wide, Number::Of(averages ? NAN : 0));
+  }
+  values = Cast(values, wide);
+  for (const int64_t axis : axes) {
+    values = std::make_shared<ReduceExpr>(reduction, values, axis, averages && axis == axes.back() ? count : 1);
+  }
+  return values;
+}
+
+}  // namespace
+
+ExprPtr Reduce(Reduction reduction, ExprPtr input, const Dims& axes) {
+  return ReduceEach(reduction, std::move(input), axes, false);
+}
+
+ExprPtr Mean(ExprPtr input, const Dims& axes) {
+  return ReduceEach(Reduction::kSum, std::move(input), axes, true);
+}
+
+void RequireIndicesFit(DType dtype, int64_t length) {
+  constexpr int64_t kLargest[kNumDTypes] = {int64_t{1} << 24, int64_t{1} << 53, 2048,      UINT8_MAX,
+                                            INT32_MAX,        INT8_MAX,         INT64_MAX, 1};
+  if (const int64_t largest = kLargest[static_cast<int>(dtype)]; length - 1 > largest) {
+    throw InvalidArgument(Concat("the axis has ", length, " elements, but ", dtype,
+                                 " holds indices only up to ", largest, "; pass dtype=\"int64\""));
+  }
+}
+
+}  // namespace mxpool

@@ -1,0 +1,149 @@
+#include "ops/reduce/softmax.h"
+
+#include <utility>
+
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
+#include "ops/reduce/reduce.h"
+#include "ops/shape/transpose.h"
+#include "storage/device/for_each.h"
+
+namespace mxpool {
+namespace {
+
+// Each row's ExpSum, passed off as an int64 so that a read can keep it like any other value.
+class RowSumsExpr final : public Expr {
+ public:
+  explicit RowSumsExpr(const ExprPtr& scores)
+      : Expr("softmax", scores->context(), scores->shape().With(scores->shape().rank() - 1, 1),
+             DType::kInt64, {scores}, static_cast<double>(scores->shape().back())) {}
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    const Axis block = survey.FirstBlock(Axis::Whole(length()), kSoftmaxBlock);
+    return RowSums::Needs(SizeOf(region), block.count) + survey.ToRead(input(), WithLast(region, block));
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    RowSums sums(SizeOf(region), workspace.BlockLength(length(), kSoftmaxBlock), workspace);
+    ForEachBlock(length(), kSoftmaxBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
+      const std::byte* scores = Read(input(), WithLast(region, {first, 1, count}), room);
+      SumExps(room.stream(), sums.Task(reinterpret_cast<const float*>(scores), count));
+      sums.Fold(count, first + count == length() ? reinterpret_cast<ExpSum*>(out) : nullptr);
+    });
+  }
+
+  Recipe recipe() const override { return {"softmax_sums"}; }
+
+ private:
+  int64_t length() const { return input().shape().back(); }
+};
+
+class SoftmaxExpr final : public Expr {
+ public:
+  SoftmaxExpr(const ExprPtr& scores, const ExprPtr& sums, bool logarithm)
+      : Expr("softmax", scores->context(), scores->shape(), DType::kFloat32, {scores, sums}),
+        logarithm_(logarithm) {}
+
+  bool logarithm() const { return logarithm_; }
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    const Scratch scores = survey.ToEvaluate(input(0), region);
+    const Region rows = WithLast(region, Axis::Whole(1));
+    if (!HasWholeRows(region)) return scores.Or(survey.ToReread(input(1), rows));
+    return scores.Or(Scratch::Local(input(1).BytesOf(rows)) + RowSums::Needs(SizeOf(rows), shape().back()));
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    Evaluate(input(0), region, out, workspace);
+    const Region rows = WithLast(region, Axis::Whole(1));
+    NormaliseTask task{reinterpret_cast<float*>(out), SizeOf(rows), region.back().count, nullptr, logarithm_};
+    if (HasWholeRows(region)) {  // they are at hand, and need not be computed a second time
+      auto* totals = workspace.Take<ExpSum>(task.rows);
+      RowSums sums(task.rows, task.columns, workspace);
+      SumExps(workspace.stream(), sums.Task(task.values, task.columns));
+      sums.Fold(task.columns, totals);
+      task.sums = totals;
+    } else {
+      task.sums = reinterpret_cast<const ExpSum*>(Read(input(1), rows, workspace));
+    }
+    Normalise(workspace.stream(), task);
+  }
+
+  Recipe recipe() const override { return {"softmax", {logarithm_}}; }
+
+ private:
+  bool HasWholeRows(const Region& region) const { return region.back().Covers(shape().back()); }
+
+  bool logarithm_;
+};
+
+const bool kSumsRebuild = RegisterRecipe("softmax_sums", [](const Ingredients& parts) -> ExprPtr {
+  return std::make_shared<RowSumsExpr>(parts.inputs[0]);
+});
+const bool kRebuilds = RegisterRecipe("softmax", [](const Ingredients& parts) -> ExprPtr {
+  return std::make_shared<SoftmaxExpr>(parts.inputs[0], parts.inputs[1], parts.numbers[0] != 0);
+});
+
+ExprPtr SoftmaxOfDoubles(const ExprPtr& input, int axis, bool logarithm) {
+  const ExprPtr shifted = Map(Function::kSubtract, input, Reduce(Reduction::kMax, input, {axis}));
+  const ExprPtr exps = Map(Function::kExp, shifted);
+  const ExprPtr sums = Reduce(Reduction::kSum, exps, {axis});
+  return logarithm ? Map(Function::kSubtract, shifted, Map(Function::kLog, sums))
+                   : Map(Function::kDivide, exps, sums);
+}
+
+}  // namespace
+
+ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm) {
+  if (input->shape().size() == 0) return input;
+  if (input->dtype() == DType::kFloat64) return SoftmaxOfDoubles(input, axis, logarithm);
+  const int last = input->shape().rank() - 1;
+  const ExprPtr scores = MoveAxis(Cast(input, DType::kFloat32), axis, last);
+  const auto softmax = std::make_shared<SoftmaxExpr>(scores, std::make_shared<RowSumsExpr>(scores), logarithm);
+  return Cast(MoveAxis(softmax, last, axis), input->dtype());
+}
+
+std::optional<bool> SoftmaxKindOf(const Expr& expr) {
+  const auto* softmax = dynamic_cast<const SoftmaxExpr*>(&expr);
+  return softmax != nullptr ? std::optional(softmax->logarithm()) : std::nullopt;
+}
+
+Scratch RowSums::Needs(int64_t rows, int64_t columns) {
+  return Scratch::Local(rows * sizeof(RunningExpSum)) +
+         Scratch::Local(rows * CeilDiv(columns, kSoftmaxBlock) * sizeof(ExpSum));
+}
+
+RowSums::RowSums(int64_t rows, int64_t columns, Workspace& workspace)
+    : stream_(workspace.stream()),
+      rows_(rows),
+      totals_(workspace.Take<RunningExpSum>(rows)),
+      partials_(workspace.Take<ExpSum>(rows * CeilDiv(columns, kSoftmaxBlock))) {}
+
+ExpSumTask RowSums::Task(const float* values, int64_t count) const {
+  return {values, rows_, count, count, partials_, CeilDiv(count, kSoftmaxBlock)};
+}
+
+void RowSums::Fold(int64_t count, ExpSum* out) {
+  constexpr int64_t kStepsPerExp = 16;
+  const int64_t blocks = CeilDiv(count, kSoftmaxBlock);
+  ForEach(stream_, rows_, FoldExpSums{partials_, blocks, totals_, out, std::exchange(starts_, false)},
+          blocks * kStepsPerExp);
+}
+
+void SumExps(Stream& stream, const ExpSumTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return SumExpsOnGpu(stream, task);
+  }
+  SumExpsOnCpu(task);
+}
+
+void Normalise(Stream& stream, const NormaliseTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return NormaliseOnGpu(stream, task);
+  }
+  NormaliseOnCpu(task);
+}
+
+}  // namespace mxpool

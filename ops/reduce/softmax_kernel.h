@@ -1,0 +1,74 @@
+// A row's softmax needs its largest value and the sum of exp(value - largest). Each block of the row
+// gives its own pair, and those are folded in order, as doubles.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "storage/base/arithmetic.h"
+#include "storage/device/stream.h"
+
+namespace mxpool {
+
+constexpr int64_t kSoftmaxBlock = 256;
+
+struct alignas(8) ExpSum {
+  float largest;
+  float sum;
+};
+
+struct RunningExpSum {
+  double largest;
+  double sum;
+};
+
+// What is subtracted before exp. A block of nothing but -inf then sums to 0, and not to NaN.
+MXPOOL_HOST_DEVICE float ShiftFor(float largest) { return largest == -INFINITY ? 0 : largest; }
+
+// `values` is (rows, columns), and `partials` has a row every `stride`.
+struct ExpSumTask {
+  const float* values;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  ExpSum* partials;
+  int64_t partials_stride;
+};
+
+struct FoldExpSums {
+  const ExpSum* partials;  // (rows, blocks)
+  int64_t blocks;
+  RunningExpSum* totals;
+  ExpSum* out;  // null unless the rows end here
+  bool starts;
+
+  MXPOOL_HOST_DEVICE void operator()(int64_t row) const {
+    RunningExpSum total = starts ? RunningExpSum{-INFINITY, 0} : totals[row];
+    for (int64_t block = 0; block < blocks; ++block) {
+      const ExpSum part = partials[row * blocks + block];
+      if (part.largest > total.largest) {
+        total = {part.largest, total.sum * std::exp(total.largest - part.largest) + part.sum};
+      } else {
+        total.sum += part.sum * std::exp(part.largest - ShiftFor(static_cast<float>(total.largest)));
+      }
+    }
+    totals[row] = total;
+    if (out != nullptr) out[row] = {static_cast<float>(total.largest), static_cast<float>(total.sum)};
+  }
+};
+
+// Turns scores into probabilities, or their logarithms, where they lie.
+struct NormaliseTask {
+  float* values;
+  int64_t rows;
+  int64_t columns;
+  const ExpSum* sums;
+  bool logarithm;
+};
+
+void SumExpsOnCpu(const ExpSumTask& task);
+void SumExpsOnGpu(Stream& stream, const ExpSumTask& task);
+void NormaliseOnCpu(const NormaliseTask& task);
+void NormaliseOnGpu(Stream& stream, const NormaliseTask& task);
+
+}  // namespace mxpool

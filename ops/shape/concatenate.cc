@@ -1,0 +1,113 @@
+#include "ops/shape/concatenate.h"
+
+#include <utility>
+
+#include "ops/core/operator.h"
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+
+namespace mxpool {
+namespace {
+
+// A survey looks at no more parts than this. Evaluate cuts what the others turn out to need.
+constexpr size_t kSurveyedParts = 8;
+
+class ConcatenateExpr final : public Expr {
+ public:
+  ConcatenateExpr(const std::vector<ExprPtr>& parts, const Shape& shape, int axis)
+      : Expr("Concat", parts[0]->context(), shape, parts[0]->dtype(), parts,
+             1.0 / static_cast<double>(parts.size())),
+        axis_(axis) {
+    const Region element = Tiling(WholeRegion(shape), 1)[0].region;
+    starts_.push_back(0);
+    for (const ExprPtr& part : parts) {
+      starts_.push_back(starts_.back() + part->shape()[axis]);
+      Survey survey(1);
+      least_ = least_.Or(part->Needs(element, survey));
+      if (part->bulk().work > input(heaviest_).bulk().work) heaviest_ = starts_.size() - 2;
+    }
+  }
+
+  int axis() const { return axis_; }
+
+  // Does not depend on where the request lies, since one tile's needs must do for the others.
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    const Axis& wanted = region[axis_];
+    Scratch most = least_;
+    const auto add = [&](const Expr& part) {
+      const Axis run{0, wanted.step, std::min(wanted.count, part.shape()[axis_]), wanted.list};
+      most = most.Or(survey.ToEvaluate(part, With(region, axis_, run)));
+    };
+    for (size_t i = 0; i < std::min(inputs().size(), kSurveyedParts); ++i) add(input(i));
+    if (heaviest_ >= kSurveyedParts) add(input(heaviest_));
+    if (SizeOf({region.begin(), region.begin() + axis_}) > 1) most += Scratch::Local(BytesOf(region));
+    if (wanted.list != nullptr && context().is_gpu()) {
+      most += Scratch::Staging(wanted.count * sizeof(int64_t));
+    }
+    return most;
+  }
+
+  // Asks for each run of indices that lie in one part.
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const Axis& wanted = region[axis_];
+    const Axis readable = OnHost(wanted, workspace);
+    const Shape whole = ShapeOf(region);
+    for (int64_t first = 0, count = 0; first < wanted.count; first += count) {
+      const size_t part =
+          std::upper_bound(starts_.begin(), starts_.end(), readable[first]) - starts_.begin() - 1;
+      count = RunLength(readable.Part(first, wanted.count - first), starts_[part], starts_[part + 1]);
+      Axis run = wanted.Part(first, count);
+      run.start -= starts_[part];
+      EvaluateInto(input(part), With(region, axis_, run), out, whole,
+                   With(WholeRegion(whole), axis_, {first, 1, count}), workspace);
+    }
+  }
+
+  Recipe recipe() const override { return {"concatenate", {axis_}}; }
+
+ private:
+  // How many of the first indices lie in [begin, end). The very first does.
+  static int64_t RunLength(const Axis& axis, int64_t begin, int64_t end) {
+    if (axis.list == nullptr && axis.step != 0) {
+      return std::min(axis.count, ((axis.step > 0 ? end - 1 : begin) - axis.start) / axis.step + 1);
+    }
+    int64_t count = 1;
+    while (count < axis.count && axis[count] >= begin && axis[count] < end) ++count;
+    return count;
+  }
+
+  int axis_;
+  std::vector<int64_t> starts_;
+  size_t heaviest_ = 0;
+  Scratch least_;  // what one element of any part needs
+};
+
+const bool kRebuilds = RegisterRecipe("concatenate", [](const Ingredients& parts) {
+  return Concatenate(parts.inputs, static_cast<int>(parts.numbers[0]));
+});
+
+}  // namespace
+
+ExprPtr Concatenate(std::vector<ExprPtr> parts, int axis) {
+  const ExprPtr first = parts.at(0);
+  Shape shape = first->shape().With(axis, 0);
+  for (const ExprPtr& part : parts) {
+    RequireSameDType(first->dtype(), part->dtype());
+    if (part->shape().rank() != shape.rank() || part->shape().With(axis, shape[axis]) != shape) {
+      throw InvalidArgument(Concat("shapes ", first->shape(), " and ", part->shape(),
+                                   " cannot be joined along axis ", axis));
+    }
+    shape = shape.With(axis, shape[axis] + part->shape()[axis]);
+  }
+  if (shape.size() == 0) return Stored(DenseArray(first->context(), shape, first->dtype(), "Concat"));
+  const auto is_empty = [](const ExprPtr& part) { return part->shape().size() == 0; };
+  parts.erase(std::remove_if(parts.begin(), parts.end(), is_empty), parts.end());
+  return parts.size() == 1 ? parts[0] : std::make_shared<ConcatenateExpr>(parts, shape, axis);
+}
+
+std::optional<int> JoinedAxis(const Expr& expr) {
+  const auto* joined = dynamic_cast<const ConcatenateExpr*>(&expr);
+  return joined != nullptr ? std::optional(joined->axis()) : std::nullopt;
+}
+
+}  // namespace mxpool

@@ -1,0 +1,82 @@
+#include "ops/shape/transpose.h"
+
+#include "ops/core/copy.h"
+#include "ops/core/planner.h"
+#include "ops/core/recipe.h"
+
+namespace mxpool {
+namespace {
+
+Shape Permuted(const Shape& shape, const Dims& order) {
+  Dims dims;
+  for (const int64_t axis : order) dims.push_back(shape[static_cast<int>(axis)]);
+  return Shape(dims);
+}
+
+class TransposeExpr final : public Expr {
+ public:
+  TransposeExpr(const ExprPtr& input, const Dims& order)
+      : Expr("transpose", input->context(), Permuted(input->shape(), order), input->dtype(), {input}),
+        order_(order) {}
+
+  const Dims& order() const { return order_; }
+
+  // Even a stored input is cut into tiles, since this walk needs them in cache.
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return Scratch::Local(BytesOf(region)) + survey.ToEvaluate(input(), InInput(region));
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const Region source = InInput(region);
+    const Dims strides = ShapeOf(source).Strides();
+    Region walks;
+    for (int i = 0; i < region.size(); ++i) walks.push_back({0, strides[order_[i]], region[i].count});
+    GatherStrided(workspace.stream(), dtype(), Read(input(), source, workspace), walks, out);
+  }
+
+  Recipe recipe() const override { return {"transpose", {order_.begin(), order_.end()}}; }
+
+ private:
+  Region InInput(const Region& region) const {
+    Region source = region;
+    for (int i = 0; i < region.size(); ++i) source[order_[i]] = region[i];
+    return source;
+  }
+
+  Dims order_;
+};
+
+const bool kRebuilds = RegisterRecipe("transpose", [](const Ingredients& parts) {
+  return Transpose(parts.inputs[0], {parts.numbers.data(), parts.numbers.data() + parts.numbers.size()});
+});
+
+}  // namespace
+
+ExprPtr Transpose(const ExprPtr& input, const Dims& order) {
+  if (const auto* inner = dynamic_cast<const TransposeExpr*>(input.get())) {
+    Dims both;
+    for (const int64_t axis : order) both.push_back(inner->order()[axis]);
+    return Transpose(inner->inputs()[0], both);
+  }
+  if (std::is_sorted(order.begin(), order.end())) return input;
+  return std::make_shared<TransposeExpr>(input, order);
+}
+
+ExprPtr MoveAxis(const ExprPtr& input, int from, int to) {
+  Dims order;
+  for (int axis = 0, next = 0; axis < input->shape().rank(); ++axis) {
+    if (next == from) ++next;
+    order.push_back(axis == to ? from : next++);
+  }
+  return Transpose(input, order);
+}
+
+ExprPtr Untransposed(const Expr& expr) {
+  const auto* transpose = dynamic_cast<const TransposeExpr*>(&expr);
+  for (int axis = 0; transpose != nullptr && axis < expr.shape().rank() - 2; ++axis) {
+    if (transpose->order()[axis] != axis) return nullptr;
+  }
+  return transpose != nullptr ? expr.inputs()[0] : nullptr;
+}
+
+}  // namespace mxpool

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+
+#include "ops/core/workspace.h"
+#include "ops/linear/product_kernel.h"
+#include "ops/reduce/softmax_kernel.h"
+#include "ops/topk/order.h"
+
+namespace mxpool {
+
+struct SelectGoal {
+  int64_t rows;
+  int64_t length;  // of a row
+  int64_t k;
+  Order order;
+  Exclusions exclusions;
+};
+
+// Some columns of every row, in float, double or int64_t.
+struct ScoreBlock {
+  DType dtype;
+  const std::byte* values;
+  int64_t row_stride;
+  int64_t first_column;
+  int64_t columns;
+
+  ScoreBlock Columns(int64_t first, int64_t count) const {
+    return {dtype, values + first * SizeOf(dtype), row_stride, first_column + first, count};
+  }
+};
+
+// Keeps the best k of each row. Columns may be offered in any order, each once.
+class Selector {
+ public:
+  virtual ~Selector() = default;
+
+  virtual void Offer(const ScoreBlock& block) = 0;
+  // The scores never reach memory. Only the CPU's can fill in a softmax's `partials` on the way.
+  virtual void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) = 0;
+  // k entries for each row, best first, where the host can read them.
+  virtual Entry* Finish() = 0;
+};
+
+// These take their memory from the workspace.
+Scratch CpuSelectorNeeds(const SelectGoal& goal);
+std::unique_ptr<Selector> MakeCpuSelector(const SelectGoal& goal, Workspace& workspace);
+Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal);
+std::unique_ptr<Selector> MakeGpuSelector(const SelectGoal& goal, Workspace& workspace);
+
+}  // namespace mxpool

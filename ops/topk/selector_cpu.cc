@@ -1,0 +1,212 @@
+#include "ops/linear/product_parts.h"
+#include "ops/topk/row_heaps.h"
+#include "storage/device/for_each.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/topk/selector_cpu.cc"
+#include <hwy/foreach_target.h>
+#include "ops/linear/product_cpu-inl.h"
+#include "ops/reduce/exp_sum-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace mxpool::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE auto FallsShort(Floats scores, Floats bar, bool ascending) {
+  return ascending ? hn::Ge(scores, bar) : hn::Le(scores, bar);
+}
+
+// Offers those of a row's scores that clear the bar, and returns the bar for later columns.
+HWY_NOINLINE float Scan(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, int64_t count, float bar) {
+  constexpr int64_t kWord = 64;
+  const Order order = heaps.order();
+  for (int64_t first = 0; first < count; first += kWord) {
+    const int64_t end = std::min(first + kWord, count);
+    uint64_t chosen = 0;
+    int64_t at = first;
+    for (; at + kLanes <= end; at += kLanes) {
+      uint64_t bits = 0;
+      hn::StoreMaskBits(kFloats, hn::Not(FallsShort(hn::LoadU(kFloats, scores + at), Splat(bar), order.ascending)),
+                        reinterpret_cast<uint8_t*>(&bits));
+      chosen |= bits << (at - first);
+    }
+    for (; at < end; ++at) chosen |= static_cast<uint64_t>(order.Clears(scores[at], bar)) << (at - first);
+    if (chosen != 0) bar = heaps.OfferSome(row, column + first, scores + first, chosen, column + end);
+  }
+  return bar;
+}
+
+// A thread's own bars. Its columns only rise, so these can shut out ties, as the shared ones cannot.
+class Bars {
+ public:
+  Bars(RowHeaps& heaps, const ProductPart& part, int64_t first_column)
+      : heaps_(heaps), first_row_(part.first_row), first_column_(first_column), ascending_(heaps.order().ascending) {
+    for (int64_t row = part.first_row; row < part.end_row; ++row) bars_[row - first_row_] = heaps.bar(row);
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE bool AllFallShort(const Floats (&scores)[kRows][kVectors], int64_t row) const {
+    return ascending_ ? NoneClears<true>(scores, row) : NoneClears<false>(scores, row);
+  }
+
+  HWY_INLINE void Offer(int64_t row, int64_t column, const float* scores, int count) {
+    float& bar = bars_[row - first_row_];
+    bar = Scan(heaps_, row, first_column_ + column, scores, count, bar);
+  }
+
+ private:
+  template <bool kAscending, int kRows, int kVectors>
+  HWY_INLINE bool NoneClears(const Floats (&scores)[kRows][kVectors], int64_t row) const {
+    auto all = hn::FirstN(kFloats, kLanes);
+    MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Floats bar = Splat(bars_[row - first_row_ + r]);
+      if constexpr (HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
+        // x86 answers with its second operand if either is NaN, so no number is lost here.
+        Floats best = bar;
+        MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
+          best = kAscending ? hn::Min(scores[r][v], best) : hn::Max(scores[r][v], best);
+        }
+        all = hn::And(all, FallsShort(best, bar, kAscending));
+      } else {
+        for (int v = 0; v < kVectors; ++v) all = hn::And(all, FallsShort(scores[r][v], bar, kAscending));
+      }
+    }
+    return hn::AllTrue(kFloats, all);
+  }
+
+  RowHeaps& heaps_;
+  int64_t first_row_;
+  int64_t first_column_;
+  bool ascending_;
+  float bars_[ProductPart::kMostRows];
+};
+
+// Nearly every tile is dismissed in its registers.
+struct SelectSink {
+  template <int kRows, int kVectors>
+  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column, int count) {
+    if (HWY_LIKELY(bars.AllFallShort(scores, row))) return;
+    alignas(64) float tile[kRows][kVectors * kLanes];
+    StoreTile<float>(scores, tile[0], kVectors * kLanes);
+    for (int r = 0; r < kRows; ++r) bars.Offer(row + r, column, tile[r], count);
+  }
+
+  HWY_INLINE void EndRows(int64_t /*row*/, int /*rows*/, int64_t /*column*/, int /*count*/) const {}
+
+  Bars bars;
+};
+
+// Also gathers a softmax block of a few rows in the nearest cache, and sums it there.
+struct SummingSink {
+  SummingSink(RowHeaps& heaps, const ProductPart& part, int64_t first_column, const ExpSumTask& sums)
+      : bars(heaps, part, first_column), sums(sums) {}
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column, int /*count*/) {
+    StoreTile<float>(scores, block[0] + column % kSoftmaxBlock, kSoftmaxBlock);
+    any_clears |= !bars.AllFallShort(scores, row);
+  }
+
+  HWY_NOINLINE void EndRows(int64_t row, int rows, int64_t column, int count) {
+    if (HWY_LIKELY(count == kSoftmaxBlock)) {
+      Sum(row, rows, column, kSoftmaxBlock);  // unrolls whole
+    } else {
+      Sum(row, rows, column, count);
+    }
+    for (int r = 0; any_clears && r < rows; ++r) bars.Offer(row + r, column, block[r], count);
+    any_clears = false;
+  }
+
+  // All the maxima first, so that their latencies overlap.
+  HWY_INLINE void Sum(int64_t row, int rows, int64_t column, int count) {
+    float largest[ProductPart::kTileRows];
+    for (int r = 0; r < rows; ++r) largest[r] = Largest(block[r], count);
+    for (int r = 0; r < rows; ++r) {
+      sums.partials[(row + r) * sums.partials_stride + column / kSoftmaxBlock] = SumExps(block[r], count, largest[r]);
+    }
+  }
+
+  Bars bars;
+  ExpSumTask sums;
+  bool any_clears = false;
+  alignas(64) float block[ProductPart::kTileRows][kSoftmaxBlock];
+};
+
+}  // namespace
+
+void ScanRow(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, int64_t count) {
+  Scan(heaps, row, column, scores, count, heaps.bar(row));
+}
+
+void SelectPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part, int64_t first_column) {
+  SelectSink sink{{heaps, part, first_column}};
+  MultiplyPart<float, kPanelWidth<float>>(task, part, sink);
+}
+
+void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part, int64_t first_column,
+                      const ExpSumTask& sums) {
+  SummingSink sink(heaps, part, first_column, sums);
+  MultiplyPart<float, kSoftmaxBlock>(task, part, sink);
+}
+
+}  // namespace mxpool::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mxpool {
+
+HWY_EXPORT(ScanRow);
+HWY_EXPORT(SelectPart);
+HWY_EXPORT(SelectAndSumPart);
+
+namespace {
+
+class CpuSelector final : public Selector {
+ public:
+  CpuSelector(const SelectGoal& goal, Workspace& workspace) : rows_(goal.rows), heaps_(goal, workspace) {}
+
+  void Offer(const ScoreBlock& block) override {
+    ParallelFor(rows_ * block.columns, kForEachGrain, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin / block.columns; begin < end; ++row) {
+        const int64_t first = begin - row * block.columns;
+        const int64_t count = std::min(end - begin, block.columns - first);
+        VisitComputeType(block.dtype, [&](auto zero) {
+          using T = decltype(zero);
+          const T* scores = reinterpret_cast<const T*>(block.values) + row * block.row_stride + first;
+          if constexpr (std::is_same_v<T, float>) {
+            HWY_DYNAMIC_DISPATCH(ScanRow)(heaps_, row, block.first_column + first, scores, count);
+          } else {
+            heaps_.OfferAll(row, block.first_column + first, scores, count);
+          }
+        });
+        begin += count;
+      }
+    });
+  }
+
+  void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) override {
+    ForEachPart(task, kSoftmaxBlock, [&](const ProductPart& part) {
+      if (sums == nullptr) return HWY_DYNAMIC_DISPATCH(SelectPart)(heaps_, task, part, first_column);
+      HWY_DYNAMIC_DISPATCH(SelectAndSumPart)(heaps_, task, part, first_column, *sums);
+    });
+  }
+
+  Entry* Finish() override { return heaps_.Sort(); }
+
+ private:
+  int64_t rows_;
+  RowHeaps heaps_;
+};
+
+}  // namespace
+
+Scratch CpuSelectorNeeds(const SelectGoal& goal) { return RowHeaps::Needs(goal); }
+
+std::unique_ptr<Selector> MakeCpuSelector(const SelectGoal& goal, Workspace& workspace) {
+  return std::make_unique<CpuSelector>(goal, workspace);
+}
+
+}  // namespace mxpool
+#endif

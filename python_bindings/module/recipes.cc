@@ -1,0 +1,52 @@
+// Arrays taken apart into plain data and put together again. An expression crosses as a lazy Array.
+#include <unordered_map>
+
+#include "ops/core/ndarray.h"
+#include "ops/core/recipe.h"
+#include "python_bindings/module/bindings.h"
+
+namespace mxpool::python {
+namespace {
+
+// (the array, None), or for a mapped one (the array, (path, fingerprint, offset)).
+nb::tuple DescribeStored(const DenseArray& array) {
+  const MappedFile* file = array.buffer()->file();
+  if (file == nullptr) return nb::make_tuple(NDArray::Of(array), nb::none());
+  const nb::bytes path(file->path().data(), file->path().size());
+  return nb::make_tuple(NDArray::Of(array), nb::make_tuple(path, file->Fingerprint(), array.data() - file->data()));
+}
+
+nb::list TakeApart(const NDArray& array) {
+  std::unordered_map<const Expr*, size_t> numbers;
+  nb::list steps;
+  for (const ExprPtr& expr : InputsFirst(array.Snapshot())) {
+    numbers.emplace(expr.get(), numbers.size());
+    if (const DenseArray* stored = StoredArray(*expr)) {
+      steps.append(DescribeStored(*stored));
+      continue;
+    }
+    std::vector<size_t> inputs;
+    for (const ExprPtr& input : expr->inputs()) inputs.push_back(numbers.at(input.get()));
+    const Recipe recipe = expr->recipe();
+    steps.append(nb::make_tuple(recipe.kind, ToKey(expr->context()),
+                                std::vector<int64_t>(expr->shape().begin(), expr->shape().end()),
+                                static_cast<int>(expr->dtype()), recipe.numbers, inputs));
+  }
+  return steps;
+}
+
+NDArray PutTogether(const std::string& kind, ContextKey context, const std::vector<int64_t>& shape, int dtype,
+                    const std::vector<int64_t>& numbers, const std::vector<NDArray>& inputs, int stype) {
+  Ingredients parts{ToContext(context), Shape(shape), ToDType(dtype), {}, numbers};
+  for (const NDArray& input : inputs) parts.inputs.push_back(input.Snapshot());
+  return NDArray(Rebuild(kind, parts), static_cast<StorageType>(stype));
+}
+
+}  // namespace
+
+void BindRecipes(nb::module_& module) {
+  module.def("take_apart", TakeApart);
+  module.def("put_together", PutTogether, WithoutGil());
+}
+
+}  // namespace mxpool::python

@@ -1,0 +1,47 @@
+"""The `mxpool` command. Each subcommand is a module with add_arguments and run."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import _core
+from .._errors import MXNetError
+from . import info, inspect, predict, run, trace
+
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mxpool", description="Tools of the mxpool library.")
+    parser.add_argument("--version", action="version", version=f"mxpool {_core.version}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (predict, inspect, info, trace, run):
+        text = module.__doc__ or " "
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2],
+            help=text[0].lower() + text.splitlines()[0][1:-1],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        script = arguments.run(arguments)
+    except KeyboardInterrupt:
+        print("mxpool: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except (MXNetError, OSError, ValueError, MemoryError) as error:
+        print(f"mxpool: {error or 'out of memory'}", file=sys.stderr)
+        return 1
+    if script is not None:
+        script()  # its errors are its own, and keep their tracebacks
+    return 0

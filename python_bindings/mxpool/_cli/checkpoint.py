@@ -1,0 +1,97 @@
+"""The model that a command line names."""
+
+import argparse
+import dataclasses
+import glob
+import os
+
+from .. import _core, model, sym
+from .._errors import FileError, InvalidValueError
+from ..nd import NDArray
+from ..sym import _usage
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 2**62:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a positive whole number")
+    return int(text)
+
+
+def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, dims = text.rpartition("=")
+    return name, tuple(positive(dim.strip()) for dim in dims.split(",") if dim.strip())
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the model")
+    group.add_argument("prefix", nargs="?", metavar="PREFIX", help="of PREFIX-symbol.json and PREFIX-0000.params")
+    group.add_argument("--epoch", type=int, metavar="N", help="which parameters (default: the only ones)")
+    group.add_argument("--symbol", metavar="FILE", help="the graph, if it has another name")
+    group.add_argument("--params", metavar="FILE", help="the parameters, if they have another name")
+    group.add_argument("--node", metavar="NAME", help="take this node as the output")
+    group.add_argument(
+        "--shape",
+        type=_named_shape,
+        action="append",
+        default=[],
+        metavar="INPUT=DIMS",
+        help="the shape of one row of an input, such as history=20, where the graph does not say",
+    )
+
+
+def _only_params(prefix: str) -> str:
+    found = sorted(glob.glob(f"{glob.escape(prefix)}-[0-9][0-9][0-9][0-9].params"))
+    if len(found) > 1:
+        raise InvalidValueError(f"there are {len(found)} epochs, up to '{found[-1]}'; choose with --epoch")
+    return found[0] if found else model._params_path(prefix, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Enough for another process to load the same model."""
+
+    symbol_path: str
+    params_path: str | None
+    node: str | None
+
+    @staticmethod
+    def named_by(arguments: argparse.Namespace, needs_params: bool = True) -> "Source":
+        prefix, symbol, params = arguments.prefix, arguments.symbol, arguments.params
+        if prefix is None and (symbol is None or (params is None and needs_params)):
+            raise InvalidValueError("name the model by its PREFIX, or by --symbol and --params")
+        if prefix is not None:
+            prefix = prefix.removesuffix("-symbol.json")
+            symbol = symbol or model._symbol_path(prefix)
+            if params is None and arguments.epoch is not None:
+                params = model._params_path(prefix, arguments.epoch)
+            elif params is None and (needs_params or os.path.exists(_only_params(prefix))):
+                params = _only_params(prefix)
+        if not os.path.exists(symbol):
+            raise FileError(f"there is no graph '{symbol}'")
+        return Source(os.path.abspath(symbol), params and os.path.abspath(params), arguments.node)
+
+
+class Checkpoint:
+    def __init__(self, source: Source) -> None:
+        self.symbol = sym.load(source.symbol_path)
+        if source.node is not None:
+            internals = self.symbol.get_internals()
+            is_node = f"{source.node}_output" in internals.list_outputs()
+            self.symbol = internals[f"{source.node}_output" if is_node else source.node]
+        arg_params, aux_params = model._read_params(source.params_path) if source.params_path else ({}, {})
+        self.params: dict[str, NDArray] = arg_params | aux_params
+        self.usages = _usage.usages(self.symbol, {name: array.shape for name, array in self.params.items()})
+        self.inputs = [name for name in _core.variables_read(self.symbol._outputs) if name not in self.params]
+
+    def row_shapes(self, given: list[tuple[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...] | None]:
+        """The shape of one row of each input, as far as --shape or the graph tells it."""
+        shapes: dict[str, tuple[int, ...] | None] = {}
+        for name in self.inputs:
+            usage = self.usages[name]
+            is_stated = usage.shape is not None and all(dim > 0 for dim in usage.shape[1:])
+            shapes[name] = usage.shape[1:] if usage.shape and is_stated else (usage.width,) if usage.width else None
+        for name, shape in given:
+            if name not in shapes and (name or len(shapes) != 1):
+                raise InvalidValueError(f"--shape names '{name}', but the inputs are {', '.join(shapes)}")
+            shapes[name or self.inputs[0]] = shape
+        return shapes

@@ -1,0 +1,164 @@
+"""Score a file of rows with a checkpoint, and write each row's best items.
+
+  mxpool predict model --input ids.csv --top-k 10 --exclude seen.csv --output top.csv
+
+The output has the columns row, rank, item and score. Rows and ranks count from 0.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _core, storage
+from .._errors import InvalidValueError
+from ..context import Context, cpu, gpu, num_gpus
+from . import batches, checkpoint
+from .checkpoint import Source, positive
+from .scoring import Job, Scorer
+from .spool import Spool
+from .writers import CsvWriter, NpyWriter
+
+_DEFAULT_K, _DEFAULT_ROWS = 10, 1008  # whole register tiles
+# The results of one batch are held outside the budget, so their number is bounded.
+_MOST_RESULTS = 1 << 21
+
+
+def _device(text: str) -> Context:
+    if not (match := re.fullmatch(r"(cpu|gpu|cuda)(?:[:(]?(\d{1,9})\)?)?", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"'{text}' is not cpu, gpu or gpu:N")
+    return cpu() if match[1] == "cpu" else gpu(int(match[2] or 0))
+
+
+def _range(text: str) -> tuple[int, int | None]:
+    if not (match := re.fullmatch(r"(\d*):(\d*)", text.strip())):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a range such as 0:10")
+    return int(match[1] or 0), int(match[2]) if match[2] else None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    checkpoint.add_arguments(parser)
+    files = parser.add_argument_group("input and output").add_argument
+    files("--input", required=True, metavar="FILE", help="CSV with a column for each input, .npy or LibSVM")
+    files("--input-format", choices=batches.READERS, help="(default: by its name and first lines)")
+    files("--output", required=True, metavar="FILE", help="CSV, .npy, or - for standard output")
+    files("--top-k", type=positive, metavar="K", help=f"how many items a row gets (default: {_DEFAULT_K})")
+    files("--columns", type=_range, metavar="FROM:TO", help="write these columns; with --top-k, choose among them")
+    files("--exclude", metavar="FILE", help="CSV with the columns row and item: what to leave out")
+    files("--id-column", metavar="NAME", help="carry this column of the input into the output")
+    work = parser.add_argument_group("the work").add_argument
+    work("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if there is one)")
+    work("--budget", metavar="SIZE", help="such as 256MiB: for the host, the GPU and each worker")
+    work("--threads", type=positive, metavar="N", help="of CPU kernels, in each process")
+    work("--batch-size", type=positive, metavar="ROWS", help=f"(default: {_DEFAULT_ROWS})")
+    dask = parser.add_argument_group("on Dask")
+    where = dask.add_mutually_exclusive_group().add_argument
+    where("--scheduler", metavar="ADDRESS", help="of a cluster whose workers see the model at the same path")
+    where("--workers", type=positive, metavar="N", help="start this many on this machine")
+    dask.add_argument("--item-shards", type=positive, default=1, metavar="N", help="also split the items, into N parts")
+
+
+def _is_npy(path: str) -> bool:
+    return path.lower().endswith(".npy")
+
+
+def _check(arguments: argparse.Namespace, source: Source) -> None:
+    if arguments.exclude and arguments.columns and not arguments.top_k:
+        raise InvalidValueError("--exclude needs --top-k")
+    if arguments.item_shards > 1 and not (arguments.scheduler or arguments.workers):
+        raise InvalidValueError("--item-shards needs --scheduler or --workers")
+    if arguments.id_column and _is_npy(arguments.output):
+        raise InvalidValueError("--id-column needs CSV as the output")
+    for path in (arguments.input, arguments.exclude, source.symbol_path, source.params_path):
+        if path and os.path.isfile(path) and os.path.exists(arguments.output) and os.path.samefile(path, arguments.output):
+            raise InvalidValueError(f"the output would replace '{path}', which is an input")
+
+
+@contextlib.contextmanager
+def _output(path: str) -> Iterator[Callable[[bytes], object]]:
+    if path == "-":
+        yield sys.stdout.buffer.write
+        sys.stdout.buffer.flush()
+        return
+    file = _core.AtomicFile(path)
+    try:
+        yield file.write
+        file.commit()
+    finally:
+        file.discard()
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], object]]:
+    if not sys.stderr.isatty():
+        yield lambda rows: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, unit=" rows", unit_scale=total >= 10_000) as bar:
+        yield bar.update
+
+
+def _columns(given: tuple[int, int | None] | None, width: int) -> range:
+    start, stop = given or (0, None)
+    if not start < (width if stop is None else stop) <= width:
+        raise InvalidValueError(f"--columns must name a part of the output's columns, 0:{width}")
+    return range(start, stop or width)
+
+
+def _in_pieces(pairs: Iterator[Any], size: int) -> Iterator[Any]:
+    for batch, seen in pairs:
+        for first in range(0, batch.rows, size):
+            own = (seen[:, 0] >= first) & (seen[:, 0] < first + size)
+            yield batch.part(first, size), seen[own] - (first, 0)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source = Source.named_by(arguments)
+    _check(arguments, source)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    is_remote = bool(arguments.scheduler or arguments.workers)
+    device = arguments.device or (gpu() if not is_remote and num_gpus() else cpu())
+    share = max(storage.num_threads() // arguments.workers, 1) if arguments.workers else None
+    job = Job.of(source, device, arguments.budget, arguments.threads or share)
+    scorer = Scorer(dataclasses.replace(job, device=cpu()) if is_remote else job)
+    if not scorer.model.inputs:
+        raise InvalidValueError("the output depends on no input, so there is nothing to score")
+
+    read = batches.READERS[arguments.input_format or batches.format_of(arguments.input)]
+    shapes = scorer.model.row_shapes(arguments.shape)
+    with contextlib.ExitStack() as stack:
+        write = stack.enter_context(_output(arguments.output))
+        spool = stack.enter_context(contextlib.closing(Spool()))
+        spool.add_batches(read(arguments.input, scorer.model, shapes, arguments.batch_size or _DEFAULT_ROWS, arguments.id_column))
+        if spool.rows == 0:
+            raise InvalidValueError(f"'{arguments.input}' has no rows of data")
+        sample = scorer.output(next(iter(spool))[0].part(0, 2))
+        columns = _columns(arguments.columns, sample.shape[1])
+        k = None if arguments.columns and not arguments.top_k else min(arguments.top_k or _DEFAULT_K, len(columns))
+        if arguments.exclude:
+            spool.add_seen(arguments.exclude, sample.shape[1])
+
+        pieces = _in_pieces(iter(spool), max(_MOST_RESULTS // (k or len(columns)), 1))
+        results = ((batch, scorer.score(batch, seen, columns, k)) for batch, seen in pieces)
+        if is_remote:
+            from . import cluster
+
+            client = stack.enter_context(cluster.connect(arguments.scheduler, arguments.workers))
+            results = cluster.scores(client, job, pieces, columns, k, arguments.item_shards)  # type: ignore[assignment]
+        writer = (
+            NpyWriter(write, (spool.rows, k or len(columns)), np.dtype(sample.dtype).type, k is not None)
+            if _is_npy(arguments.output)
+            else CsvWriter(write, columns, k, arguments.id_column)
+        )
+        advance = stack.enter_context(_progress(spool.rows))
+        for batch, scores in results:
+            writer.add(batch, scores)
+            advance(batch.rows)

@@ -1,0 +1,112 @@
+"""Python functions for the core's operators, which nd and sym both offer."""
+
+import ast
+import functools
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._checks import DTYPES, dtype_code
+from ._errors import InvalidTypeError
+
+Function: TypeAlias = Callable[..., Any]
+# (operator's name, inputs with None where one is left out, settings, `out`, `name`)
+Invoke: TypeAlias = Callable[[str, list[Any], dict[str, str], Any, str | None], Any]
+
+# The operators that arrays and symbols also have as methods.
+METHODS = (
+    *("abs", "argmax", "argmin", "broadcast_to", "ceil", "clip", "exp", "expand_dims", "flatten"),
+    *("floor", "log", "log_softmax", "max", "mean", "min", "ones_like", "reciprocal", "relu"),
+    *("rsqrt", "sigmoid", "sign", "slice", "slice_axis", "softmax", "split", "sqrt", "square"),
+    *("squeeze", "sum", "swapaxes", "tanh", "topk", "transpose", "zeros_like"),
+)
+# Those that MXNet also has under nd.sparse and sym.sparse.
+SPARSE = (
+    *("FullyConnected", "LinearRegressionOutput", "LogisticRegressionOutput", "abs", "add_n"),
+    *("broadcast_add", "broadcast_div", "broadcast_mul", "broadcast_sub", "clip", "concat", "dot"),
+    *("elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "mean", "negative", "relu"),
+    *("sign", "slice", "sqrt", "square", "sum", "tanh"),
+)
+
+
+@functools.cache
+def operator(name: str) -> _core.Operator:
+    return _core.find_operator(name)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return str(bool(value))
+    if isinstance(value, numbers.Integral):
+        return str(int(value))
+    if isinstance(value, numbers.Real):
+        return repr(float(value))
+    if isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim):
+        return f"({', '.join(map(as_text, value))}{',' * (len(value) == 1)})"
+    return str(value)
+
+
+def settings_as_text(settings: Mapping[str, Any]) -> dict[str, str]:
+    """None stands for the default, except that an axis of None means all of them."""
+    return {
+        key: np.dtype(DTYPES[dtype_code(value)]).name if key == "dtype" else as_text(value)
+        for key, value in settings.items()
+        if value is not None or key == "axis"
+    }
+
+
+def _default_of(text: str) -> Any:
+    try:
+        return ast.literal_eval(text) if text else inspect.Parameter.empty
+    except ValueError:
+        return text
+
+
+def _signature(inputs: list[str], settings: dict[str, str]) -> inspect.Signature:
+    parameter = inspect.Parameter
+    arrays = [parameter(key, parameter.POSITIONAL_OR_KEYWORD, default=None) for key in inputs]
+    defaults = {key: _default_of(text) for key, text in settings.items()}
+    rest = [
+        parameter(key, parameter.KEYWORD_ONLY, default=default)
+        for key, default in (defaults | {"out": None, "name": None}).items()
+    ]
+    return inspect.Signature([*(arrays or [parameter("data", parameter.VAR_POSITIONAL)]), *rest])
+
+
+def _function(name: str, invoke: Invoke, module: str) -> Function:
+    op = operator(name)
+    # Only nd.topk and nd.rank take exclusions, and they are written out by hand.
+    inputs = [key for key in op.inputs if key != "exclude"]
+    settings = {key: text for key, text in op.settings if key != "use_exclude"}
+    positional = [*inputs, *settings, "out", "name"]
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if inputs:
+            if len(args) > len(positional):
+                raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
+            for key, value in zip(positional, args, strict=False):
+                if key in kwargs:
+                    raise InvalidTypeError(f"{name} got two values for {key}")
+                kwargs[key] = value
+            arrays = [kwargs.pop(key, None) for key in inputs]
+        else:
+            arrays = list(args)
+        out, node_name = kwargs.pop("out", None), kwargs.pop("name", None)
+        kwargs |= kwargs.pop("attr", None) or {}
+        return invoke(name, arrays, settings_as_text(kwargs), out, node_name)
+
+    function.__name__ = function.__qualname__ = name
+    function.__module__, function.__doc__ = module, op.summary
+    function.__signature__ = _signature(inputs, settings)  # type: ignore[attr-defined]
+    return function
+
+
+def functions(invoke: Invoke, module: str) -> dict[str, Function]:
+    """One for each name in the registry. Those that start with '_' are MXNet's internal ones."""
+    return {name: _function(name, invoke, module) for name in _core.operator_names()}

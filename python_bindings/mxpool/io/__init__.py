@@ -1,0 +1,7 @@
+"""Batches, and the iterators that make them."""
+
+from ._arrays import NDArrayIter
+from ._batches import DataBatch, DataDesc, DataIter
+from ._files import CSVIter, LibSVMIter
+
+__all__ = ["CSVIter", "DataBatch", "DataDesc", "DataIter", "LibSVMIter", "NDArrayIter"]

@@ -1,0 +1,258 @@
+"""Batches from text files. These are read once to be checked, and then a batch at a time."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import numpy as np
+import numpy.typing as npt
+
+from .. import _core, nd
+from .._checks import DTYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
+from .._errors import InvalidValueError
+from ..context import cpu
+from ..nd import NDArray, _sources
+from ._batches import DataBatch, DataDesc, DataIter, positive
+
+_Path = str | os.PathLike[str]
+_VALUES_AT_ONCE = 1 << 18
+
+
+@dataclasses.dataclass
+class _Rows:
+    """Their values end to end. Only sparse rows have the other parts."""
+
+    count: int
+    values: npt.NDArray[Any]
+    indices: npt.NDArray[Any]
+    lengths: npt.NDArray[Any]
+    labels: npt.NDArray[Any]
+
+
+class _Reader(Protocol):
+    def __call__(self, count: int, /) -> _Rows: ...
+
+
+class _Rewinding:
+    """The rows of a file, or of the files in a folder, as often as they are wanted."""
+
+    def __init__(self, path: _Path, open_file: Callable[[str], _Reader], width: int) -> None:
+        self.path, self._open = os.fspath(path), open_file
+        self._paths = [self.path]
+        if os.path.isdir(path):
+            names = sorted(name for name in os.listdir(path) if not name.startswith((".", "_")))
+            self._paths = [os.path.join(path, name) for name in names]
+        elif os.path.exists(path) and not os.path.isfile(path):
+            raise InvalidValueError(f"'{path}' is a pipe or a device, but it has to be read twice")
+        self._step = max(_VALUES_AT_ONCE // width, 1)
+        self.count, self.is_large, self.is_whole, self.has_large_labels = 0, False, True, False
+        self.rewind(0)
+        for rows in self._pieces(2**62):
+            self.count += rows.count
+            self.is_large |= _sources.has_large_integer(rows.values)
+            self.is_whole &= bool(np.all(rows.values % 1 == 0))
+            self.has_large_labels |= _sources.has_large_integer(rows.labels)
+        if self.count == 0:
+            raise InvalidValueError(f"'{self.path}' has no rows of data")
+
+    def dtype_for(self, wanted: Any) -> Any:
+        """One that rounds no id."""
+        if self.is_large and wanted == np.float32:
+            return np.int64 if self.is_whole else np.float64
+        return wanted
+
+    def rewind(self, row: int) -> None:
+        self._files = map(self._open, self._paths)
+        self._reader = next(self._files, None)
+        for _ in self._pieces(row):
+            pass
+
+    def _pieces(self, count: int) -> Iterator[_Rows]:
+        while count > 0 and self._reader is not None:
+            rows = self._reader(min(count, self._step))
+            if rows.count == 0:
+                self._reader = next(self._files, None)
+            count -= rows.count
+            yield rows
+
+    def take(self, count: int) -> list[_Rows]:
+        pieces = list(self._pieces(count))
+        if sum(rows.count for rows in pieces) < count:
+            raise InvalidValueError(f"'{self.path}' has become shorter while it was being read")
+        return pieces
+
+
+def _joined(pieces: list[_Rows], part: str) -> npt.NDArray[Any]:
+    return np.concatenate([getattr(rows, part) for rows in pieces])
+
+
+class _FileIter(DataIter):
+    """A short last batch is filled from the top. Every pass starts at the top."""
+
+    def __init__(self, batch_size: int, files: list[_Rewinding], num_parts: int, part_index: int) -> None:
+        super().__init__(positive("batch_size", batch_size))
+        total, parts = files[0].count, positive("num_parts", num_parts)
+        if files[-1].count != total:
+            raise InvalidValueError(f"'{files[0].path}' has {total} rows, but '{files[-1].path}' has {files[-1].count}")
+        if not 0 <= integer("part_index", part_index) < parts:
+            raise InvalidValueError(f"part_index is {part_index}, but must be from 0 to {parts - 1}")
+        self._files, self._first = files, total * part_index // parts
+        self._count = total * (part_index + 1) // parts - self._first
+        self.reset()
+
+    def reset(self) -> None:
+        self._left = self._count
+        for file in self._files:
+            file.rewind(self._first)
+
+    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
+        raise NotImplementedError
+
+    def next(self) -> DataBatch:
+        if self._left == 0:
+            raise StopIteration
+        count = min(self._left, self.batch_size)
+        pieces = [file.take(count) for file in self._files]
+        for missing in range(self.batch_size - count, 0, -self._count):
+            for file, taken in zip(self._files, pieces, strict=True):
+                file.rewind(self._first)
+                taken += file.take(min(missing, self._count))
+        self._left -= count
+        data, label = self._arrays(pieces)
+        return DataBatch([data], [label], self.batch_size - count)
+
+
+def _is_given(path: _Path | None) -> bool:
+    return path is not None and path != "NULL"
+
+
+def _row_shape(what: str, shape: ShapeLike) -> tuple[int, ...]:
+    return tuple(positive(f"each dimension of {what}", dim) for dim in shape_tuple(shape))
+
+
+def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
+    width, nothing = math.prod(shape), np.empty(0)
+
+    def open_file(name: str) -> _Reader:
+        table = _core.Table(name, [])
+        # A header's empty first name stands over the index that pandas writes.
+        columns = list(range(table.header[:1] == [b""], table.num_columns))
+        if columns and len(columns) != width:
+            raise InvalidValueError(f"'{name}', line {table.line}: the rows have {len(columns)} numbers, but shape {shape} needs {width}")
+
+        def read(count: int) -> _Rows:
+            if dtype == np.float32:
+                found, values, _, _ = table.read(count, columns, [], None)
+                return _Rows(found, values, nothing, nothing, nothing)
+            found, _, whole, _ = table.read(count, [], [(column, None) for column in columns], None)
+            if not _sources.holds_exactly(dtype, whole):
+                raise InvalidValueError(f"'{name}' has numbers beyond int32; pass dtype='int64'")
+            return _Rows(found, whole, nothing, nothing, nothing)
+
+        return read
+
+    return _Rewinding(path, open_file, width)
+
+
+class CSVIter(_FileIter):
+    """Batches from a file with one sample a line. Without a file of labels, those are zeros."""
+
+    __module__ = "mxpool.io"
+
+    def __init__(
+        self,
+        data_csv: _Path,
+        data_shape: ShapeLike,
+        batch_size: int,
+        label_csv: _Path | None = "NULL",
+        label_shape: ShapeLike = (1,),
+        round_batch: bool = True,
+        dtype: Any = "float32",
+        *,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        prefetch_buffer: int | None = None,
+        ctx: Any = None,
+    ) -> None:
+        wanted = DTYPES[dtype_code(dtype)]
+        choice("dtype", np.dtype(wanted).name, ("float32", "int32", "int64"))
+        shapes = _row_shape("data_shape", data_shape), _row_shape("label_shape", label_shape)
+        files = [_csv(data_csv, shapes[0], wanted)]
+        if label_csv is not None and _is_given(label_csv):
+            files.append(_csv(label_csv, shapes[1], wanted))
+        super().__init__(batch_size, files, 1, 0)
+        label_dims = shapes[1] if len(files) > 1 else (1,)
+        self.provide_data = [DataDesc(data_name, (batch_size, *shapes[0]), files[0].dtype_for(wanted))]
+        label_dtype = files[1].dtype_for(wanted) if len(files) > 1 else wanted
+        self.provide_label = [DataDesc(label_name, (batch_size, *label_dims), label_dtype)]
+
+    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
+        data, label = self.provide_data[0], self.provide_label[0]
+        labels = _joined(pieces[1], "values") if len(pieces) > 1 else np.zeros(label.shape)
+        return (
+            nd.array(_joined(pieces[0], "values").reshape(data.shape), cpu(), data.dtype),
+            nd.array(labels.reshape(label.shape), cpu(), label.dtype),
+        )
+
+
+def _libsvm(path: _Path, what: str, shape: ShapeLike) -> tuple[_Rewinding, int]:
+    dims = _row_shape(what, shape)
+    if len(dims) != 1:
+        raise InvalidValueError(f"{what} must have one dimension, but is {dims}")
+
+    def open_file(name: str) -> _Reader:
+        reader = _core.Libsvm(name, dims[0])
+
+        def read(count: int) -> _Rows:
+            labels, values, indices, indptr = reader.read(count)
+            return _Rows(len(labels), values, indices, np.diff(indptr), labels)
+
+        return read
+
+    return _Rewinding(path, open_file, min(dims[0], 256)), dims[0]
+
+
+def _csr(pieces: list[_Rows], desc: DataDesc) -> NDArray:
+    indptr = np.concatenate([[0], np.cumsum(_joined(pieces, "lengths"))])
+    parts = _joined(pieces, "values"), _joined(pieces, "indices"), indptr
+    return nd.sparse.csr_matrix(parts, desc.shape, cpu(), desc.dtype)
+
+
+class LibSVMIter(_FileIter):
+    """csr batches from lines of a label and `column:value` pairs. Columns count from 0."""
+
+    __module__ = "mxpool.io"
+
+    def __init__(
+        self,
+        data_libsvm: _Path,
+        data_shape: ShapeLike,
+        batch_size: int,
+        label_libsvm: _Path | None = "NULL",
+        label_shape: ShapeLike = (1,),
+        num_parts: int = 1,
+        part_index: int = 0,
+        round_batch: bool = True,
+        *,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        prefetch_buffer: int | None = None,
+        ctx: Any = None,
+    ) -> None:
+        data, width = _libsvm(data_libsvm, "data_shape", data_shape)
+        files, label = [data], DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32)
+        if label_libsvm is not None and _is_given(label_libsvm):
+            labels, label_width = _libsvm(label_libsvm, "label_shape", label_shape)
+            files.append(labels)
+            label = DataDesc(label_name, (batch_size, label_width))
+        super().__init__(batch_size, files, num_parts, part_index)
+        self.provide_data = [DataDesc(data_name, (batch_size, width))]
+        self.provide_label = [label]
+
+    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
+        data, label = _csr(pieces[0], self.provide_data[0]), self.provide_label[0]
+        if len(pieces) > 1:
+            return data, _csr(pieces[1], label)
+        return data, nd.array(_joined(pieces[0], "labels"), cpu(), label.dtype)

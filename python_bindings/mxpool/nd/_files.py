@@ -1,0 +1,39 @@
+"""nd.load and nd.save."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+from .. import _core
+from .._errors import InvalidTypeError
+from . import _numpy_files
+from ._array import NDArray, handle_of, wrap
+
+Path = str | os.PathLike[str]
+
+
+def load(fname: Path, mmap: bool = True) -> list[NDArray] | dict[str, NDArray]:
+    """The arrays in a file, on the host: a dictionary if they have names, and else a list.
+
+    Large arrays stay in the file, outside the budget, unless `mmap` is false.
+    """
+    path = os.fspath(fname)
+    if _numpy_files.is_one(path):
+        return _numpy_files.load(path, bool(mmap))
+    handles, names = _core.load_params(path, bool(mmap))
+    arrays = [wrap(handle) for handle in handles]
+    if not names:
+        return arrays
+    return {name.decode(errors="backslashreplace"): array for name, array in zip(names, arrays, strict=True)}
+
+
+def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Writes a file that MXNet loads. An existing file is replaced only by a complete one."""
+    names: list[str] = []
+    if isinstance(data, Mapping):
+        names, data = list(data), list(data.values())
+    elif not isinstance(data, list | tuple):
+        data = [data]  # type: ignore[list-item]
+    for name in names:
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"the names of arrays must be text, not {name!r}")
+    _core.save_params(os.fspath(fname), [handle_of("what is saved", array) for array in data], names)

@@ -1,0 +1,123 @@
+"""Arrays in NumPy's .npy format, and zips of them, which MXNet's 2.0 previews write as .params."""
+
+import math
+import os
+import struct
+import tokenize
+import zipfile
+import zlib
+from typing import IO, Any
+
+import numpy as np
+
+from .. import _core
+from .._checks import DTYPES
+from .._errors import InvalidIndexError, InvalidValueError
+from ._array import NDArray, wrap
+
+_NPY, _ZIP = b"\x93NUMPY", b"PK"
+# MXNet's numbers, with those of the dtypes that are widened.
+_CODES = {np.dtype(dtype): code for code, dtype in enumerate((*DTYPES, "i2", "u2", "u4", "u8"))}
+_WIDENED = (*DTYPES, np.int32, np.int32, np.int64, np.int64)
+_CHUNK_BYTES = 1 << 22
+_MOST_DEFLATION = 1040
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError, EOFError, SyntaxError),
+    *(KeyError, NotImplementedError, OverflowError, TypeError, ValueError, InvalidIndexError),
+)
+
+
+def is_one(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_NPY)).startswith((_NPY, _ZIP))
+
+
+def _header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    version = np.lib.format.read_magic(stream)
+    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, fortran, dtype = read(stream)
+    if (needed := stream.tell() + math.prod(shape) * dtype.itemsize) > size:
+        raise InvalidValueError(f"it is truncated or damaged: an array needs {needed} bytes and has {size}")
+    return shape, fortran, dtype
+
+
+def _array(stream: IO[bytes], size: int, file: _core.MappedFile, start: int | None, mmap: bool) -> NDArray:
+    """`start` is where the stream begins in the file, if it lies there as it is."""
+    shape, fortran, dtype = _header(stream, size)
+    if dtype.newbyteorder("=") not in _CODES:
+        raise InvalidValueError(f"it holds {dtype} values, which are not real numbers")
+    code = _CODES[dtype.newbyteorder("=")]
+    dims = shape[::-1] if fortran else shape
+    if mmap and start is not None and dtype.isnative and size > _CHUNK_BYTES // 64:
+        array = NDArray(file.array(start + stream.tell(), dims, code, True))
+    else:  # through the stream, which checks a zip's checksum
+        wide = np.dtype(_WIDENED[code])
+        array = NDArray(_core.empty((1, 0), dims, _CODES[wide]))
+        flat, step = NDArray(array._handle.view([array.size])), _CHUNK_BYTES // dtype.itemsize
+        for first in range(0, array.size, step):
+            count = min(step, array.size - first)
+            values = np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
+            if dtype.kind == "u" and values.max() >= 2**63:
+                raise InvalidValueError(f"the uint64 value {values.max()} does not fit in int64")
+            flat[first : first + count] = values.astype(wide)
+    return array.T if fortran else array
+
+
+class _Archive:
+    def __init__(self, archive: zipfile.ZipFile, path: str, mmap: bool) -> None:
+        self._archive, self._path, self._mmap = archive, path, mmap
+        self._file = _core.MappedFile(path)
+
+    def _member(self, name: str) -> NDArray:
+        info, start = self._archive.getinfo(name), None
+        if info.flag_bits & 1:
+            raise InvalidValueError("it is encrypted")
+        if info.file_size > _MOST_DEFLATION * os.path.getsize(self._path):
+            raise InvalidValueError(f"it is damaged: '{name}' claims {info.file_size} bytes")
+        with self._archive.open(info) as stream:
+            if info.compress_type == zipfile.ZIP_STORED:
+                with open(self._path, "rb") as file:
+                    file.seek(info.header_offset)
+                    start = info.header_offset + 30 + sum(struct.unpack("<26xHH", file.read(30)))
+            return _array(stream, info.file_size, self._file, start, self._mmap)
+
+    def _sparse(self, folder: str) -> NDArray:
+        with self._archive.open(f"{folder}/format.npy") as stream:
+            _header(stream, 1024)
+            stype = stream.read(64).replace(b"\0", b"")
+        data, indices, dims = (self._member(f"{folder}/{part}.npy")._handle for part in ("data", "indices", "shape"))
+        shape = _core.to_numpy(dims).tolist()
+        if stype == b"csr":
+            indptr = self._member(f"{folder}/indptr.npy")._handle
+            return wrap(_core.csr(shape, data, indices, indptr, data.context, data.dtype))
+        if stype != b"row_sparse":
+            raise InvalidValueError(f"'{folder}' has the unknown storage type {stype!r}")
+        return wrap(_core.share_row_sparse(shape, data, indices))
+
+    def arrays(self) -> dict[str, NDArray]:
+        names = [name for name in self._archive.namelist() if not name.endswith("/")]
+        if any(name.endswith("data.pkl") for name in names):
+            raise InvalidValueError("it is a PyTorch checkpoint, not MXNet's")
+        if others := [name for name in names if not name.endswith(".npy")]:
+            raise InvalidValueError(f"it is a zip archive of other files, such as '{others[0]}'; unpack it first")
+        folders = {name.removesuffix("/format.npy") for name in names if name.endswith("/format.npy")}
+        arrays = {folder: self._sparse(folder) for folder in sorted(folders)}
+        dense = [name for name in names if name.rpartition("/")[0] not in folders]
+        return arrays | {name.removesuffix(".npy"): self._member(name) for name in dense}
+
+
+def load(path: str, mmap: bool) -> list[NDArray] | dict[str, NDArray]:
+    try:
+        with open(path, "rb") as file:
+            is_single = file.read(len(_NPY)) == _NPY
+            file.seek(0)
+            if is_single:
+                return [_array(file, os.path.getsize(path), _core.MappedFile(path), 0, mmap)]
+            with zipfile.ZipFile(file) as archive:
+                return _Archive(archive, path, mmap).arrays()
+    except InvalidValueError as error:
+        raise InvalidValueError(f"cannot load '{path}': {error}") from None
+    except (*DAMAGE, OSError) as error:  # a damaged zip makes for seeks to nowhere
+        raise InvalidValueError(f"cannot load '{path}': it is truncated or damaged ({error})") from None

@@ -1,0 +1,57 @@
+"""Pickles hold an array's expression, step by step, and refer to the files that it maps."""
+
+import os
+from typing import Any
+
+from .. import _core
+from .._checks import dtype_code
+from .._errors import InvalidValueError
+from . import _array
+
+_FORMAT = 1
+
+
+def _step(step: tuple[Any, ...]) -> tuple[Any, ...]:
+    if isinstance(step[0], str):
+        return step
+    stored, place = step
+    if place is None:
+        return "values", stored.context, _core.to_numpy(stored)
+    path, fingerprint, offset = place
+    return "file", os.fsdecode(path), fingerprint, offset, stored.shape, stored.dtype
+
+
+def reduce(handle: _core.Array) -> tuple[Any, ...]:
+    return restore, (_FORMAT, handle.stype, [_step(step) for step in _core.take_apart(handle)])
+
+
+def open_same_file(path: str, fingerprint: int) -> _core.MappedFile:
+    file = _core.MappedFile(path)
+    if file.fingerprint() != fingerprint:
+        raise InvalidValueError(
+            f"'{path}' is not the file that was read before: its size, time of change or contents differ"
+        )
+    return file
+
+
+def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> "_array.NDArray":
+    """Pickles name this function, so it must stay where it is."""
+    if version != _FORMAT:
+        raise InvalidValueError(f"this pickle has format {version}, and needs a later mxpool")
+    made: list[_core.Array] = []
+    files: dict[tuple[str, int], _core.MappedFile] = {}
+    for kind, *parts in steps:
+        if kind == "values":
+            context, values = parts
+            made.append(_core.borrow(values).copy_to(context, dtype_code(values.dtype)))
+        elif kind == "file":
+            path, fingerprint, offset, shape, code = parts
+            if (path, fingerprint) not in files:
+                files[path, fingerprint] = open_same_file(path, fingerprint)
+            made.append(files[path, fingerprint].array(offset, shape, code, True))
+        else:
+            context, shape, code, numbers, inputs = parts
+            own_stype = stype if len(made) + 1 == len(steps) else 0
+            arrays = [made[number] for number in inputs]
+            made.append(_core.put_together(kind, context, shape, code, numbers, arrays, own_stype))
+    return _array.wrap(made[-1])

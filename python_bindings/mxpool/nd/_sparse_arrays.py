@@ -1,0 +1,98 @@
+"""The classes of sparse arrays."""
+
+import operator
+from typing import Any, TypeVar
+
+from .. import _core
+from .._errors import InvalidIndexError, UnsupportedError
+from ._array import NDArray, handle_of, handle_or_values, is_everything
+
+_Self = TypeVar("_Self", bound="BaseSparseNDArray")
+
+
+class BaseSparseNDArray(NDArray):
+    """Writing to the parts of a sparse array leaves it as it is."""
+
+    __slots__ = ()
+    __module__ = "mxpool.nd.sparse"
+
+    @property
+    def size(self) -> int:
+        raise UnsupportedError(f"the size of a {self.stype} array is ambiguous; use shape or data.size")
+
+    @property
+    def data(self) -> NDArray:
+        """The stored values."""
+        return NDArray(_core.sparse_part(self._handle, 0))
+
+    @property
+    def indices(self) -> NDArray:
+        """The numbers of the stored rows, or for csr each value's column."""
+        return NDArray(_core.sparse_part(self._handle, 1))
+
+    def __repr__(self) -> str:
+        return f"\n{self._tag()}"
+
+    def _whole(self: _Self, key: Any, remedy: str) -> _Self:
+        if not is_everything(key):
+            raise InvalidIndexError(
+                f"a {self.stype} array takes only the index [:], not {key!r:.80}; {remedy}"
+            )
+        return self
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        handle = self._whole(key, "write to tostype('default')")._handle
+        values = handle_or_values(value, handle.dtype)
+        if not values.shape:
+            values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
+            NDArray(values)[...] = NDArray(scalar)
+        values.copy_into(handle)
+
+    def check_format(self, full_check: bool = True) -> None:
+        """Always passes: the indices were checked when the array was made."""
+
+
+class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
+    """An array that stores some of its rows. The others are zeros."""
+
+    __slots__ = ()
+    __module__ = "mxpool.nd.sparse"
+
+    def __getitem__(self, key: Any) -> "RowSparseNDArray":
+        return self._whole(key, "use retain, take or tostype('default')")
+
+    def retain(self, indices: NDArray) -> "RowSparseNDArray":
+        """An array that stores exactly these rows."""
+        return RowSparseNDArray(_core.retain(self._handle, handle_of("retain: indices", indices)))
+
+
+class CSRNDArray(BaseSparseNDArray, stype="csr"):
+    """A matrix that stores some of its elements, row after row. The others are zeros."""
+
+    __slots__ = ()
+    __module__ = "mxpool.nd.sparse"
+
+    @property
+    def indptr(self) -> NDArray:
+        """Where each row's values start, and where the last one's end."""
+        return NDArray(_core.sparse_part(self._handle, 2))
+
+    def __getitem__(self, key: Any) -> "CSRNDArray":
+        """A copy of a row or of a slice of rows, with two axes."""
+        if is_everything(key):
+            return self
+        rows = range(self.shape[0])
+        try:
+            chosen = rows[key] if isinstance(key, slice) else [rows[operator.index(key)]]
+        except (TypeError, ValueError, IndexError):
+            raise InvalidIndexError(
+                f"a csr array of {len(rows)} rows takes a row or a slice of rows, not {key!r:.80}"
+            ) from None
+        return CSRNDArray(_core.csr_rows(self._handle, list(chosen)))
+
+    def asscipy(self) -> Any:
+        """A copy as a scipy.sparse.csr_matrix."""
+        import scipy.sparse
+
+        parts = self.data.asnumpy(), self.indices.asnumpy(), self.indptr.asnumpy()
+        return scipy.sparse.csr_matrix(parts, shape=self.shape)

@@ -1,0 +1,30 @@
+"""Graphs, and the operators that build them."""
+
+import types as _types
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from .. import _arithmetic, _registry
+from . import _symbol
+from ._symbol import Group, Symbol, load, load_json, var
+
+Variable = var
+
+_generated = _registry.functions(_symbol.compose, __name__)
+_internal = _types.SimpleNamespace(**_generated)
+contrib = _types.SimpleNamespace(SparseEmbedding=_generated["_contrib_SparseEmbedding"])
+sparse = _types.SimpleNamespace(
+    retain=_generated["_sparse_retain"],
+    **{_name: _generated[_name] for _name in (*_registry.SPARSE, "Embedding", "cast_storage")},
+)
+_generated |= {_name: _arithmetic.functions(__name__)[_name] for _name in ("maximum", "minimum", "power")}
+_added = sorted(_name for _name in _generated if not _name.startswith("_"))
+globals().update({_name: _generated[_name] for _name in _added})
+for _name in (*_registry.METHODS, "reshape", "take"):
+    setattr(Symbol, _name, _generated[_name])
+
+__all__ = ["Group", "Symbol", "Variable", "contrib", "load", "load_json", "sparse", "var"]
+__all__ += _added
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _registry.Function: ...

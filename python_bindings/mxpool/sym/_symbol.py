@@ -1,0 +1,195 @@
+"""Graphs of operators."""
+
+import collections
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .. import _core, _registry
+from .._arithmetic import Arithmetic
+from .._checks import STYPES, choice, dtype_code, integer, shape_tuple
+from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
+from ..context import Context
+from ..nd._array import NDArray, handle_of, wrap
+
+_numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
+
+
+class Symbol(Arithmetic):
+    """Some outputs of a graph. It holds no values, and never changes."""
+
+    __slots__ = ("_outputs",)
+    __module__ = "mxpool.sym"
+    _broadcasts = False
+
+    def __init__(self, outputs: list[_core.Output]) -> None:
+        self._outputs = outputs
+
+    def _node(self) -> _core.Output | None:
+        is_one = len({output.node_id for output in self._outputs}) == 1
+        return self._outputs[0] if is_one else None
+
+    @property
+    def name(self) -> str | None:
+        """None for a group."""
+        node = self._node()
+        return node.node_name if node else None
+
+    def list_outputs(self) -> list[str]:
+        return [output.name for output in self._outputs]
+
+    def list_arguments(self) -> list[str]:
+        """The variables: data, labels and parameters."""
+        return _core.list_variables(self._outputs, False)
+
+    def list_auxiliary_states(self) -> list[str]:
+        return _core.list_variables(self._outputs, True)
+
+    def list_inputs(self) -> list[str]:
+        """The arguments and the auxiliary states."""
+        return [output.name for output in _core.internals(self._outputs) if not output.operator]
+
+    def get_internals(self) -> "Symbol":
+        """A group of every output in the graph. Index it with "<node's name>_output" to cut there."""
+        return Symbol(_core.internals(self._outputs))
+
+    def get_children(self) -> "Symbol | None":
+        nodes = {output.node_id: output for output in self._outputs}
+        inputs = [each for node in nodes.values() for each in node.inputs]
+        return Symbol(inputs) if inputs else None
+
+    def list_attr(self) -> dict[str, str]:
+        node = self._node()
+        return node.attributes if node else {}
+
+    def attr(self, key: str) -> str | None:
+        attributes = self.list_attr()
+        return attributes.get(key, attributes.get(f"__{key}__"))
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """The attributes of each node that has any."""
+        return {each.node_name: each.attributes for each in _core.internals(self._outputs) if each.attributes}
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __iter__(self) -> Iterator["Symbol"]:
+        return (Symbol([output]) for output in self._outputs)
+
+    def __getitem__(self, key: int | str | slice) -> "Symbol":
+        if isinstance(key, slice):
+            return Group(list(self)[key])
+        if isinstance(key, str):
+            return Symbol([self._outputs[self._find(key)]])
+        if not -len(self) <= integer("a symbol's index", key) < len(self):
+            raise InvalidIndexError(f"there is no output {key} among {len(self)}")
+        return Symbol([self._outputs[key]])
+
+    def _find(self, name: str) -> int:
+        import difflib
+
+        names = self.list_outputs()
+        if names.count(name) == 1:
+            return names.index(name)
+        if name in names:
+            raise InvalidValueError(f"{names.count(name)} outputs are named '{name}'; index by number")
+        close = difflib.get_close_matches(f"{name}_output", names) or names[-3:]
+        raise InvalidValueError(f"no output is named '{name}'; there are {', '.join(close)}")
+
+    def __bool__(self) -> NoReturn:
+        raise UnsupportedError("a symbol has no truth value")
+
+    def __repr__(self) -> str:
+        names = ", ".join(output.node_name for output in self._outputs)
+        return f"<Symbol {self.name}>" if self.name is not None else f"<Symbol group [{names}]>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_json, (self.tojson(),)
+
+    def tojson(self) -> str:
+        return _core.symbol_to_json(self._outputs)
+
+    def save(self, fname: str | os.PathLike[str]) -> None:
+        """An existing file is replaced only by a complete one."""
+        _core.save_symbol(os.fspath(fname), self._outputs)
+
+    def eval(self, ctx: Context | None = None, **arrays: NDArray) -> list[NDArray]:
+        """The outputs for these values of the variables. They run where the values are."""
+        program = _core.Program(self._outputs)
+        if missing := [name for name in program.inputs if name not in arrays]:
+            raise InvalidValueError(f"eval: no value was given for {', '.join(missing)}")
+        handles = [handle_of(f"eval: {name}", arrays[name]) for name in program.inputs]
+        return [wrap(handle) for handle in program.run(handles)]
+
+    def astype(self, dtype: Any) -> "Symbol":
+        return self._apply("Cast", [], _registry.settings_as_text({"dtype": dtype}))
+
+    def _apply(self, operator: str, others: list[Any], settings: dict[str, str]) -> "Symbol":
+        return compose(operator, [self, *others], settings, None, None)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> _registry.Function: ...
+
+
+def _one_output(operator: str, symbol: Any) -> _core.Output | None:
+    if symbol is None:
+        return None
+    if not isinstance(symbol, Symbol):
+        raise InvalidTypeError(f"{operator} takes symbols, not {type(symbol).__name__}; use mx.sym.var")
+    if len(symbol) != 1:
+        raise InvalidValueError(f"{operator}: an input has {len(symbol)} outputs; index it for one")
+    return symbol._outputs[0]
+
+
+def compose(operator: str, inputs: list[Any], settings: dict[str, str], out: Any, name: str | None) -> Symbol:
+    if name is None:
+        hint = operator.removeprefix("_contrib_").lower()
+        name = f"{hint}{next(_numbers[hint])}"
+    outputs = [_one_output(operator, symbol) for symbol in inputs]
+    return Symbol(_core.apply(_registry.operator(operator).name, str(name), settings, outputs))
+
+
+def var(
+    name: str,
+    attr: Mapping[str, str] | None = None,
+    shape: Any = None,
+    lr_mult: float | None = None,
+    wd_mult: float | None = None,
+    dtype: Any = None,
+    init: Any = None,
+    stype: str | None = None,
+    **annotations: Any,
+) -> Symbol:
+    """A variable: data, a label or a parameter. What concerns training has no effect."""
+    if not isinstance(name, str):
+        raise InvalidTypeError(f"a variable's name must be text, not {name!r}")
+    given = {
+        "__shape__": None if shape is None else shape_tuple(shape),
+        "__dtype__": None if dtype is None else dtype_code(dtype),
+        "__storage_type__": None if stype is None else choice("stype", stype, STYPES),
+    }
+    return Symbol(_core.variable(name, _registry.settings_as_text({**(attr or {}), **annotations, **given})))
+
+
+def Group(symbols: Iterable[Symbol]) -> Symbol:
+    """One symbol with the outputs of all."""
+    members = list(symbols)
+    if not members or not all(isinstance(symbol, Symbol) for symbol in members):
+        raise InvalidTypeError("Group takes a list of symbols, with at least one")
+    return Symbol([output for symbol in members for output in symbol._outputs])
+
+
+def load(fname: str | os.PathLike[str]) -> Symbol:
+    """Reads a graph's JSON, as any version of MXNet wrote it."""
+    return Symbol(_core.load_symbol(os.fspath(fname)))
+
+
+def load_json(json_str: str) -> Symbol:
+    if not isinstance(json_str, str):
+        raise InvalidTypeError(f"load_json takes text, not {type(json_str).__name__}")
+    return Symbol(_core.parse_symbol(json_str))
+
+
+load_json.__module__ = "mxpool.sym"  # pickles name it

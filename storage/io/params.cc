@@ -1,0 +1,192 @@
+#include "storage/io/params.h"
+
+#include <cstring>
+#include <optional>
+
+#include "storage/io/foreign_files.h"
+
+namespace mxpool {
+namespace {
+
+constexpr uint64_t kListMagic = 0x112;
+constexpr uint32_t kVersion1 = 0xF993FAC8;
+constexpr uint32_t kVersion2 = 0xF993FAC9;
+constexpr uint32_t kVersion3 = 0xF993FACA;
+// A record costs some hundred bytes here, and may take only four in the file.
+constexpr uint64_t kMostRecords = 1'000'000;
+
+InvalidArgument CutShort(size_t size, size_t offset, size_t bytes) {
+  return InvalidArgument{Concat("it is truncated or damaged: it has ", size, " bytes, but ", bytes,
+                                " more are needed at byte ", offset)};
+}
+
+class Parser {
+ public:
+  explicit Parser(const std::shared_ptr<const MappedFile>& file) : file_(file) {}
+
+  ParamsFile Parse() {
+    if (file_->size() < sizeof(kListMagic) || Next<uint64_t>() != kListMagic) {
+      throw InvalidArgument(Concat("it is not an MXNet array file: ", DescribeForeignFile(file_->text())));
+    }
+    Next<uint64_t>();  // reserved
+    ParamsFile parsed;
+    const auto count = Next<uint64_t>();
+    if (count > std::min<uint64_t>(left() / sizeof(uint32_t), kMostRecords)) {
+      throw InvalidArgument(Concat("it claims ", count, " arrays in ", file_->size(),
+                                   " bytes, so it is truncated or damaged, or past the limit of ", kMostRecords));
+    }
+    while (parsed.records.size() < count) parsed.records.push_back(NextRecord());
+    const auto names = Next<uint64_t>();
+    if (names != 0 && names != count) {
+      throw InvalidArgument(Concat("it is damaged: it has ", count, " arrays, but ", names, " names"));
+    }
+    while (parsed.names.size() < names) {
+      const auto length = Next<uint64_t>();
+      parsed.names.emplace_back(file_->text().substr(Skip(length), length));
+    }
+    return parsed;
+  }
+
+ private:
+  size_t left() const { return file_->size() - offset_; }
+
+  size_t Skip(size_t bytes) {
+    if (bytes > left()) throw CutShort(file_->size(), offset_, bytes);
+    offset_ += bytes;
+    return offset_ - bytes;
+  }
+
+  template <typename T>
+  T Next() {
+    T value;
+    std::memcpy(&value, file_->data() + Skip(sizeof(T)), sizeof(T));
+    return value;
+  }
+
+  InvalidArgument Damage(const std::string& what) const {
+    return InvalidArgument{Concat("it is damaged near byte ", offset_, ": ", what)};
+  }
+
+  // Nothing if the record stands for no array.
+  template <typename Dim>
+  std::optional<Shape> NextDims(int64_t rank, bool numpy_rules) {
+    if (rank == (numpy_rules ? -1 : 0)) return std::nullopt;
+    if (rank < 0 || rank > kMaxRank) throw Damage(Concat("an array has ", rank, " axes, and the limit is ", kMaxRank));
+    Dims dims;
+    for (int64_t axis = 0; axis < rank; ++axis) dims.push_back(Next<Dim>());
+    if (numpy_rules && std::count(dims.begin(), dims.end(), -1) > 0) return std::nullopt;
+    try {
+      return Shape(dims);
+    } catch (const InvalidArgument& error) {
+      throw Damage(error.what());
+    }
+  }
+
+  Shape NextStoredShape() { return NextDims<int64_t>(Next<int32_t>(), false).value_or(Shape{0}); }
+
+  RawArray NextValues(const Shape& shape, int code) {
+    RawArray values = MapRawArray(file_, offset_, shape, code);
+    Skip(values.bits.bytes());
+    return values;
+  }
+
+  ParamsRecord NextRecord() {
+    const auto magic = Next<uint32_t>();
+    if (magic > kMaxRank && (magic < kVersion1 || magic > kVersion3)) {
+      throw Damage(Concat("a record has the unknown version 0x", std::hex, magic));
+    }
+    const int32_t stype = magic >= kVersion2 ? Next<int32_t>() : 0;
+    if (stype < 0 || stype > 2) throw Damage(Concat("the storage type ", stype, " is unknown"));
+    const Shape stored = stype != 0 ? NextStoredShape() : Shape{};
+    const std::optional<Shape> shape = magic < kVersion1 ? NextDims<uint32_t>(magic, false)
+                                                         : NextDims<int64_t>(Next<int32_t>(), magic == kVersion3);
+    if (!shape) return {StorageType::kDense, Shape{0}, NextValues({0}, 0), {}};
+    Next<int64_t>();  // the context that it was saved from
+    const auto code = Next<int32_t>();
+
+    std::vector<std::pair<int, Shape>> index_headers;
+    for (int i = 0; i < stype; ++i) {
+      const auto index_code = Next<int32_t>();
+      index_headers.emplace_back(index_code, NextStoredShape());
+    }
+    ParamsRecord record{static_cast<StorageType>(stype), *shape, NextValues(stype != 0 ? stored : *shape, code), {}};
+    for (const auto& [index_code, dims] : index_headers) record.indices.push_back(NextValues(dims, index_code));
+    if (stype != 0) CheckParts(record);
+    return record;
+  }
+
+  void CheckParts(const ParamsRecord& record) const {
+    const Shape& shape = record.shape;
+    const Shape& values = record.values.bits.shape();
+    const Shape& last = record.indices.back().bits.shape();
+    bool agree = shape.rank() > 0 && last.rank() == 1;
+    if (agree && record.stype == StorageType::kRowSparse) {
+      agree = values == shape.Replace(0, last) || (values.size() == 0 && last.size() == 0);
+    } else if (agree) {
+      const Shape& indptr = record.indices[0].bits.shape();
+      agree = shape.rank() == 2 && values == last && indptr.rank() == 1 &&
+              (indptr[0] == shape[0] + 1 || (indptr[0] == 0 && last[0] == 0));
+    }
+    if (!agree) throw Damage(Concat("the parts of a ", record.stype, " array do not fit its shape ", shape));
+  }
+
+  const std::shared_ptr<const MappedFile>& file_;
+  size_t offset_ = 0;
+};
+
+template <typename T>
+void Put(std::string& bytes, T value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof(T));
+}
+
+void PutShape(std::string& bytes, const Shape& shape) {
+  Put<int32_t>(bytes, shape.rank());
+  for (const int64_t dim : shape) Put(bytes, dim);
+}
+
+}  // namespace
+
+RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset, const Shape& shape, int code) {
+  constexpr DType kSameSize[] = {DType::kFloat16, DType::kFloat16, DType::kInt32, DType::kInt64, DType::kFloat16};
+  if (code < 0 || code > RawArray::kBfloat16) {
+    throw InvalidArgument(Concat("it is damaged near byte ", offset, ": the dtype ", code, " is unknown"));
+  }
+  const DType dtype = code < kNumDTypes ? static_cast<DType>(code) : kSameSize[code - kNumDTypes];
+  const size_t bytes = shape.size() * SizeOf(dtype);
+  if (offset > file->size() || bytes > file->size() - offset) throw CutShort(file->size(), offset, bytes);
+  return {code, DenseArray::Map(file, offset, shape, dtype)};
+}
+
+ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file) { return Parser(file).Parse(); }
+
+std::string ParamsStart(size_t count) {
+  std::string bytes;
+  for (const uint64_t field : {kListMagic, uint64_t{0}, uint64_t{count}}) Put(bytes, field);
+  return bytes;
+}
+
+std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype, const std::vector<Shape>& stored) {
+  std::string bytes;
+  Put(bytes, shape.rank() == 0 ? kVersion3 : kVersion2);  // version 2 has no scalars
+  Put(bytes, static_cast<int32_t>(stype));
+  if (!stored.empty()) PutShape(bytes, stored[0]);
+  PutShape(bytes, shape);
+  for (const int32_t field : {static_cast<int32_t>(DeviceType::kCpu), 0, static_cast<int32_t>(dtype)}) Put(bytes, field);
+  for (size_t i = 1; i < stored.size(); ++i) {
+    Put(bytes, static_cast<int32_t>(DType::kInt64));
+    PutShape(bytes, stored[i]);
+  }
+  return bytes;
+}
+
+std::string ParamsNames(const std::vector<std::string>& names) {
+  std::string bytes;
+  Put<uint64_t>(bytes, names.size());
+  for (const std::string& name : names) {
+    Put<uint64_t>(bytes, name.size());
+    bytes += name;
+  }
+  return bytes;
+}
+
+}  // namespace mxpool

@@ -1,0 +1,44 @@
+// MXNet's .params container: a list of array records, and perhaps their names.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "storage/array/sparse_arrays.h"
+
+namespace mxpool {
+
+// Values as a file holds them. Codes 0 to 7 are DType's; MXNet has five more.
+struct RawArray {
+  enum Code { kInt16 = 8, kUint16, kUint32, kUint64, kBfloat16 };
+
+  int code;
+  DenseArray bits;  // in the file's own memory; for a code beyond 7, in a dtype of the same size
+};
+
+// Throws unless the code is known and the values lie within the file.
+MXPOOL_API RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset, const Shape& shape, int code);
+
+// The shapes of the parts agree with `shape`. The indices' values have not been looked at.
+struct ParamsRecord {
+  StorageType stype;
+  Shape shape;
+  RawArray values;
+  std::vector<RawArray> indices;  // row numbers; or indptr and columns
+};
+
+struct ParamsFile {
+  std::vector<ParamsRecord> records;
+  std::vector<std::string> names;  // none, or one for each record
+};
+
+// Reads only the headers. Errors give the cause, and leave naming the file to the caller.
+ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file);
+
+// A file is its start, each record's header followed by its values and indices, and the names.
+std::string ParamsStart(size_t count);
+// `stored` has the shapes of a sparse array's values and int64 indices, and nothing if it is dense.
+std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype, const std::vector<Shape>& stored);
+std::string ParamsNames(const std::vector<std::string>& names);
+
+}  // namespace mxpool

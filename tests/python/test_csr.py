@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import mxpool as mx
+from support import DTYPES, array, assert_same, assert_same_bits, from_chunks, normal
+
+nd = mx.nd
+
+
+def sparse_values(rows, columns, dtype=np.float32):
+    return ((normal(0, rows, columns) > 1) * (1 + np.abs(9 * normal(1, rows, columns)))).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_to_and_from_dense(dtype):
+    values = sparse_values(40, 300, dtype)
+    csr = array(values).tostype("csr")
+    assert_same(csr.data, values[values != 0])
+    assert_same(csr.indices, np.nonzero(values)[1])
+    assert_same(from_chunks(csr), values)
+    assert_same(csr[5:30:4], values[5:30:4])
+    assert_same(csr.tostype("default")[[3, 3, 0], ::-7], values[[3, 3, 0], ::-7])
+
+
+def test_to_and_from_scipy():
+    sparse = pytest.importorskip("scipy.sparse")
+    messy = sparse.csr_matrix((np.float64([1, 2, 4]), [3, 0, 3], [0, 3, 3]), shape=(2, 5))
+    for source in (messy, messy.tocoo(), messy.tocsc()):
+        csr = nd.array(source)
+        assert_same(csr, np.float64([[2, 0, 0, 5, 0], [0] * 5]))
+        assert_same(csr.asscipy().toarray(), csr)
+    assert_same(messy.indices, np.int32([3, 0, 3]))
+
+
+def test_columns_in_any_order():
+    assert_same(nd.sparse.csr_matrix(([1, 2, 3], [2, 0, 1], [0, 2, 3])), np.float32([[2, 0, 1], [0, 3, 0]]))
+    assert_same(nd.sparse.csr_matrix(([1, 2, 3], ([1, 0, 1], [1, 2, 1]))), np.float32([[0, 0, 2], [0, 4, 0]]))
+
+
+@pytest.mark.parametrize("columns", [1, 16, 37])
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+def test_dot(columns, stype):
+    left, right = sparse_values(500, 90), normal(2, 90, columns)
+    left[7], right[::4] = 0, 0
+    csr = array(left).tostype("csr")
+    product = nd.dot(csr, array(right).tostype(stype))
+    np.testing.assert_allclose(product, left.astype(np.float64) @ right, atol=1e-4)
+    assert_same_bits(product[[499, 7, 3]], product.asnumpy()[[499, 7, 3]])
+    np.testing.assert_allclose(nd.dot(csr, product, True), left.T.astype(np.float64) @ product.asnumpy(), rtol=1e-4, atol=0.05)
+
+
+def test_the_cost_follows_the_stored_values():
+    size = 2**40
+    csr = nd.sparse.csr_matrix(([2, 3], [5, size - 1], [0, 2, 2]), shape=(2, size))
+    weight = nd.sparse.row_sparse_array((np.float32([[1, 10]]), [size - 1]), shape=(size, 2))
+    assert_same(nd.dot(nd.square(csr * 2), weight), np.float32([[36, 360], [0, 0]]))

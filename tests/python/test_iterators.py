@@ -1,0 +1,116 @@
+import json
+
+import numpy as np
+import pytest
+
+import mxpool as mx
+from support import assert_same, run_mxnet
+
+PASSES = """
+def passes(batches, count):
+    found = []
+    for _ in range(count):
+        found.append([[b.pad, [each.asnumpy().tolist() for each in b.data + b.label]] for b in batches])
+        batches.reset()
+    shapes = [[each.name, list(each.shape)] for each in batches.provide_data + batches.provide_label]
+    return [found, shapes]
+rows = np.arange(14).reshape(7, 2)
+found = [passes(mx.io.NDArrayIter(data, np.arange(7), size, last_batch_handle=last), 3)
+         for data in (rows, [rows, -rows], {'b': mx.nd.array(rows), 'a': rows + 1})
+         for size, last in [(3, 'pad'), (7, 'pad'), (16, 'pad'), (3, 'discard'), (3, 'roll_over')]]
+found.append(passes(mx.io.CSVIter(data_csv=csv, data_shape=(2, 1), batch_size=2), 1))
+found.append(passes(mx.io.CSVIter(data_csv=csv, data_shape=(2,), label_csv=csv, label_shape=(2,), batch_size=3, dtype='int64'), 1))
+found.append(passes(mx.io.LibSVMIter(data_libsvm=svm, data_shape=(4,), batch_size=2), 1))
+"""
+ROWS = np.float32([[1, 2.5], [30, -4], [999, 0.125]])
+
+
+def test_batches_and_padding_are_mxnets(tmp_path):
+    (tmp_path / "a.csv").write_text("1,2\n3,4\n5,6\n")
+    (tmp_path / "a.svm").write_text("1 0:0.5 3:2\n-1\n0 2:7\n")
+    code = f"csv, svm = '{tmp_path}/a.csv', '{tmp_path}/a.svm'\n{PASSES}"
+    ours = {"mx": mx, "np": np}
+    exec(code, ours)
+    theirs = json.loads(run_mxnet(code + "import json; print(json.dumps(found))"))
+    for actual, expected in zip(ours["found"], theirs, strict=True):
+        assert actual == expected
+
+
+def test_shuffling_keeps_rows_together_and_csr_can_be_padded():
+    rows = np.arange(1, 11, dtype=np.float32)
+    batches = mx.io.NDArrayIter(mx.nd.array(np.diag(rows)).tostype("csr"), rows, 4, shuffle=True)
+    seen = []
+    for batch in batches:
+        assert batch.data[0].stype == "csr"
+        assert_same(batch.data[0].sum(1), batch.label[0])
+        seen += batch.label[0].asnumpy()[: 4 - batch.pad].tolist()
+    assert sorted(seen) == rows.tolist()
+
+
+def read_csv(tmp_path, content, shape=(2,), size=3):
+    (tmp_path / "a.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return mx.io.CSVIter(tmp_path / "a.csv", shape, size)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,2.5\n30,-4\n999,0.125",
+        "\ufeff1,2.5\r\n30,-4\r\n999,0.125\r\n",
+        "1;2,5;\r30;-4;\r999.0;0,125;\r",
+        "Export of 3 rows\n\nId\tScore\n1\t2.5\n\t\n30\t-4\n999\t1.25e-1\n",
+        '# made by hand\n "1" , "2.5"\n\n+30 , -4\n999 , .125\n',
+        "1  2.5\n30  -4\n999  0.125\n",
+        ",a,b\n0,1,2.5\n1,30,-4\n2,999,0.125\n",
+        "1,2.5\n30,-4\n999,0.125\n".encode("utf-16"),
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, content):
+    assert_same(read_csv(tmp_path, content).next().data[0], ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1,2\n\n3,x\n", "line 3: field 2 is 'x'"),
+        ("1,x\n3,4\n", "line 1: '1,x' is neither"),
+        ("1,2\n3\n", "line 2: field 2 is ''"),
+        ("1,2\n3,4,5\n", "line 2: the row has 3 fields"),
+        ("a\n1,2,3\n", "line 2: the rows have 3 numbers"),
+        ("1;1,234\n", "line 1: .*decimal one or mark thousands"),
+        ('1,2\n3,"4\n', "line 2: a quote"),
+        ("a,b\n", "no rows"),
+        ("PK\3\4\0", "line 1: .*zip"),
+        ("1," * 2**23 + "1", "line 1: .*limit of 16777216"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_csv_error_names_its_line(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_csv(tmp_path, content)
+
+
+def test_one_large_id_decides_for_the_whole_file_and_every_pass_starts_at_the_top(tmp_path):
+    batches = read_csv(tmp_path, "1\n2\n16777217\n", (1,), 2)
+    for _ in range(2):
+        assert_same([batch.data[0].asnumpy() for batch in batches], np.int64([[[1], [2]], [[16777217], [1]]]))
+        batches.reset()
+
+
+def test_libsvm_as_people_save_it_and_in_parts(tmp_path):
+    (tmp_path / "a").write_bytes(b"\xef\xbb\xbfClicks: May\r\n+1\t3:2  0:.5 # note\r\n\r\n-1 qid:4\r\n")
+    (tmp_path / "b").write_text("0 2:7")
+    batch = mx.io.LibSVMIter(tmp_path, 4, 3).next()
+    assert_same(batch.data[0], np.float32([[0.5, 0, 0, 2], [0, 0, 0, 0], [0, 0, 7, 0]]))
+    assert_same(batch.label[0], np.float32([1, -1, 0]))
+    assert_same(mx.io.LibSVMIter(tmp_path, 4, 5, num_parts=2, part_index=1).next().label[0], np.float32([-1, 0, -1, 0, -1]))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("1 4:1", "may count from 1"), ("1 2:1 2:3", "repeated"), ("1 2", "column:value"), ("0:1 2:1", "label"), ("1 1:x", "1:x")],
+)
+def test_a_libsvm_error_names_its_line(tmp_path, line, message):
+    (tmp_path / "a").write_text(f"1 0:1\n{line}\n")
+    with pytest.raises(ValueError, match=f"line 2: .*{message}"):
+        mx.io.LibSVMIter(tmp_path / "a", 4, 1)
