@@ -18,7 +18,7 @@ include(cmake/Dependencies.cmake)
 
 # The CUDA sources see CUDA's headers. The tests build them a second time, against the emulator.
 file(GLOB_RECURSE MXPOOL_CUDA_SOURCES CONFIGURE_DEPENDS storage/device/cuda/*.cc ops/*.cu)
-file(GLOB_RECURSE MXPOOL_HOST_SOURCES CONFIGURE_DEPENDS storage/*.cc ops/*.cc)
+file(GLOB_RECURSE MXPOOL_HOST_SOURCES CONFIGURE_DEPENDS storage/*.cc ops/*.cc cpp_api/*.cc)
 list(REMOVE_ITEM MXPOOL_HOST_SOURCES ${MXPOOL_CUDA_SOURCES} ${PROJECT_SOURCE_DIR}/storage/mxnet/plugin.cc)
 
 set(cuda_build "none")
@@ -29,7 +29,7 @@ endif()
 configure_file(cmake/build_facts.h.in generated/build_facts.h)
 
 add_library(mxpool_headers INTERFACE)
-target_include_directories(mxpool_headers INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(mxpool_headers INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(mxpool_headers INTERFACE mxpool_dmlc mxpool_options Threads::Threads ${CMAKE_DL_LIBS})
 
 function(mxpool_add_host_objects name with_cuda)
@@ -44,7 +44,8 @@ endfunction()
 # Exports namespace mxpool alone: libmxnet, which may share the process, has its own dmlc-core.
 function(mxpool_add_shared_library name folder)
   add_library(${name} SHARED)
-  target_link_libraries(${name} PUBLIC mxpool_headers PRIVATE ${ARGN})
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:mxpool_headers> PRIVATE ${ARGN})
+  target_compile_features(${name} INTERFACE cxx_std_17)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   target_link_options(${name} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
                                       LINKER:-Bsymbolic-functions)
@@ -72,12 +73,7 @@ target_link_options(mxpool_mxnet PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete
 set_target_properties(mxpool_mxnet PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
 
-if(SKBUILD)
-  install(TARGETS mxpool mxpool_mxnet LIBRARY DESTINATION mxpool)
-else()
-  include(GNUInstallDirs)
-  install(TARGETS mxpool mxpool_mxnet)
-endif()
+include(cmake/Install.cmake)
 
 add_subdirectory(python_bindings)
 if(MXPOOL_TESTS)

@@ -41,7 +41,15 @@ def run(ctx: mx.Context) -> Iterator[Row]:
         users = save(folder, model)
 
         def predict(rows: int, *options: str) -> Work:
-            command = [sys.executable, "-c", WITH_PEAK, "predict", "model", "--input", f"{rows}.csv"]
+            command = [
+                sys.executable,
+                "-c",
+                WITH_PEAK,
+                "predict",
+                "model",
+                "--input",
+                f"{rows}.csv",
+            ]
             command += ["--output", "top.csv", "--budget", "256MiB", "--device", "cpu", *options]
 
             def work() -> None:
@@ -56,7 +64,15 @@ def run(ctx: mx.Context) -> Iterator[Row]:
         }
         times = race(entrants, ctx, rounds=2)
         work, ratio = f"predict, {USERS} users", times["many"] / times["kernel"]
-        yield Row(work, "mxpool", times["many"], "s", f"{ratio:.2f}x the bare kernel", "1.1x", ratio <= 1.1)
+        yield Row(
+            work,
+            "mxpool",
+            times["many"],
+            "s",
+            f"{ratio:.2f}x the bare kernel",
+            "1.1x",
+            ratio <= 1.1,
+        )
         growth = times["many"] / times["few"]
         yield Row(work, "beside a tenth of the users", growth, "x", "", "10x", growth <= 10)
         for rows, peak in sorted(peaks.items()):
@@ -66,4 +82,12 @@ def run(ctx: mx.Context) -> Iterator[Row]:
         on = {f"{count}": predict(USERS, "--workers", str(count), *options) for count in (1, 2)}
         times = race(on, ctx, rounds=1, warm_up=False)
         gain = times["1"] / times["2"]
-        yield Row(work, "two one-thread Dask workers", times["2"], "s", f"{gain:.2f}x one", "1.7x", gain >= 1.7)
+        yield Row(
+            work,
+            "two one-thread Dask workers",
+            times["2"],
+            "s",
+            f"{gain:.2f}x one",
+            "1.7x",
+            gain >= 1.7,
+        )

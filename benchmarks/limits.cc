@@ -38,7 +38,8 @@ float ReadAll(const float* values, int64_t count) {
   const int64_t length = count / kStreams / lanes * lanes;
   auto all = hn::Zero(d);
   for (int64_t i = 0; i < length; i += lanes) {
-    for (int stream = 0; stream < kStreams; ++stream) all = hn::Or(all, hn::LoadU(d, values + stream * length + i));
+    for (int stream = 0; stream < kStreams; ++stream)
+      all = hn::Or(all, hn::LoadU(d, values + stream * length + i));
   }
   return hn::GetLane(hn::SumOfLanes(d, all));
 }

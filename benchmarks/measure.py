@@ -45,7 +45,9 @@ def seconds(work: Work, ctx: mx.Context) -> float:
     return time.perf_counter() - start
 
 
-def race(entrants: Mapping[str, Work], ctx: mx.Context, rounds: int, warm_up: bool = True) -> dict[str, float]:
+def race(
+    entrants: Mapping[str, Work], ctx: mx.Context, rounds: int, warm_up: bool = True
+) -> dict[str, float]:
     """Median seconds. The entrants take turns, so that a noisy machine hits them alike."""
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(rounds + warm_up):

@@ -27,14 +27,20 @@ def main(library: str, name: str, folder: str, rows: int, batch_size: int) -> di
     if rows == 0:
         models.save(mx, model, prefix)
         return {}
-    batches = mx.io.NDArrayIter(models.inputs(mx, model, rows), batch_size=batch_size, last_batch_handle="discard")
+    batches = mx.io.NDArrayIter(
+        models.inputs(mx, model, rows), batch_size=batch_size, last_batch_handle="discard"
+    )
     module = models.load(mx, model, prefix, batches)
 
     def score() -> float:
         """Every value reaches NumPy. mxpool hands a wide output over in pieces."""
         output = module.predict(batches)
-        blocks = output.iter_chunks() if library == "mxpool" else [((slice(0, 0),), output.asnumpy())]
-        return sum(float(np.abs(block[:, 0]).sum()) for index, block in blocks if index[-1].start == 0)
+        blocks = (
+            output.iter_chunks() if library == "mxpool" else [((slice(0, 0),), output.asnumpy())]
+        )
+        return sum(
+            float(np.abs(block[:, 0]).sum()) for index, block in blocks if index[-1].start == 0
+        )
 
     times = []
     for _ in range(6):
@@ -45,4 +51,6 @@ def main(library: str, name: str, folder: str, rows: int, batch_size: int) -> di
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))))
+    print(
+        json.dumps(main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5])))
+    )

@@ -26,8 +26,11 @@ CASES = [
 
 def measure(python: str, *arguments: object) -> dict[str, float]:
     threads = {"OMP_NUM_THREADS": str(mx.storage.num_threads())}
-    output = subprocess.check_output([python, str(SCRIPT), *map(str, arguments)], env=os.environ | threads)
-    return dict(json.loads(output))
+    command = [python, str(SCRIPT), *map(str, arguments)]
+    result = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr)
+    return dict(json.loads(result.stdout))
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
@@ -39,11 +42,16 @@ def run(ctx: mx.Context) -> Iterator[Row]:
             measure(mxnet, "mxnet", model, folder, 0, 0)
             for batch_size in batch_sizes:
                 case = model, folder, min(rows, 200 * batch_size), batch_size
-                ours, peer = measure(sys.executable, "mxpool", *case), measure(mxnet, "mxnet", *case)
+                ours, peer = (
+                    measure(sys.executable, "mxpool", *case),
+                    measure(mxnet, "mxnet", *case),
+                )
                 np.testing.assert_allclose(ours["checksum"], peer["checksum"], rtol=1e-3)
                 work = f"{model}, batches of {batch_size}"
                 yield speedup(work, ours["seconds"], peer["seconds"], 1)
                 if model == "bag_softmax" and batch_size > 1:
                     ratio = ours["peak"] / peer["peak"]
                     note = f"{ratio:.3f} of MXNet's {peer['peak']:.0f} MiB"
-                    yield Row(work, "mxpool's peak memory", ours["peak"], "MiB", note, "0.1", ratio <= 0.1)
+                    yield Row(
+                        work, "mxpool's peak memory", ours["peak"], "MiB", note, "0.1", ratio <= 0.1
+                    )

@@ -20,7 +20,17 @@ import scoring
 import traces
 from measure import Row
 
-SUITES = ("main-job", "scoring", "models", "command", "lookups", "kernels", "allocators", "traces", "mxnet")
+SUITES = (
+    "main-job",
+    "scoring",
+    "models",
+    "command",
+    "lookups",
+    "kernels",
+    "allocators",
+    "traces",
+    "mxnet",
+)
 
 
 def main() -> None:

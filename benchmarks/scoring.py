@@ -28,7 +28,10 @@ class Model:
         self.bias = mx.nd.array(rng.standard_normal(items) / 10, ctx)
 
     def scores(self, queries: NDArray | None = None, bias: NDArray | None = None) -> NDArray:
-        queries, bias = self.queries if queries is None else queries, self.bias if bias is None else bias
+        queries, bias = (
+            self.queries if queries is None else queries,
+            self.bias if bias is None else bias,
+        )
         scores: NDArray = mx.nd.FullyConnected(queries, self.table, bias, len(self.table))
         return scores
 
@@ -61,12 +64,18 @@ def in_chunks(queries: torch.Tensor, table: torch.Tensor, chunk: int) -> torch.T
 def peers(model: Model) -> dict[str, Work]:
     """Each is checked against mxpool. PyTorch gets the chunk size that suits it best."""
     ctx, device = model.ctx, torch_device(model.ctx)
-    table, queries = (torch.tensor(each.asnumpy(), device=device) for each in (model.table, model.queries))
+    table, queries = (
+        torch.tensor(each.asnumpy(), device=device) for each in (model.table, model.queries)
+    )
     sample = table[: len(table) // 16]
     sizes = [2**power for power in range(*((14, 19) if device == "cuda" else (10, 16)))]
-    trial = race({str(size): functools.partial(in_chunks, queries, sample, size) for size in sizes}, ctx, 1)
+    trial = race(
+        {str(size): functools.partial(in_chunks, queries, sample, size) for size in sizes}, ctx, 1
+    )
     chunk = int(min(trial, key=trial.__getitem__))
-    found: dict[str, Work] = {f"PyTorch, chunks of {chunk}": lambda: in_chunks(queries, table, chunk).cpu().numpy()}
+    found: dict[str, Work] = {
+        f"PyTorch, chunks of {chunk}": lambda: in_chunks(queries, table, chunk).cpu().numpy()
+    }
     if device == "cpu":
         import faiss
 
@@ -82,13 +91,17 @@ def peers(model: Model) -> dict[str, Work]:
 
 
 def within(work: str, ours: float, base: float, target: float) -> Row:
-    return Row(work, "mxpool", ours, "s", f"{ours / base:.2f}x top-10", f"{target}x", ours / base <= target)
+    return Row(
+        work, "mxpool", ours, "s", f"{ours / base:.2f}x top-10", f"{target}x", ours / base <= target
+    )
 
 
 def share(work: str, ours: float, limit: float, what: str, target: float | None) -> Row:
     percent = 100 * limit / ours
     verdict = (f"{target}%", percent >= target) if target else ("", None)
-    return Row(work, "mxpool", ours, "s", f"{percent:.0f}% of the {what} limit, {limit:.4g} s", *verdict)
+    return Row(
+        work, "mxpool", ours, "s", f"{percent:.0f}% of the {what} limit, {limit:.4g} s", *verdict
+    )
 
 
 def variations(model: Model, limits: ctypes.CDLL | None) -> Iterator[Row]:
@@ -126,7 +139,9 @@ def one_query(model: Model, limits: ctypes.CDLL) -> Row:
     return share("top-10 for one query", times["ours"], times["limit"], "read", 80)
 
 
-def other_size(ctx: mx.Context, items: int, width: int, limits: ctypes.CDLL | None) -> Iterator[Row]:
+def other_size(
+    ctx: mx.Context, items: int, width: int, limits: ctypes.CDLL | None
+) -> Iterator[Row]:
     model, work = Model(ctx, items, width), f"top-10, {items} items of {width}"
     entrants: dict[str, Work] = {"ours": model.top}
     if limits:
@@ -135,13 +150,23 @@ def other_size(ctx: mx.Context, items: int, width: int, limits: ctypes.CDLL | No
         mx.storage.reset_peak(ctx)
         held = mx.storage.stats(ctx).in_use
         times = race(entrants, ctx, rounds=3)
-    yield share(work, times["ours"], times["limit"], "FMA", None) if limits else Row(work, "mxpool", times["ours"], "s")
-    yield Row(work, "its peak beside the table", (mx.storage.stats(ctx).peak_in_use - held) / 2**20, "MiB")
+    yield (
+        share(work, times["ours"], times["limit"], "FMA", None)
+        if limits
+        else Row(work, "mxpool", times["ours"], "s")
+    )
+    yield Row(
+        work, "its peak beside the table", (mx.storage.stats(ctx).peak_in_use - held) / 2**20, "MiB"
+    )
 
 
 def run(ctx: mx.Context, program: str) -> Iterator[Row]:
     on_gpu = ctx.device_type == "gpu"
-    limits = None if on_gpu else ctypes.CDLL(str(pathlib.Path(program).resolve().with_name("libmxpool_limits.so")))
+    limits = (
+        None
+        if on_gpu
+        else ctypes.CDLL(str(pathlib.Path(program).resolve().with_name("libmxpool_limits.so")))
+    )
     model = Model(ctx, ITEMS, 64)
     yield from variations(model, limits)
     if limits:
@@ -149,7 +174,12 @@ def run(ctx: mx.Context, program: str) -> Iterator[Row]:
     rivals = peers(model)
     with spare_budget(ctx):
         times = race({"ours": model.top, **rivals}, ctx, rounds=2)
-    yield speedup("top-10, 64 floats", times["ours"], min(times[name] for name in rivals), 2 if on_gpu else 2.5)
+    yield speedup(
+        "top-10, 64 floats",
+        times["ours"],
+        min(times[name] for name in rivals),
+        2 if on_gpu else 2.5,
+    )
     yield from (Row("top-10, 64 floats", name, times[name], "s") for name in rivals)
     del model, rivals
     for items, width in [(ITEMS, 16), (ITEMS, 256), (10 * ITEMS, 16)]:

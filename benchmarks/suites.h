@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "storage/device/context.h"
+#include "mxpool/context.h"
 
 namespace mxpool {
 

@@ -43,7 +43,7 @@ gpu_step_sanitize() {
   local tool
   tool=$(PATH=$PATH:/usr/local/cuda/bin command -v compute-sanitizer) || fail "compute-sanitizer is missing"
   MXPOOL_TEST_CONTEXT=gpu "$tool" --tool memcheck --error-exitcode 1 \
-    "$BUILD/tests/mxpool_tests" --run_test=copy,row_index,expression
+    "$BUILD/tests/mxpool_tests" --run_test=copy,row_index,expression,scoring
 }
 
 gpu_step_bench() {

@@ -3,16 +3,22 @@ add_subdirectory(cuda_emulator)
 # One suite for every back end. MXPOOL_TEST_CONTEXT chooses cpu or gpu, and what it is linked with
 # decides whether that GPU is real.
 add_library(mxpool_suite OBJECT
+  cpp_api_test.cc
+  fuzz/parsers.cc
+  fuzz/seeds_test.cc
   main.cc
   ops/copy_test.cc
   ops/expression_test.cc
   ops/row_index_test.cc
+  ops/scoring_test.cc
   storage/concurrency_test.cc
   storage/host_test.cc
   storage/pool_test.cc
 )
 target_include_directories(mxpool_suite SYSTEM PUBLIC ${BOOST_TEST_INCLUDE_DIR})
 target_link_libraries(mxpool_suite PUBLIC mxpool_headers PRIVATE hwy::hwy)
+set_source_files_properties(fuzz/seeds_test.cc PROPERTIES
+  COMPILE_DEFINITIONS MXPOOL_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 
 add_executable(mxpool_tests)
 target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
@@ -38,7 +44,8 @@ endif()
 
 set(gpu MXPOOL_TEST_CONTEXT=gpu)
 mxpool_add_test(cpu host ${cpu_program} host)
-foreach(suite pool concurrency copy expression row_index)
+mxpool_add_test(cpu fuzz ${cpu_program} fuzz)
+foreach(suite pool concurrency copy expression row_index scoring cpp_api)
   mxpool_add_test(cpu ${suite} ${cpu_program} ${suite})
   mxpool_add_test(emulator ${suite} mxpool_emulated_tests ${suite} ${gpu})
   if(MXPOOL_HAS_CUDA)
@@ -64,4 +71,14 @@ if(MXPOOL_HAS_CUDA)
                    "$<TARGET_PROPERTY:mxpool_dmlc,INTERFACE_INCLUDE_DIRECTORIES>"
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(ptx.wide_accesses PROPERTIES LABELS ptx)
+endif()
+
+if(MXPOOL_SANITIZE MATCHES fuzzer-no-link)
+  add_executable(mxpool_fuzzer fuzz/libfuzzer_main.cc fuzz/parsers.cc)
+  target_link_libraries(mxpool_fuzzer PRIVATE ${MXPOOL_OBJECTS})
+  target_link_options(mxpool_fuzzer PRIVATE -fsanitize=fuzzer)
+elseif(NOT MXPOOL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME install.cpp_example
+           COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/check_install.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(install.cpp_example PROPERTIES LABELS install)
 endif()

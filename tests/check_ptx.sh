@@ -6,7 +6,7 @@ nvcc=$1 dmlc=$2 failures=0
 
 check() {
   local ptx kernel body access
-  ptx=$("$nvcc" -std=c++17 -arch=sm_75 -ptx -I. -I"$dmlc" -DMXPOOL_WITH_CUDA "$1" -o /dev/stdout)
+  ptx=$("$nvcc" -std=c++17 -arch=sm_75 -ptx -I. -Iinclude -I"$dmlc" -DMXPOOL_WITH_CUDA "$1" -o /dev/stdout)
   for kernel in "${@:2}"; do
     body=$(awk -v name="$kernel" '/\.entry/ { inside = index($0, name) } inside' <<<"$ptx")
     for access in ld st; do

@@ -12,6 +12,7 @@
 
 #include "storage/array/dense_array.h"
 #include "storage/base/text.h"
+#include "storage/device/build_info.h"
 
 namespace mxpool {
 
@@ -52,6 +53,18 @@ std::vector<T> ToHost(const DenseArray& array) {
   std::vector<T> values(array.bytes() / sizeof(T));
   ComputeStream(array.context()).Download(values.data(), array.data(), array.bytes());
   return values;
+}
+
+// On a GPU, just once.
+template <typename Body>
+void ForEachVectorTarget(const Body& body) {
+  for (const std::string& target : VectorTargets()) {
+    BOOST_TEST_INFO_SCOPE(target);
+    UseVectorTarget(target);
+    body();
+    if (TestContext().is_gpu()) break;
+  }
+  UseVectorTarget("");
 }
 
 // Sets a pool's budget for a scope.

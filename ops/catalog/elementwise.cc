@@ -48,14 +48,16 @@ DMLC_REGISTER_PARAMETER(LeakyParams);
 // A sparse array stays sparse under a function that leaves zeros as they are.
 NDArray MapArray(Function function, const NDArray& array, Number scalar = {}) {
   if (array.stype() != StorageType::kDense && Apply(function, 0.0, scalar.real) == 0) {
-    return WithStoredValues(array, Map(function, Stored(StoredValuesOf(array)), scalar), array.context());
+    return WithStoredValues(array, Map(function, Stored(StoredValuesOf(array)), scalar),
+                            array.context());
   }
   return NDArray::Result(Map(function, Operand(array), scalar));
 }
 
 Operator& DefineUnary(const char* name, Function function, const char* summary) {
-  return Define<NoParams>(name, {"data"}, summary,
-                          [function](const NoParams&, const Arrays& in) { return MapArray(function, in[0]); });
+  return Define<NoParams>(name, {"data"}, summary, [function](const NoParams&, const Arrays& in) {
+    return MapArray(function, in[0]);
+  });
 }
 
 void RequireEqualShapes(const Arrays& in) {
@@ -87,13 +89,14 @@ void DefineBinary(const Binary& binary) {
   const auto aliases = [](const Names& names) { return Names(names.begin() + 1, names.end()); };
   for (const bool broadcasts : {true, false}) {
     const Names& names = broadcasts ? binary.broadcast : binary.elementwise;
-    Define<NoParams>(names[0], {"lhs", "rhs"},
-                     Concat(binary.what, broadcasts ? ", with broadcasting." : ", of arrays of one shape."),
-                     [function, broadcasts](const NoParams&, const Arrays& in) {
-                       if (!broadcasts) RequireEqualShapes(in);
-                       const std::vector<ExprPtr> operands = Operands(in);
-                       return NDArray::Result(Combine(function, operands[0], operands[1]));
-                     })
+    Define<NoParams>(
+        names[0], {"lhs", "rhs"},
+        Concat(binary.what, broadcasts ? ", with broadcasting." : ", of arrays of one shape."),
+        [function, broadcasts](const NoParams&, const Arrays& in) {
+          if (!broadcasts) RequireEqualShapes(in);
+          const std::vector<ExprPtr> operands = Operands(in);
+          return NDArray::Result(Combine(function, operands[0], operands[1]));
+        })
         .Aliases(aliases(names));
   }
   for (const bool first : {false, true}) {
@@ -133,19 +136,23 @@ void DefineArithmetic() {
   // clang-format on
   for (const Binary& binary : binaries) DefineBinary(binary);
   const std::pair<Function, std::string> comparisons[] = {
-      {Function::kEqual, "equal"},   {Function::kNotEqual, "not_equal"},
+      {Function::kEqual, "equal"},     {Function::kNotEqual, "not_equal"},
       {Function::kGreater, "greater"}, {Function::kGreaterEqual, "greater_equal"},
-      {Function::kLesser, "lesser"}, {Function::kLesserEqual, "lesser_equal"}};
+      {Function::kLesser, "lesser"},   {Function::kLesserEqual, "lesser_equal"}};
   for (const auto& [function, name] : comparisons) {
-    DefineBinary({function, "1 where the comparison holds and 0 elsewhere", {"broadcast_" + name},
-                  {"_" + name}, {"_" + name + "_scalar"}});
+    DefineBinary({function,
+                  "1 where the comparison holds and 0 elsewhere",
+                  {"broadcast_" + name},
+                  {"_" + name},
+                  {"_" + name + "_scalar"}});
   }
 }
 
 NDArray RunActivation(const ActivationParams& params, const Arrays& in) {
   constexpr Function kFunctions[] = {Function::kRelu, Function::kSigmoid, Function::kTanh,
                                      Function::kSoftrelu, Function::kSoftsign};
-  const int choice = Choose("act_type", params.act_type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
+  const int choice =
+      Choose("act_type", params.act_type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
   return NDArray::Result(Map(kFunctions[choice], Operand(in[0])));
 }
 
@@ -158,10 +165,12 @@ ExprPtr Leaky(const LeakyParams& params, const std::vector<ExprPtr>& in) {
   if (type == "elu") return Map(Function::kElu, in[0], params.slope);
   if (type == "gelu") return Map(Function::kGelu, in[0]);
   if (type == "rrelu") {
-    return Map(Function::kLeaky, in[0], Number::Of((params.lower_bound.real + params.upper_bound.real) / 2));
+    return Map(Function::kLeaky, in[0],
+               Number::Of((params.lower_bound.real + params.upper_bound.real) / 2));
   }
   if (type == "selu") {
-    return Map(Function::kMultiply, Map(Function::kElu, in[0], Number::Of(kSeluAlpha)), Number::Of(kSeluScale));
+    return Map(Function::kMultiply, Map(Function::kElu, in[0], Number::Of(kSeluAlpha)),
+               Number::Of(kSeluScale));
   }
   // A vector of slopes goes with the channels, which are axis 1.
   const Shape& shape = in[0]->shape();
@@ -174,13 +183,15 @@ NDArray RunAddN(const NoParams& /*params*/, const Arrays& in) {
   RequireEqualShapes(in);
   std::vector<ExprPtr> sums = Operands(in);
   for (size_t gap = 1; gap < sums.size(); gap *= 2) {
-    for (size_t i = 0; i + gap < sums.size(); i += 2 * gap) sums[i] = Map(Function::kAdd, sums[i], sums[i + gap]);
+    for (size_t i = 0; i + gap < sums.size(); i += 2 * gap)
+      sums[i] = Map(Function::kAdd, sums[i], sums[i + gap]);
   }
   return NDArray::Result(sums[0]);
 }
 
 NDArray Identity(const NoParams& /*params*/, const Arrays& in) {
-  return in[0].stype() == StorageType::kDense ? NDArray::Result(Operand(in[0])) : AsType(in[0], in[0].dtype());
+  return in[0].stype() == StorageType::kDense ? NDArray::Result(Operand(in[0]))
+                                              : AsType(in[0], in[0].dtype());
 }
 
 void DefineTrainingLeftovers() {
@@ -188,7 +199,9 @@ void DefineTrainingLeftovers() {
   const Names loss_settings = {"grad_scale", "valid_thresh", "normalization"};
   Define<NoParams>("_copy", {"data"}, "The input.", Identity).Aliases({"identity"});
   Define<NoParams>("BlockGrad", {"data"}, same, Identity).Aliases({"stop_gradient"});
-  Define<NoParams>("MakeLoss", {"data"}, same, Identity).Aliases({"make_loss"}).Ignores(loss_settings);
+  Define<NoParams>("MakeLoss", {"data"}, same, Identity)
+      .Aliases({"make_loss"})
+      .Ignores(loss_settings);
   Define<NoParams>("Dropout", {"data"}, same, Identity).Ignores({"p", "mode", "axes", "cudnn_off"});
   for (const char* name : {"LinearRegressionOutput", "MAERegressionOutput"}) {
     Define<NoParams>(name, {"data", "label"}, same, Identity).TakesLabel().Ignores({"grad_scale"});
@@ -196,8 +209,9 @@ void DefineTrainingLeftovers() {
   Define<NoParams>("SVMOutput", {"data", "label"}, same, Identity)
       .TakesLabel()
       .Ignores({"margin", "regularization_coefficient", "use_linear"});
-  Define<NoParams>("LogisticRegressionOutput", {"data", "label"}, "The sigmoid of the data.",
-                   [](const NoParams&, const Arrays& in) { return MapArray(Function::kSigmoid, in[0]); })
+  Define<NoParams>(
+      "LogisticRegressionOutput", {"data", "label"}, "The sigmoid of the data.",
+      [](const NoParams&, const Arrays& in) { return MapArray(Function::kSigmoid, in[0]); })
       .TakesLabel()
       .Ignores({"grad_scale"});
 }
@@ -220,23 +234,27 @@ const bool kDefined = [] {
   DefineUnary("sigmoid", Function::kSigmoid, "1 / (1 + exp(-x)).");
   DefineUnary("tanh", Function::kTanh, "The hyperbolic tangent.");
   DefineUnary("softsign", Function::kSoftsign, "x / (1 + abs(x)).");
-  Define<ActivationParams>("Activation", {"data"}, "relu, sigmoid, tanh, softrelu or softsign.", RunActivation);
+  Define<ActivationParams>("Activation", {"data"}, "relu, sigmoid, tanh, softrelu or softsign.",
+                           RunActivation);
   Define<LeakyParams>("LeakyReLU", {"data", "gamma"}, "leaky, elu, gelu, prelu, rrelu or selu.",
                       [](const LeakyParams& params, const Arrays& in) {
                         return NDArray::Result(Leaky(params, Operands(in)));
                       });
   Define<ClipParams>("clip", {"data"}, "The values, limited to a range.",
                      [](const ClipParams& params, const Arrays& in) {
-                       return MapArray(Function::kMinimum, MapArray(Function::kMaximum, in[0], params.a_min), params.a_max);
+                       return MapArray(Function::kMinimum,
+                                       MapArray(Function::kMaximum, in[0], params.a_min),
+                                       params.a_max);
                      });
   Define<NoParams>("add_n", {}, "The sum of arrays of one shape.", RunAddN)
       .Aliases({"ElementWiseSum"})
       .Ignores({"num_args"});
   for (const auto& [name, value] : {std::pair("zeros_like", 0), std::pair("ones_like", 1)}) {
-    Define<NoParams>(name, {"data"}, Concat("An array like the data that holds only ", value, '.'),
-                     [number = Number::Of(value)](const NoParams&, const Arrays& in) {
-                       return NDArray::Result(Constant(in[0].context(), in[0].shape(), in[0].dtype(), number));
-                     });
+    Define<NoParams>(
+        name, {"data"}, Concat("An array like the data that holds only ", value, '.'),
+        [number = Number::Of(value)](const NoParams&, const Arrays& in) {
+          return NDArray::Result(Constant(in[0].context(), in[0].shape(), in[0].dtype(), number));
+        });
   }
   return true;
 }();

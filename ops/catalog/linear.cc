@@ -47,7 +47,8 @@ ExprPtr Weight(const NDArray& weight, const NDArray& data, Context context) {
   // A cast goes under a transpose, which the product then takes over.
   const ExprPtr values = weight.Snapshot();
   const ExprPtr flipped = Untransposed(*values);
-  const ExprPtr ready = Cast(Upload(flipped != nullptr ? flipped : values, context), ComputeType(data.dtype()));
+  const ExprPtr ready =
+      Cast(Upload(flipped != nullptr ? flipped : values, context), ComputeType(data.dtype()));
   const int last = values->shape().rank() - 1;
   return flipped != nullptr ? MoveAxis(ready, last, last - 1) : ready;
 }
@@ -65,12 +66,14 @@ NDArray RunLayer(const LayerParams& params, const Arrays& in) {
   const NDArray& data = in[0];
   data.shape().CheckAxis(0);
   const Shape rows = params.flatten ? AsMatrix(data.shape()) : data.shape();
-  if (params.num_hidden < 1) throw InvalidArgument(Concat("num_hidden must be positive, not ", params.num_hidden));
+  if (params.num_hidden < 1)
+    throw InvalidArgument(Concat("num_hidden must be positive, not ", params.num_hidden));
   RequireShape("weight", in[1].shape(), {params.num_hidden, rows.back()});
   const ExprPtr weight = MoveAxis(Weight(in[1], data, context), 0, 1);
   ExprPtr bias;
   if (!params.no_bias) {
-    if (in[2].shape() != Shape{params.num_hidden, 1}) RequireShape("bias", in[2].shape(), {params.num_hidden});
+    if (in[2].shape() != Shape{params.num_hidden, 1})
+      RequireShape("bias", in[2].shape(), {params.num_hidden});
     bias = Reshape(Weight(in[2], data, context), {params.num_hidden});
   }
   ExprPtr result;
@@ -84,14 +87,15 @@ NDArray RunLayer(const LayerParams& params, const Arrays& in) {
 }
 
 [[noreturn]] void RefuseShapes(const DotParams& params, const Arrays& in) {
-  throw InvalidArgument(Concat("cannot multiply shape ", in[0].shape(), params.transpose_a ? ", transposed," : "",
-                               " by shape ", in[1].shape(), params.transpose_b ? ", transposed" : ""));
+  throw InvalidArgument(Concat("cannot multiply shape ", in[0].shape(),
+                               params.transpose_a ? ", transposed," : "", " by shape ",
+                               in[1].shape(), params.transpose_b ? ", transposed" : ""));
 }
 
 NDArray AsAsked(const DotParams& params, const NDArray& result, StorageType usual) {
-  const int stype = params.forward_stype
-                        ? Choose("forward_stype", *params.forward_stype, {"default", "row_sparse", "csr"})
-                        : static_cast<int>(usual);
+  const int stype = params.forward_stype ? Choose("forward_stype", *params.forward_stype,
+                                                  {"default", "row_sparse", "csr"})
+                                         : static_cast<int>(usual);
   return stype == 0 ? result : ToStorageType(result, static_cast<StorageType>(stype));
 }
 
@@ -111,8 +115,9 @@ NDArray RunDot(const DotParams& params, const Arrays& in) {
   right = params.transpose_b ? MoveAxis(Reshape(right, {columns.size(), depth}), 0, 1)
                              : Reshape(right, {depth, columns.size()});
   const bool is_csr = in[0].stype() == StorageType::kCsr;
-  const ExprPtr product = is_csr ? TimesCsr(params.transpose_a ? TransposeCsr(in[0]) : in[0], right)
-                                 : Product(MoveAxis(Data(in[0], context), left_axis, left_rank - 1), right);
+  const ExprPtr product =
+      is_csr ? TimesCsr(params.transpose_a ? TransposeCsr(in[0]) : in[0], right)
+             : Product(MoveAxis(Data(in[0], context), left_axis, left_rank - 1), right);
   const Shape shape = AtLeastOneAxis(product->shape().Replace(left_rank - 1, columns));
   return AsAsked(params, NDArray::Result(Reshape(Cast(product, in[0].dtype()), shape)),
                  is_csr && params.transpose_a ? StorageType::kRowSparse : StorageType::kDense);
@@ -130,13 +135,17 @@ NDArray RunBatchDot(const DotParams& params, const Arrays& in) {
       left->shape()[last] != right->shape()[last - 1]) {
     RefuseShapes(params, in);
   }
-  return AsAsked(params, NDArray::Result(Cast(Product(left, right), in[0].dtype())), StorageType::kDense);
+  return AsAsked(params, NDArray::Result(Cast(Product(left, right), in[0].dtype())),
+                 StorageType::kDense);
 }
 
 const bool kDefined = [] {
-  Define<LayerParams>("FullyConnected", {"data", "weight", "bias"}, "data times the transposed weight, plus the bias.", RunLayer);
-  Define<DotParams>("dot", {"lhs", "rhs"}, "The product over the last axis of lhs and the first of rhs.", RunDot);
-  Define<DotParams>("batch_dot", {"lhs", "rhs"}, "The matrix product for each index of the first axes.", RunBatchDot);
+  Define<LayerParams>("FullyConnected", {"data", "weight", "bias"},
+                      "data times the transposed weight, plus the bias.", RunLayer);
+  Define<DotParams>("dot", {"lhs", "rhs"},
+                    "The product over the last axis of lhs and the first of rhs.", RunDot);
+  Define<DotParams>("batch_dot", {"lhs", "rhs"},
+                    "The matrix product for each index of the first axes.", RunBatchDot);
   return true;
 }();
 

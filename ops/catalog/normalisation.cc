@@ -62,12 +62,14 @@ NDArray RunL2(const L2Params& params, const Arrays& in) {
   const int rank = in[0].shape().rank();
   const int mode = Choose("mode", params.mode, {"instance", "channel", "spatial"});
   if (rank < (mode == 0 ? 1 : mode + 1)) {
-    throw InvalidArgument(Concat("shape ", in[0].shape(), " has too few axes for mode ", params.mode));
+    throw InvalidArgument(
+        Concat("shape ", in[0].shape(), " has too few axes for mode ", params.mode));
   }
   Dims axes;
   for (int axis = mode == 2 ? 2 : 1; axis < (mode == 1 ? 2 : rank); ++axis) axes.push_back(axis);
   const ExprPtr data = Cast(Operand(in[0]), ComputeType(in[0].dtype()));
-  const ExprPtr norm = RootOf(Reduce(Reduction::kSum, Map(Function::kSquare, data), axes), params.eps);
+  const ExprPtr norm =
+      RootOf(Reduce(Reduction::kSum, Map(Function::kSquare, data), axes), params.eps);
   return NDArray::Result(Cast(Map(Function::kDivide, data, norm), in[0].dtype()));
 }
 
@@ -92,7 +94,8 @@ NDArray RunLayerNorm(const LayerNormParams& params, const Arrays& in) {
   const Dims axes{in[0].shape().CheckAxis(params.axis)};
   const ExprPtr centred = Map(Function::kSubtract, operands[0], Mean(operands[0], axes));
   const ExprPtr spread = RootOf(Mean(Map(Function::kSquare, centred), axes), params.eps);
-  const ExprPtr scaled = Map(Function::kMultiply, Map(Function::kDivide, centred, spread), operands[1]);
+  const ExprPtr scaled =
+      Map(Function::kMultiply, Map(Function::kDivide, centred, spread), operands[1]);
   return NDArray::Result(Cast(Map(Function::kAdd, scaled, operands[2]), in[0].dtype()));
 }
 
@@ -101,16 +104,19 @@ NDArray RunBatchNorm(const BatchNormParams& params, const Arrays& in) {
   const ExprPtr spread = RootOf(operands[4], params.eps);
   const ExprPtr scale = params.fix_gamma ? Map(Function::kReciprocal, spread)
                                          : Map(Function::kDivide, operands[1], spread);
-  const ExprPtr scaled = Map(Function::kMultiply, Map(Function::kSubtract, operands[0], operands[3]), scale);
+  const ExprPtr scaled =
+      Map(Function::kMultiply, Map(Function::kSubtract, operands[0], operands[3]), scale);
   return NDArray::Result(Cast(Map(Function::kAdd, scaled, operands[2]), in[0].dtype()));
 }
 
 const bool kDefined = [] {
   Define<L2Params>("L2Normalization", {"data"}, "Each sample divided by its length.", RunL2);
   Define<LayerNormParams>("LayerNorm", {"data", "gamma", "beta"},
-                          "The values standardised along an axis, then scaled and shifted.", RunLayerNorm);
-  Define<BatchNormParams>("BatchNorm", {"data", "gamma", "beta", "moving_mean", "moving_var"},
-                          "The values standardised by the stored statistics, then scaled and shifted.", RunBatchNorm)
+                          "The values standardised along an axis, then scaled and shifted.",
+                          RunLayerNorm);
+  Define<BatchNormParams>(
+      "BatchNorm", {"data", "gamma", "beta", "moving_mean", "moving_var"},
+      "The values standardised by the stored statistics, then scaled and shifted.", RunBatchNorm)
       .Aliases({"BatchNorm_v1"})
       .HasStates(2)
       .Ignores({"cudnn_off", "min_calib_range", "max_calib_range"});

@@ -52,7 +52,8 @@ ExprPtr MaskOf(const DenseArray& indices, const Expr& scores) {
   std::vector<int64_t> columns;
   std::vector<int64_t> starts{0};
   for (int64_t i = 0; i < indices.shape().size(); ++i) {
-    if (const int64_t column = indices.data_as<int64_t>()[i]; column >= 0) columns.push_back(column);
+    if (const int64_t column = indices.data_as<int64_t>()[i]; column >= 0)
+      columns.push_back(column);
     if ((i + 1) % k == 0) starts.push_back(static_cast<int64_t>(columns.size()));
   }
   const auto on_host = [](const std::vector<int64_t>& numbers) {
@@ -60,7 +61,9 @@ ExprPtr MaskOf(const DenseArray& indices, const Expr& scores) {
   };
   const ExprPtr ones = Constant(scores.context(), {starts.back()}, scores.dtype(), Number::Of(1));
   const Shape matrix{static_cast<int64_t>(starts.size()) - 1, scores.shape().back()};
-  return Reshape(MakeCsr(matrix, ones, on_host(columns), on_host(starts), scores.context()).Snapshot(), scores.shape());
+  return Reshape(
+      MakeCsr(matrix, ones, on_host(columns), on_host(starts), scores.context()).Snapshot(),
+      scores.shape());
 }
 
 Arrays RunTopK(const TopKParams& params, const Arrays& in) {
@@ -70,13 +73,15 @@ Arrays RunTopK(const TopKParams& params, const Arrays& in) {
   const int axis = shape.CheckAxis(params.axis.value_or(0));
   const int last = shape.rank() - 1;
   if (params.k > shape[axis]) {
-    throw InvalidArgument(Concat("k is ", params.k, ", but axis ", axis, " of shape ", shape, " is shorter"));
+    throw InvalidArgument(
+        Concat("k is ", params.k, ", but axis ", axis, " of shape ", shape, " is shorter"));
   }
   const bool gives_indices = wanted == "indices" || wanted == "both";
   const DType index_dtype = gives_indices ? params.dtype : DType::kInt64;
   RequireIndicesFit(index_dtype, shape[axis]);
   if (params.use_exclude && (index_dtype == DType::kUint8 || index_dtype == DType::kBool)) {
-    throw InvalidArgument(Concat(index_dtype, " cannot hold the -1 of an empty slot; pass dtype=\"int64\""));
+    throw InvalidArgument(
+        Concat(index_dtype, " cannot hold the -1 of an empty slot; pass dtype=\"int64\""));
   }
 
   const ExprPtr scores = MoveAxis(Reshape(in[0].Snapshot(), shape), axis, last);
@@ -84,28 +89,34 @@ Arrays RunTopK(const TopKParams& params, const Arrays& in) {
                          params.use_exclude ? std::optional(in[1]) : std::nullopt, index_dtype);
   if (wanted == "mask") {
     if (shape.size() == 0) return {NDArray::Result(in[0].Snapshot())};
-    return {NDArray::Result(Reshape(MoveAxis(MaskOf(best.indices, *scores), last, axis), in[0].shape()))};
+    return {NDArray::Result(
+        Reshape(MoveAxis(MaskOf(best.indices, *scores), last, axis), in[0].shape()))};
   }
   const auto finish = [&](const DenseArray& found) {
     const Context context = in[0].context();
-    return NDArray(axis == last ? OnContext(found, context) : Materialize(MoveAxis(Stored(found), last, axis), context));
+    return NDArray(axis == last ? OnContext(found, context)
+                                : Materialize(MoveAxis(Stored(found), last, axis), context));
   };
   if (wanted == "both") return {finish(best.values), finish(best.indices)};
   return {finish(gives_indices ? best.indices : best.values)};
 }
 
 NDArray RunRank(const RankParams& params, const Arrays& in) {
-  const auto ties = static_cast<Ties>(Choose("ties", params.ties, {"index", "optimistic", "pessimistic"}));
+  const auto ties =
+      static_cast<Ties>(Choose("ties", params.ties, {"index", "optimistic", "pessimistic"}));
   const Shape& shape = in[0].shape();
   const int last = shape.CheckAxis(-1);
-  if (in[1].shape() != shape.With(last, 1)) RequireShape("array of items", in[1].shape(), AtLeastOneAxis(shape.Replace(last, {})));
+  if (in[1].shape() != shape.With(last, 1))
+    RequireShape("array of items", in[1].shape(), AtLeastOneAxis(shape.Replace(last, {})));
   const DenseArray items = ResolveIds("rank", in[1], shape[last], IdMode::kRaise, in[0].context());
-  return NDArray(Rank(in[0].Snapshot(), items, params.use_exclude ? std::optional(in[2]) : std::nullopt, ties));
+  return NDArray(Rank(in[0].Snapshot(), items,
+                      params.use_exclude ? std::optional(in[2]) : std::nullopt, ties));
 }
 
 const bool kDefined = [] {
   Define<TopKParams>("topk", {"data", "exclude"}, "The best k along an axis, best first.", RunTopK);
-  Define<RankParams>("rank", {"scores", "items", "exclude"}, "The place of each row's item in topk's order.", RunRank);
+  Define<RankParams>("rank", {"scores", "items", "exclude"},
+                     "The place of each row's item in topk's order.", RunRank);
   return true;
 }();
 

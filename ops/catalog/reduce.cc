@@ -1,8 +1,9 @@
 // MXNet's reductions, and its softmax.
+#include "ops/reduce/reduce.h"
+
 #include "ops/core/operator.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/map.h"
-#include "ops/reduce/reduce.h"
 #include "ops/reduce/softmax.h"
 #include "ops/shape/reshape.h"
 
@@ -57,7 +58,9 @@ struct SoftmaxOutputParams : Parameters<SoftmaxOutputParams> {
 
 struct SoftmaxActivationParams : Parameters<SoftmaxActivationParams> {
   std::string mode;
-  DMLC_DECLARE_PARAMETER(SoftmaxActivationParams) { DMLC_DECLARE_FIELD(mode).set_default("instance"); }
+  DMLC_DECLARE_PARAMETER(SoftmaxActivationParams) {
+    DMLC_DECLARE_FIELD(mode).set_default("instance");
+  }
 };
 
 DMLC_REGISTER_PARAMETER(ReduceParams);
@@ -88,17 +91,20 @@ Shape ReducedShape(Shape shape, const Dims& axes, bool keepdims) {
 
 template <typename Reduce>
 Operator& DefineReduction(const char* name, const char* summary, Reduce reduce) {
-  return Define<ReduceParams>(name, {"data"}, summary, [reduce](const ReduceParams& params, const Arrays& in) {
-    const Dims axes = AxesOf(in[0].shape(), params.axis, params.exclude);
-    const DType dtype = in[0].dtype();
-    const ExprPtr result = Cast(reduce(Cast(Operand(in[0]), ComputeType(dtype)), axes),
-                                dtype == DType::kBool ? DType::kInt64 : dtype);
-    return NDArray::Result(Reshape(result, ReducedShape(in[0].shape(), axes, params.keepdims)));
-  });
+  return Define<ReduceParams>(
+      name, {"data"}, summary, [reduce](const ReduceParams& params, const Arrays& in) {
+        const Dims axes = AxesOf(in[0].shape(), params.axis, params.exclude);
+        const DType dtype = in[0].dtype();
+        const ExprPtr result = Cast(reduce(Cast(Operand(in[0]), ComputeType(dtype)), axes),
+                                    dtype == DType::kBool ? DType::kInt64 : dtype);
+        return NDArray::Result(Reshape(result, ReducedShape(in[0].shape(), axes, params.keepdims)));
+      });
 }
 
 auto Reducing(Reduction reduction) {
-  return [reduction](const ExprPtr& values, const Dims& axes) { return Reduce(reduction, values, axes); };
+  return [reduction](const ExprPtr& values, const Dims& axes) {
+    return Reduce(reduction, values, axes);
+  };
 }
 
 auto Locating(Reduction reduction) {
@@ -123,7 +129,8 @@ auto Normalising(bool logarithm) {
     if (params.temperature && params.temperature->real != 1) {
       scores = Map(Function::kDivide, scores, *params.temperature);
     }
-    return NDArray::Result(Cast(Softmax(scores, in[0].shape().CheckAxis(params.axis), logarithm), dtype));
+    return NDArray::Result(
+        Cast(Softmax(scores, in[0].shape().CheckAxis(params.axis), logarithm), dtype));
   };
 }
 
@@ -131,35 +138,47 @@ auto Normalising(bool logarithm) {
 NDArray SoftmaxOfLayer(const NDArray& data, std::optional<int> axis) {
   RequireFloats(data.dtype());
   const ExprPtr scores = Reshape(Operand(data), axis ? data.shape() : AsMatrix(data.shape()));
-  return NDArray::Result(Reshape(Softmax(scores, scores->shape().CheckAxis(axis.value_or(1)), false), data.shape()));
+  return NDArray::Result(
+      Reshape(Softmax(scores, scores->shape().CheckAxis(axis.value_or(1)), false), data.shape()));
 }
 
 const bool kDefined = [] {
-  DefineReduction("sum", "The sum over some axes.", Reducing(Reduction::kSum)).Aliases({"sum_axis"});
-  DefineReduction("max", "The largest value over some axes.", Reducing(Reduction::kMax)).Aliases({"max_axis"});
-  DefineReduction("min", "The smallest value over some axes.", Reducing(Reduction::kMin)).Aliases({"min_axis"});
+  DefineReduction("sum", "The sum over some axes.", Reducing(Reduction::kSum))
+      .Aliases({"sum_axis"});
+  DefineReduction("max", "The largest value over some axes.", Reducing(Reduction::kMax))
+      .Aliases({"max_axis"});
+  DefineReduction("min", "The smallest value over some axes.", Reducing(Reduction::kMin))
+      .Aliases({"min_axis"});
   DefineReduction("mean", "The mean over some axes.", Mean);
-  DefineReduction("_square_sum", "The sum of squares over some axes.", [](const ExprPtr& values, const Dims& axes) {
-    return Reduce(Reduction::kSum, Map(Function::kSquare, values), axes);
-  });
-  Define<LocateParams>("argmax", {"data"}, "The index of the first largest value.", Locating(Reduction::kArgmax));
-  Define<LocateParams>("argmin", {"data"}, "The index of the first smallest value.", Locating(Reduction::kArgmin));
+  DefineReduction("_square_sum", "The sum of squares over some axes.",
+                  [](const ExprPtr& values, const Dims& axes) {
+                    return Reduce(Reduction::kSum, Map(Function::kSquare, values), axes);
+                  });
+  Define<LocateParams>("argmax", {"data"}, "The index of the first largest value.",
+                       Locating(Reduction::kArgmax));
+  Define<LocateParams>("argmin", {"data"}, "The index of the first smallest value.",
+                       Locating(Reduction::kArgmin));
 
-  Define<SoftmaxParams>("softmax", {"data"}, "Scores as probabilities along an axis.", Normalising(false));
-  Define<SoftmaxParams>("log_softmax", {"data"}, "The logarithm of the softmax.", Normalising(true));
-  Define<SoftmaxOutputParams>("SoftmaxOutput", {"data", "label"}, "The softmax of each sample.",
-                              [](const SoftmaxOutputParams& params, const Arrays& in) {
-                                if (params.multi_output) return SoftmaxOfLayer(in[0], 1);
-                                return SoftmaxOfLayer(in[0], params.preserve_shape ? std::optional(-1) : std::nullopt);
-                              })
+  Define<SoftmaxParams>("softmax", {"data"}, "Scores as probabilities along an axis.",
+                        Normalising(false));
+  Define<SoftmaxParams>("log_softmax", {"data"}, "The logarithm of the softmax.",
+                        Normalising(true));
+  Define<SoftmaxOutputParams>(
+      "SoftmaxOutput", {"data", "label"}, "The softmax of each sample.",
+      [](const SoftmaxOutputParams& params, const Arrays& in) {
+        if (params.multi_output) return SoftmaxOfLayer(in[0], 1);
+        return SoftmaxOfLayer(in[0], params.preserve_shape ? std::optional(-1) : std::nullopt);
+      })
       .Aliases({"Softmax"})
       .TakesLabel()
-      .Ignores({"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad", "smooth_alpha"});
-  Define<SoftmaxActivationParams>("SoftmaxActivation", {"data"}, "The softmax of each sample or channel.",
-                                  [](const SoftmaxActivationParams& params, const Arrays& in) {
-                                    const bool by_channel = Choose("mode", params.mode, {"instance", "channel"}) == 1;
-                                    return SoftmaxOfLayer(in[0], by_channel ? std::optional(1) : std::nullopt);
-                                  });
+      .Ignores({"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad",
+                "smooth_alpha"});
+  Define<SoftmaxActivationParams>(
+      "SoftmaxActivation", {"data"}, "The softmax of each sample or channel.",
+      [](const SoftmaxActivationParams& params, const Arrays& in) {
+        const bool by_channel = Choose("mode", params.mode, {"instance", "channel"}) == 1;
+        return SoftmaxOfLayer(in[0], by_channel ? std::optional(1) : std::nullopt);
+      });
   return true;
 }();
 

@@ -78,7 +78,8 @@ struct SplitParams : Parameters<SplitParams> {
   }
   int64_t NumOutputs() const {
     if (num_outputs >= 1 && num_outputs <= kMostOutputs) return num_outputs;
-    throw InvalidArgument(Concat("num_outputs must be from 1 to ", kMostOutputs, ", not ", num_outputs));
+    throw InvalidArgument(
+        Concat("num_outputs must be from 1 to ", kMostOutputs, ", not ", num_outputs));
   }
 };
 
@@ -181,7 +182,8 @@ NDArray RunSqueeze(const SqueezeParams& params, const Arrays& in) {
 
 NDArray RunBroadcast(const BroadcastParams& params, const Arrays& in) {
   Integers dims = params.shape;
-  for (int axis = 0; in[0].shape().rank() == Shape(dims).rank() && axis < Shape(dims).rank(); ++axis) {
+  for (int axis = 0; in[0].shape().rank() == Shape(dims).rank() && axis < Shape(dims).rank();
+       ++axis) {
     if (dims[axis] == 0) dims[axis] = in[0].shape()[axis];
   }
   return NDArray::Result(Broadcast(Operand(in[0]), Shape(dims)));
@@ -235,7 +237,8 @@ NDArray RunSlice(const SliceParams& params, const Arrays& in) {
   const size_t count = params.begin.size();
   if (params.end.size() != count || count > static_cast<size_t>(shape.rank()) ||
       (!params.step.empty() && params.step.size() != count)) {
-    throw InvalidArgument(Concat("begin, end and step must be equally long, and no longer than shape ", shape));
+    throw InvalidArgument(
+        Concat("begin, end and step must be equally long, and no longer than shape ", shape));
   }
   Region ranges = WholeRegion(shape);
   for (int i = 0; i < static_cast<int>(count); ++i) {
@@ -250,34 +253,44 @@ NDArray RunSliceAxis(const SliceAxisParams& params, const Arrays& in) {
   const int axis = shape.CheckAxis(params.axis);
   const Axis range = RangeOf(shape[axis], params.begin, params.end, 1);
   if (range.count == 0 || params.begin < -shape[axis] || params.end.value_or(0) > shape[axis]) {
-    throw InvalidArgument(Concat("begin and end do not name a part of axis ", axis, " of shape ", shape));
+    throw InvalidArgument(
+        Concat("begin and end do not name a part of axis ", axis, " of shape ", shape));
   }
   return NDArray::Result(Slice(Operand(in[0]), With(WholeRegion(shape), axis, range)));
 }
 
 const bool kDefined = [] {
-  Define<ReshapeParams>("Reshape", {"data"}, "The values in another shape, which may use the codes 0 to -4.", RunReshape)
+  Define<ReshapeParams>("Reshape", {"data"},
+                        "The values in another shape, which may use the codes 0 to -4.", RunReshape)
       .Aliases({"reshape"});
-  Define<NoParams>("Flatten", {"data"}, "The values with all axes after the first merged.",
-                   [](const NoParams&, const Arrays& in) { return Reshaped(in[0], AsMatrix(in[0].shape())); })
+  Define<NoParams>(
+      "Flatten", {"data"}, "The values with all axes after the first merged.",
+      [](const NoParams&, const Arrays& in) { return Reshaped(in[0], AsMatrix(in[0].shape())); })
       .Aliases({"flatten"});
   Define<ExpandParams>("expand_dims", {"data"}, "The values with a new axis of length 1.",
                        [](const ExpandParams& params, const Arrays& in) {
                          return Reshaped(in[0], Expanded(in[0].shape(), params.axis).second);
                        });
   Define<SqueezeParams>("squeeze", {"data"}, "The values without axes of length 1.", RunSqueeze);
-  Define<TransposeParams>("transpose", {"data"}, "The axes in another order; reversed by default.", RunTranspose);
-  Define<SwapParams>("SwapAxis", {"data"}, "The values with two axes exchanged.", RunSwapAxis).Aliases({"swapaxes"});
-  Define<BroadcastParams>("broadcast_to", {"data"}, "The values repeated along axes of length 1.", RunBroadcast);
-  Define<ConcatParams>("Concat", {}, "The arrays joined along an axis.",
-                       [](const ConcatParams& params, const Arrays& in) {
-                         return NDArray::Result(Concatenate(Operands(in), in[0].shape().CheckAxis(params.dim)));
-                       })
+  Define<TransposeParams>("transpose", {"data"}, "The axes in another order; reversed by default.",
+                          RunTranspose);
+  Define<SwapParams>("SwapAxis", {"data"}, "The values with two axes exchanged.", RunSwapAxis)
+      .Aliases({"swapaxes"});
+  Define<BroadcastParams>("broadcast_to", {"data"}, "The values repeated along axes of length 1.",
+                          RunBroadcast);
+  Define<ConcatParams>(
+      "Concat", {}, "The arrays joined along an axis.",
+      [](const ConcatParams& params, const Arrays& in) {
+        return NDArray::Result(Concatenate(Operands(in), in[0].shape().CheckAxis(params.dim)));
+      })
       .Aliases({"concat"})
       .Ignores({"num_args"});
-  Define<StackParams>("stack", {}, "The arrays joined along a new axis.", RunStack).Ignores({"num_args"});
-  Define<SplitParams>("SliceChannel", {"data"}, "Equal parts along an axis.", RunSplit).Aliases({"split"});
-  Define<SliceParams>("slice", {"data"}, "A range of each of the first axes.", RunSlice).Aliases({"crop"});
+  Define<StackParams>("stack", {}, "The arrays joined along a new axis.", RunStack)
+      .Ignores({"num_args"});
+  Define<SplitParams>("SliceChannel", {"data"}, "Equal parts along an axis.", RunSplit)
+      .Aliases({"split"});
+  Define<SliceParams>("slice", {"data"}, "A range of each of the first axes.", RunSlice)
+      .Aliases({"crop"});
   Define<SliceAxisParams>("slice_axis", {"data"}, "A range of one axis.", RunSliceAxis);
   return true;
 }();

@@ -40,26 +40,31 @@ DMLC_REGISTER_PARAMETER(CastParams);
 DMLC_REGISTER_PARAMETER(StorageParams);
 
 const bool kDefined = [] {
-  Define<EmbeddingParams>("Embedding", {"data", "weight"}, "The rows of the weight that the ids name.",
+  Define<EmbeddingParams>("Embedding", {"data", "weight"},
+                          "The rows of the weight that the ids name.",
                           [](const EmbeddingParams& params, const Arrays& in) {
                             return Embedding(in[0], in[1], params.input_dim, params.output_dim);
                           })
       .Aliases({"_contrib_SparseEmbedding"})
       .Ignores({"dtype", "sparse_grad", "deterministic"});
-  Define<TakeParams>("take", {"a", "indices"}, "`a` with one axis replaced by the entries that are named.",
+  Define<TakeParams>("take", {"a", "indices"},
+                     "`a` with one axis replaced by the entries that are named.",
                      [](const TakeParams& params, const Arrays& in) {
                        const int mode = Choose("mode", params.mode, {"clip", "wrap", "raise"});
                        return Take(in[0], in[1], params.axis, static_cast<IdMode>(mode));
                      });
-  Define<CastParams>("Cast", {"data"}, "The values in another dtype.",
-                     [](const CastParams& params, const Arrays& in) { return AsType(in[0], params.dtype); })
+  Define<CastParams>(
+      "Cast", {"data"}, "The values in another dtype.",
+      [](const CastParams& params, const Arrays& in) { return AsType(in[0], params.dtype); })
       .Aliases({"cast"});
   Define<StorageParams>("cast_storage", {"data"}, "The values in another storage type.",
                         [](const StorageParams& params, const Arrays& in) {
-                          const int stype = Choose("stype", params.stype, {"default", "row_sparse", "csr"});
+                          const int stype =
+                              Choose("stype", params.stype, {"default", "row_sparse", "csr"});
                           return ToStorageType(in[0], static_cast<StorageType>(stype));
                         });
-  Define<NoParams>("_sparse_retain", {"data", "indices"}, "A row_sparse array that stores exactly these rows.",
+  Define<NoParams>("_sparse_retain", {"data", "indices"},
+                   "A row_sparse array that stores exactly these rows.",
                    [](const NoParams&, const Arrays& in) { return Retain(in[0], in[1]); });
   return true;
 }();

@@ -23,19 +23,22 @@ NDArray ConvertSparse(const NDArray& array, DType dtype, Context context) {
 }  // namespace
 
 DenseArray StoredValuesOf(const NDArray& sparse) {
-  return sparse.stype() == StorageType::kCsr ? CsrParts(sparse).values : RowSparseParts(sparse).values;
+  return sparse.stype() == StorageType::kCsr ? CsrParts(sparse).values
+                                             : RowSparseParts(sparse).values;
 }
 
 NDArray WithStoredValues(const NDArray& sparse, const ExprPtr& values, Context context) {
   const DenseArray stored(context, values->shape(), values->dtype(), "a sparse array's values");
   WriteInto(values, stored);
-  return sparse.stype() == StorageType::kCsr ? WithCsrValues(sparse, stored) : WithRowSparseValues(sparse, stored);
+  return sparse.stype() == StorageType::kCsr ? WithCsrValues(sparse, stored)
+                                             : WithRowSparseValues(sparse, stored);
 }
 
 NDArray ToSparse(const NDArray& array, StorageType stype, DType dtype, Context context) {
   if (array.stype() == stype) return ConvertSparse(array, dtype, context);
   if (IsSparse(array)) {
-    throw InvalidArgument(Concat("cannot convert ", array.stype(), " to ", stype, "; go through tostype('default')"));
+    throw InvalidArgument(
+        Concat("cannot convert ", array.stype(), " to ", stype, "; go through tostype('default')"));
   }
   return (stype == StorageType::kCsr ? ToCsr : ToRowSparse)(Cast(array.Snapshot(), dtype), context);
 }

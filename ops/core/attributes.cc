@@ -10,8 +10,8 @@ const char* ParseTuple(std::string_view text, std::vector<T>& items) {
   items.clear();
   text = Trim(text);
   if (text == "None") return nullptr;
-  if (text.size() >= 2 && ((text[0] == '(' && text.back() == ')') ||
-                           (text[0] == '[' && text.back() == ']'))) {
+  if (text.size() >= 2 &&
+      ((text[0] == '(' && text.back() == ')') || (text[0] == '[' && text.back() == ']'))) {
     text = Trim(text.substr(1, text.size() - 2));
   }
   while (!text.empty()) {
@@ -73,7 +73,8 @@ const char* Parse(std::string_view text, std::vector<std::optional<int64_t>>& va
 int Choose(const char* key, const std::string& value, const std::vector<std::string>& choices) {
   const auto found = std::find(choices.begin(), choices.end(), value);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());
-  throw InvalidArgument(Concat(key, " is '", Excerpt(value), "', but must be one of ", Join(choices)));
+  throw InvalidArgument(
+      Concat(key, " is '", Excerpt(value), "', but must be one of ", Join(choices)));
 }
 
 }  // namespace mxpool

@@ -50,7 +50,8 @@ DenseArray Materialize(const ExprPtr& expr, Context context) {
 void AppendTo(AtomicFile& file, const ExprPtr& expr) {
   TileReader reader(expr, TileReader::kGpuTileBytes);
   Tile tile;
-  while (const std::byte* values = reader.Next(tile)) file.Write(values, expr->BytesOf(tile.region));
+  while (const std::byte* values = reader.Next(tile))
+    file.Write(values, expr->BytesOf(tile.region));
 }
 
 void SaveNpy(const ExprPtr& expr, const std::string& path) {

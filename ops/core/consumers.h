@@ -24,8 +24,10 @@ std::vector<T> ReadVector(const ExprPtr& expr) {
 void WriteInto(const ExprPtr& expr, const DenseArray& out);
 
 template <typename T>
-DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context context, const char* origin) {
-  DenseArray stored(context, Shape{static_cast<int64_t>(values.size() * sizeof(T) / SizeOf(dtype))}, dtype, origin);
+DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context context,
+                       const char* origin) {
+  DenseArray stored(context, Shape{static_cast<int64_t>(values.size() * sizeof(T) / SizeOf(dtype))},
+                    dtype, origin);
   ComputeStream(context).Upload(stored.data(), values.data(), stored.bytes());
   return stored;
 }

@@ -59,8 +59,8 @@ void GatherStrided(Stream& stream, DType dtype, const std::byte* array, const Re
   Copy(stream, dtype, array, Shape(ones), walks, packed, false);
 }
 
-void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from, const Shape& to,
-            std::byte* packed) {
+void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from,
+            const Shape& to, std::byte* packed) {
   Region repeated;
   for (int i = 0; i < to.rank(); ++i) repeated.push_back({0, from[i] == 1 ? 0 : 1, to[i]});
   Copy(stream, dtype, values, from, repeated, packed, false);

@@ -19,8 +19,8 @@ void GatherStrided(Stream& stream, DType dtype, const std::byte* array, const Re
                    std::byte* packed);
 
 // Broadcasts along the axes that have length 1 in `from`.
-void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from, const Shape& to,
-            std::byte* packed);
+void Repeat(Stream& stream, DType dtype, const std::byte* values, const Shape& from,
+            const Shape& to, std::byte* packed);
 
 // Skips kAbsent entries. No other entry of a list may be repeated.
 void Scatter(Stream& stream, DType dtype, const std::byte* packed, std::byte* array,

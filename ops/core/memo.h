@@ -42,7 +42,9 @@ class Memo {
   };
 
   bool Place(const Expr& expr, Slot& slot);
-  Arena& ArenaOf(const Expr& expr) { return expr.context().SameDevice(device_) ? local_ : staging_; }
+  Arena& ArenaOf(const Expr& expr) {
+    return expr.context().SameDevice(device_) ? local_ : staging_;
+  }
 
   Context device_;
   Arena local_;

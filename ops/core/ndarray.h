@@ -22,8 +22,9 @@ class MXPOOL_API NDArray {
     return values.is_aligned() ? NDArray(values) : NDArray(Stored(values));
   }
 
-  // An operator's output. It stays lazy unless it is small and cheap, or ends a long chain; `at_once` asks
-  // for its values now in any case. What does not fit the budget stays lazy regardless.
+  // An operator's output. It stays lazy unless it is small and cheap, or ends a long chain;
+  // `at_once` asks for its values now in any case. What does not fit the budget stays lazy
+  // regardless.
   static NDArray Result(const ExprPtr& expr, bool at_once = false);
 
   Context context() const;

@@ -18,8 +18,8 @@ using Registry = dmlc::Registry<Operator>;
 // Annotations such as __lr_mult__, also in the forms that old graphs have: lr_mult, bias_lr_mult.
 bool IsAnnotation(std::string_view key) {
   if (key.size() > 4 && StartsWith(key, "__") && EndsWith(key, "__")) return true;
-  constexpr std::string_view kOld[] = {"ctx_group", "lr_mult", "wd_mult", "force_mirroring",
-                                       "mirror_stage", "profiler_scope"};
+  constexpr std::string_view kOld[] = {"ctx_group",       "lr_mult",      "wd_mult",
+                                       "force_mirroring", "mirror_stage", "profiler_scope"};
   return std::any_of(std::begin(kOld), std::end(kOld),
                      [&](std::string_view old) { return EndsWith(key, old); });
 }
@@ -78,7 +78,8 @@ Arrays Operator::Run(const Call& call, const Arrays& arrays) const {
       if (given == 0) throw InvalidArgument("it takes at least one array");
     } else if (given != wanted) {
       throw InvalidArgument(Concat("it takes the arrays ",
-                                   Join({inputs.begin(), inputs.begin() + wanted}), ", but got ", given));
+                                   Join({inputs.begin(), inputs.begin() + wanted}), ", but got ",
+                                   given));
     }
     return call.run(arrays);
   });
@@ -123,7 +124,8 @@ void RequireSameDType(DType a, DType b) {
 }
 
 void RequireFloats(DType dtype) {
-  if (!IsFloat(dtype)) throw InvalidArgument(Concat("it takes floats, not ", dtype, "; use astype"));
+  if (!IsFloat(dtype))
+    throw InvalidArgument(Concat("it takes floats, not ", dtype, "; use astype"));
 }
 
 void RequireShape(const char* input, const Shape& actual, const Shape& expected) {

@@ -46,7 +46,7 @@ struct MXPOOL_API Operator {
 
   std::string name;
   std::string summary;
-  Names inputs;  // empty if there may be any number
+  Names inputs;                                               // empty if there may be any number
   std::vector<std::pair<std::string, std::string>> settings;  // with defaults; "" if required
   Names ignored;
   bool takes_label = false;
@@ -62,7 +62,8 @@ Operator& NewOperator(const std::string& name);
 
 // For static initialisers. `run` returns an array or several.
 template <typename Params, typename Run>
-Operator& Define(const std::string& name, const Names& inputs, const std::string& summary, Run run) {
+Operator& Define(const std::string& name, const Names& inputs, const std::string& summary,
+                 Run run) {
   Operator& op = NewOperator(name);
   op.summary = summary;
   op.inputs = inputs;

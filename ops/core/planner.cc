@@ -94,8 +94,8 @@ Plan::Plan(Context context, const Shape& shape, int64_t max_tile_size, const Nee
 }
 
 Plan::Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs)
-    : Plan(expr.context(), expr.shape(), static_cast<int64_t>(max_tile_bytes / SizeOf(expr.dtype())),
-           needs) {}
+    : Plan(expr.context(), expr.shape(),
+           static_cast<int64_t>(max_tile_bytes / SizeOf(expr.dtype())), needs) {}
 
 bool Plan::LeaseFor(const Tile& largest, const NeedsOfTile& needs) {
   Survey tight(1);

@@ -70,11 +70,10 @@ class UploadExpr final : public Expr {
     axis = Axis::Listed(sorted, end - sorted);
     repeats = Axis::Listed(places, count);
   }
-
 };
 
 const bool kRebuilds = RegisterRecipe("upload", [](const Ingredients& parts) -> ExprPtr {
-return Upload(parts.inputs[0], parts.context);
+  return Upload(parts.inputs[0], parts.context);
 });
 
 }  // namespace

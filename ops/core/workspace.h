@@ -58,7 +58,12 @@ class Workspace : public Blocks {
  public:
   Workspace(Stream& stream, std::byte* local, std::byte* staging, Scratch room, int64_t stretch = 1,
             Memo* memo = nullptr)
-      : Blocks(stretch), stream_(&stream), local_(local), staging_(staging), room_(room), memo_(memo) {}
+      : Blocks(stretch),
+        stream_(&stream),
+        local_(local),
+        staging_(staging),
+        room_(room),
+        memo_(memo) {}
 
   Stream& stream() const { return *stream_; }
   Scratch room() const { return room_; }

@@ -14,7 +14,9 @@ class CastExpr final : public Expr {
   CastExpr(const ExprPtr& input, DType dtype)
       : Expr("astype", input->context(), input->shape(), dtype, {input}) {}
 
-  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToRead(input(), region); }
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return survey.ToRead(input(), region);
+  }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     const CastTask task{Read(input(), region, workspace), out, SizeOf(region), input().dtype(),
@@ -32,9 +34,8 @@ class CastExpr final : public Expr {
   }
 };
 
-const bool kRebuilds = RegisterRecipe("cast", [](const Ingredients& parts) -> ExprPtr {
-return Cast(parts.inputs[0], parts.dtype);
-});
+const bool kRebuilds = RegisterRecipe(
+    "cast", [](const Ingredients& parts) -> ExprPtr { return Cast(parts.inputs[0], parts.dtype); });
 
 }  // namespace
 

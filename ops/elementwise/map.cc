@@ -44,7 +44,8 @@ class MapExpr final : public Expr {
 
   Recipe recipe() const override {
     return {"map",
-            {static_cast<int>(function_), BitCast<int64_t>(scalar_.real), scalar_.whole, scalar_first_}};
+            {static_cast<int>(function_), BitCast<int64_t>(scalar_.real), scalar_.whole,
+             scalar_first_}};
   }
 
  private:
@@ -55,16 +56,17 @@ class MapExpr final : public Expr {
 
 const bool kRebuilds = RegisterRecipe("map", [](const Ingredients& parts) -> ExprPtr {
   const std::vector<int64_t>& numbers = parts.numbers;
-  return std::make_shared<MapExpr>(parts.context, parts.shape, parts.dtype, parts.inputs,
-                                   static_cast<Function>(numbers[0]),
-                                   Number{BitCast<double>(numbers[1]), numbers[2]}, numbers[3] != 0);
+  return std::make_shared<MapExpr>(
+      parts.context, parts.shape, parts.dtype, parts.inputs, static_cast<Function>(numbers[0]),
+      Number{BitCast<double>(numbers[1]), numbers[2]}, numbers[3] != 0);
 });
 
 ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs, Number scalar,
              bool scalar_first) {
   const DType dtype = inputs[0]->dtype();
   const Context context = inputs[0]->context();
-  const DType wide = IsFloat(dtype) || TakesIntegers(function) ? ComputeType(dtype) : DType::kFloat64;
+  const DType wide =
+      IsFloat(dtype) || TakesIntegers(function) ? ComputeType(dtype) : DType::kFloat64;
   // As a float16 array would hold it, so that `a == 0.1` can be true.
   if (dtype == DType::kFloat16) scalar.real = Half::FromDouble(scalar.real).ToFloat();
   for (ExprPtr& input : inputs) input = Broadcast(Cast(input, wide), shape);

@@ -43,9 +43,10 @@ void MapRun(const T* a, const T* b, T* out, int64_t count) {
 }
 
 template <typename T, int... kNumbers>
-void MapRuns(const MapTask& task, int64_t begin, int64_t end, std::integer_sequence<int, kNumbers...> /*all*/) {
-  static constexpr void (*kRuns[])(const T*, const T*, T*, int64_t) = {
-      MapRun<T, static_cast<Function>(kNumbers)>...};
+void MapRuns(const MapTask& task, int64_t begin, int64_t end,
+             std::integer_sequence<int, kNumbers...> /*all*/) {
+  static constexpr void (*kRuns[])(const T*, const T*, T*,
+                                   int64_t) = {MapRun<T, static_cast<Function>(kNumbers)>...};
   T scalars[kRun];
   std::fill_n(scalars, std::min(kRun, end - begin), task.scalar.As<T>());
   for (int64_t at = begin; at < end; at += kRun) {

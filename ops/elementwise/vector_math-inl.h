@@ -37,7 +37,8 @@ HWY_INLINE Floats Log(Floats x) {
   const Floats zero = Splat(0);
   const Floats odd = hn::IfThenElse(hn::Eq(x, zero), Splat(-INFINITY),
                                     hn::IfThenElse(hn::Lt(x, zero), Splat(NAN), x));
-  return hn::IfThenElse(hn::And(hn::Gt(x, zero), hn::Lt(x, Splat(INFINITY))), hn::Log(kFloats, x), odd);
+  return hn::IfThenElse(hn::And(hn::Gt(x, zero), hn::Lt(x, Splat(INFINITY))), hn::Log(kFloats, x),
+                        odd);
 }
 
 HWY_INLINE Floats Tanh(Floats x) {
@@ -56,7 +57,8 @@ HWY_INLINE Floats LoadPadded(const float* values, int64_t count, float padding) 
 template <typename Map>
 HWY_INLINE void MapVectors(const float* in, float* out, int64_t count, const Map& map) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) hn::StoreU(map(hn::LoadU(kFloats, in + i)), kFloats, out + i);
+  for (; i + kLanes <= count; i += kLanes)
+    hn::StoreU(map(hn::LoadU(kFloats, in + i)), kFloats, out + i);
   if (i == count) return;
   float last[kLanes];
   hn::StoreU(map(LoadPadded(in + i, count - i, 0)), kFloats, last);

@@ -58,7 +58,7 @@ NDArray LookUp(const char* name, const NDArray& table, int axis, const NDArray& 
 }
 
 const bool kRebuilds = RegisterRecipe("take", [](const Ingredients& parts) -> ExprPtr {
-return std::make_shared<TakeExpr>("take", parts.inputs[0], parts.numbers[0], parts.inputs[1]);
+  return std::make_shared<TakeExpr>("take", parts.inputs[0], parts.numbers[0], parts.inputs[1]);
 });
 
 }  // namespace

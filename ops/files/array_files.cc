@@ -15,15 +15,17 @@ constexpr size_t kWorthMapping = 64 * kKiB;
 
 NDArray LoadRowSparse(const ParamsRecord& record, bool map) {
   const NDArray rows = LoadRawArray(record.indices[0], map);
-  const ExprPtr values = Reshape(LoadRawArray(record.values, map).Snapshot(), record.shape.Replace(0, rows.shape()));
+  const ExprPtr values =
+      Reshape(LoadRawArray(record.values, map).Snapshot(), record.shape.Replace(0, rows.shape()));
   return ShareRowSparse(record.shape, values, rows);
 }
 
 NDArray LoadCsr(const ParamsRecord& record) {
   ExprPtr indptr = RawValues(record.indices[0]);
-  if (indptr->shape().size() == 0) indptr = Constant(Context::Cpu(), {record.shape[0] + 1}, DType::kInt64);
-  return MakeCsr(record.shape, RawValues(record.values), NDArray(RawValues(record.indices[1])), NDArray(indptr),
-                 Context::Cpu());
+  if (indptr->shape().size() == 0)
+    indptr = Constant(Context::Cpu(), {record.shape[0] + 1}, DType::kInt64);
+  return MakeCsr(record.shape, RawValues(record.values), NDArray(RawValues(record.indices[1])),
+                 NDArray(indptr), Context::Cpu());
 }
 
 NDArray Load(const ParamsRecord& record, bool map) {
@@ -62,8 +64,9 @@ NamedArrays LoadParams(const std::string& path, bool map) {
     NamedArrays loaded{{}, std::move(file.names)};
     for (const ParamsRecord& record : file.records) {
       const size_t number = loaded.arrays.size();
-      place = loaded.names.empty() ? Concat("array ", number, " is damaged: ")
-                                   : Concat("array '", Excerpt(loaded.names[number]), "' is damaged: ");
+      place = loaded.names.empty()
+                  ? Concat("array ", number, " is damaged: ")
+                  : Concat("array '", Excerpt(loaded.names[number]), "' is damaged: ");
       loaded.arrays.push_back(Load(record, map));
     }
     return loaded;
@@ -86,7 +89,8 @@ void SaveParams(const std::string& path, const NamedArrays& contents) {
       if (array.stype() != StorageType::kDense) stored.push_back(part->shape());
       total = SaturatingAdd(total, part->bytes());
     }
-    records.emplace_back(ParamsRecordHeader(array.stype(), array.shape(), array.dtype(), stored), std::move(parts));
+    records.emplace_back(ParamsRecordHeader(array.stype(), array.shape(), array.dtype(), stored),
+                         std::move(parts));
     total += records.back().first.size();
   }
   AtomicFile file(path, total);

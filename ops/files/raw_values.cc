@@ -27,7 +27,9 @@ class WidenExpr final : public Expr {
   WidenExpr(const ExprPtr& bits, int64_t code)
       : Expr("load", bits->context(), bits->shape(), WidenedType(code), {bits}), code_(code) {}
 
-  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToRead(input(), region); }
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return survey.ToRead(input(), region);
+  }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     const std::byte* in = Read(input(), region, workspace);
@@ -41,7 +43,8 @@ class WidenExpr final : public Expr {
     }
     const auto* values = reinterpret_cast<const int64_t*>(out);
     if (const int64_t lowest = *std::min_element(values, values + count); lowest < 0) {
-      throw InvalidArgument(Concat("the uint64 value ", static_cast<uint64_t>(lowest), " does not fit in int64"));
+      throw InvalidArgument(
+          Concat("the uint64 value ", static_cast<uint64_t>(lowest), " does not fit in int64"));
     }
   }
 

@@ -5,8 +5,8 @@
 
 namespace mxpool {
 
-// A file's values, read where they are needed. Those of a dtype that arrays do not have are widened:
-// bfloat16 to float32, int16 and uint16 to int32, uint32 and uint64 to int64.
+// A file's values, read where they are needed. Those of a dtype that arrays do not have are
+// widened: bfloat16 to float32, int16 and uint16 to int32, uint32 and uint64 to int64.
 ExprPtr RawValues(const RawArray& raw);
 
 }  // namespace mxpool

@@ -20,7 +20,8 @@ std::string Abridged(Names names) {
 std::string Whereabouts(const Node& node, const Arrays& arrays) {
   Names inputs;
   for (size_t i = 0; i < arrays.size(); ++i) {
-    inputs.push_back(Concat('\'', node.inputs[i].Name(), "' ", arrays[i].shape(), ' ', arrays[i].dtype()));
+    inputs.push_back(
+        Concat('\'', node.inputs[i].Name(), "' ", arrays[i].shape(), ' ', arrays[i].dtype()));
   }
   return Concat(" (in node '", node.name, "', whose inputs are ", Abridged(inputs), ')');
 }
@@ -30,11 +31,13 @@ std::string Whereabouts(const Node& node, const Arrays& arrays) {
 Names ProblemsIn(const Symbol& symbol, Reach reach) {
   std::map<std::string, Names> nodes_with;
   for (const std::shared_ptr<const Node>& node : NodesOf(symbol, reach)) {
-    if (!node->is_variable() && !node->call) nodes_with[node->problem].push_back("'" + Excerpt(node->name) + "'");
+    if (!node->is_variable() && !node->call)
+      nodes_with[node->problem].push_back("'" + Excerpt(node->name) + "'");
   }
   Names problems;
   for (const auto& [problem, nodes] : nodes_with) {
-    problems.push_back(Concat(problem, nodes.size() > 1 ? " (nodes " : " (node ", Abridged(nodes), ')'));
+    problems.push_back(
+        Concat(problem, nodes.size() > 1 ? " (nodes " : " (node ", Abridged(nodes), ')'));
   }
   return problems;
 }
@@ -62,7 +65,8 @@ Program::Program(const Symbol& symbol) {
   for (const auto& node : nodes) {
     if (node->is_variable()) continue;
     Step step{node, {}, last_reader_.size()};
-    for (size_t i = 0; i < node->num_inputs_read(); ++i) step.reads.push_back(read(node->inputs[i]));
+    for (size_t i = 0; i < node->num_inputs_read(); ++i)
+      step.reads.push_back(read(node->inputs[i]));
     first_value[node.get()] = step.first_output;
     last_reader_.resize(step.first_output + node->num_outputs);
     steps_.push_back(std::move(step));

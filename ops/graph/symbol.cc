@@ -14,7 +14,8 @@ void ConnectInputs(Node& node, const Call& call, const std::vector<std::optional
     return;
   }
   if (given.size() > declared.size()) {
-    throw InvalidArgument(Concat(node.op_name, ": it takes the inputs ", Join(declared), ", but got ", given.size()));
+    throw InvalidArgument(
+        Concat(node.op_name, ": it takes the inputs ", Join(declared), ", but got ", given.size()));
   }
   node.inputs.clear();
   for (size_t i = 0; i < static_cast<size_t>(call.num_inputs); ++i) {
@@ -49,8 +50,10 @@ Symbol Variable(const std::string& name, const Attributes& attributes) {
   return {{node, 0}};
 }
 
-std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name, const Attributes& attributes,
-                                     const std::vector<std::optional<Output>>& inputs, int64_t outputs_if_unknown) {
+std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
+                                     const Attributes& attributes,
+                                     const std::vector<std::optional<Output>>& inputs,
+                                     int64_t outputs_if_unknown) {
   auto node = std::make_shared<Node>();
   node->op_name = op_name;
   node->name = name;
@@ -69,9 +72,11 @@ std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::stri
   } catch (const InvalidArgument& error) {
     node->problem = error.what();
   }
-  for (const Output& input : node->inputs) node->depth = std::max(node->depth, input.node->depth + 1);
+  for (const Output& input : node->inputs)
+    node->depth = std::max(node->depth, input.node->depth + 1);
   if (node->depth > Node::kMaxDepth) {
-    throw InvalidArgument(Concat("the graph is deeper than the limit of ", Node::kMaxDepth, " nodes"));
+    throw InvalidArgument(
+        Concat("the graph is deeper than the limit of ", Node::kMaxDepth, " nodes"));
   }
   return node;
 }
@@ -96,7 +101,8 @@ std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol, Reach rea
       if (next == (reach == Reach::kEverything ? node->inputs.size() : node->num_inputs_read())) {
         order.push_back(std::move(node));
         path.pop_back();
-      } else if (const std::shared_ptr<const Node>& input = node->inputs[next++].node; seen.insert(input.get()).second) {
+      } else if (const std::shared_ptr<const Node>& input = node->inputs[next++].node;
+                 seen.insert(input.get()).second) {
         path.emplace_back(input, 0);
       }
     }
@@ -114,7 +120,8 @@ Names ListVariables(const Symbol& symbol, bool states) {
   }
   Names names;
   for (const auto& node : nodes) {
-    if (node->is_variable() && (are_states.count(node.get()) > 0) == states) names.push_back(node->name);
+    if (node->is_variable() && (are_states.count(node.get()) > 0) == states)
+      names.push_back(node->name);
   }
   return names;
 }

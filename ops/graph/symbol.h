@@ -49,15 +49,19 @@ using Symbol = std::vector<Output>;
 MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes);
 
 // Inputs that are left out become variables named after the node. Throws if it cannot run.
-MXPOOL_API Symbol Apply(const std::string& op_name, const std::string& name, const Attributes& attributes,
+MXPOOL_API Symbol Apply(const std::string& op_name, const std::string& name,
+                        const Attributes& attributes,
                         const std::vector<std::optional<Output>>& inputs);
 // The same, but one that cannot run is kept, and then has `outputs_if_unknown` outputs.
-std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name, const Attributes& attributes,
-                                     const std::vector<std::optional<Output>>& inputs, int64_t outputs_if_unknown);
+std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
+                                     const Attributes& attributes,
+                                     const std::vector<std::optional<Output>>& inputs,
+                                     int64_t outputs_if_unknown);
 
 // Each node under the outputs once, after its inputs, in MXNet's order.
 enum class Reach { kEverything, kWhatIsRead };
-MXPOOL_API std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol, Reach reach = Reach::kEverything);
+MXPOOL_API std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol,
+                                                            Reach reach = Reach::kEverything);
 
 // The names of the variables that are, or are not, auxiliary states.
 MXPOOL_API Names ListVariables(const Symbol& symbol, bool states);

@@ -35,26 +35,31 @@ void CheckNesting(std::string_view text) {
 
 Json ParseJson(std::string_view text) {
   if (text.size() > kMaxGraphBytes) {
-    throw InvalidArgument(Concat("it has ", text.size(), " bytes, and the limit for a graph is ", kMaxGraphBytes));
+    throw InvalidArgument(
+        Concat("it has ", text.size(), " bytes, and the limit for a graph is ", kMaxGraphBytes));
   }
   if (StartsWith(text, "\xEF\xBB\xBF")) text.remove_prefix(3);
   if (StartsWith(text, "\xFF\xFE") || StartsWith(text, "\xFE\xFF")) {
     throw InvalidArgument("it is in UTF-16; save it as UTF-8");
   }
-  if (!StartsWith(Trim(text), "{")) throw InvalidArgument("it is not a graph: " + DescribeForeignFile(text));
+  if (!StartsWith(Trim(text), "{"))
+    throw InvalidArgument("it is not a graph: " + DescribeForeignFile(text));
   CheckNesting(text);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();
-    throw InvalidArgument(Concat("its JSON is truncated or damaged: ", message.substr(message.find(' ') + 1, 200)));
+    throw InvalidArgument(
+        Concat("its JSON is truncated or damaged: ", message.substr(message.find(' ') + 1, 200)));
   }
 }
 
-const Json& Member(const Json& object, const char* key, Json::value_t type, const std::string& owner) {
+const Json& Member(const Json& object, const char* key, Json::value_t type,
+                   const std::string& owner) {
   const auto found = object.is_object() ? object.find(key) : object.end();
   if (found == object.end() || found->type() != type) {
-    throw InvalidArgument(Concat("it is not a valid graph: ", owner, " has no ", Json(type).type_name(), " '", key, "'"));
+    throw InvalidArgument(Concat("it is not a valid graph: ", owner, " has no ",
+                                 Json(type).type_name(), " '", key, "'"));
   }
   return *found;
 }
@@ -65,12 +70,15 @@ struct Reference {
 };
 
 // To one of the first `limit` nodes, which rules out cycles.
-std::vector<Reference> ReferencesIn(const Json& object, const char* key, size_t limit, const std::string& owner) {
+std::vector<Reference> ReferencesIn(const Json& object, const char* key, size_t limit,
+                                    const std::string& owner) {
   std::vector<Reference> references;
   for (const Json& entry : Member(object, key, Json::value_t::array, owner)) {
-    if (!entry.is_array() || entry.size() < 2 || !entry[0].is_number_unsigned() || !entry[1].is_number_unsigned() ||
-        entry[0].get<uint64_t>() >= limit || entry[1].get<uint64_t>() >= kMostOutputs) {
-      throw InvalidArgument(Concat("it is not a valid graph: ", Excerpt(entry.dump()), " among the ", key, " of ", owner,
+    if (!entry.is_array() || entry.size() < 2 || !entry[0].is_number_unsigned() ||
+        !entry[1].is_number_unsigned() || entry[0].get<uint64_t>() >= limit ||
+        entry[1].get<uint64_t>() >= kMostOutputs) {
+      throw InvalidArgument(Concat("it is not a valid graph: ", Excerpt(entry.dump()),
+                                   " among the ", key, " of ", owner,
                                    " names no output of an earlier node"));
     }
     references.push_back({entry[0].get<size_t>(), entry[1].get<int64_t>()});
@@ -94,15 +102,17 @@ int64_t VersionOf(const Json& graph) {
   const auto attrs = graph.find("attrs");
   if (attrs == graph.end() || !attrs->contains("mxnet_version")) return kVersionIfUnstated;
   const Json& version = attrs->at("mxnet_version");
-  return version.is_array() && version.size() == 2 && version[1].is_number_integer() ? version[1].get<int64_t>()
-                                                                                     : kVersionIfUnstated;
+  return version.is_array() && version.size() == 2 && version[1].is_number_integer()
+             ? version[1].get<int64_t>()
+             : kVersionIfUnstated;
 }
 
 Output Resolve(const std::vector<std::shared_ptr<const Node>>& nodes, Reference reference) {
   const std::shared_ptr<const Node>& node = nodes[reference.node];
   if (reference.output >= node->num_outputs) {
-    throw InvalidArgument(Concat("it is not a valid graph: it uses output ", reference.output, " of node '",
-                                 Excerpt(node->name), "', which has ", node->num_outputs));
+    throw InvalidArgument(Concat("it is not a valid graph: it uses output ", reference.output,
+                                 " of node '", Excerpt(node->name), "', which has ",
+                                 node->num_outputs));
   }
   return {node, reference.output};
 }
@@ -113,7 +123,8 @@ Symbol ParseSymbol(std::string_view json) {
   const Json graph = ParseJson(json);
   const Json& listed = Member(graph, "nodes", Json::value_t::array, "it");
   if (listed.size() > kMaxGraphNodes) {
-    throw InvalidArgument(Concat("it has ", listed.size(), " nodes, and the limit is ", kMaxGraphNodes));
+    throw InvalidArgument(
+        Concat("it has ", listed.size(), " nodes, and the limit is ", kMaxGraphNodes));
   }
   // An unknown operator has as many outputs as the graph uses.
   std::vector<std::vector<Reference>> inputs;
@@ -121,21 +132,25 @@ Symbol ParseSymbol(std::string_view json) {
   for (size_t i = 0; i <= listed.size(); ++i) {
     inputs.push_back(i < listed.size() ? ReferencesIn(listed[i], "inputs", i, Concat("node ", i))
                                        : ReferencesIn(graph, "heads", i, "it"));
-    for (const Reference& used : inputs.back()) outputs_used[used.node] = std::max(outputs_used[used.node], used.output + 1);
+    for (const Reference& used : inputs.back())
+      outputs_used[used.node] = std::max(outputs_used[used.node], used.output + 1);
   }
 
   std::vector<std::shared_ptr<const Node>> nodes;
   for (const Json& node : listed) {
     const size_t number = nodes.size();
-    const auto op = Member(node, "op", Json::value_t::string, Concat("node ", number)).get<std::string>();
-    const auto name = Member(node, "name", Json::value_t::string, Concat("node ", number)).get<std::string>();
+    const auto op =
+        Member(node, "op", Json::value_t::string, Concat("node ", number)).get<std::string>();
+    const auto name =
+        Member(node, "name", Json::value_t::string, Concat("node ", number)).get<std::string>();
     Attributes attributes = AttributesOf(node);
     if (op == "null" || op.empty()) {
       nodes.push_back(Variable(name, attributes)[0].node);
       continue;
     }
-    if (const auto axis = attributes.find("axis"); (op == "argmax" || op == "argmin") && axis != attributes.end() &&
-                                                   axis->second == "-1" && VersionOf(graph) < kFirstWithOptionalAxis) {
+    if (const auto axis = attributes.find("axis");
+        (op == "argmax" || op == "argmin") && axis != attributes.end() && axis->second == "-1" &&
+        VersionOf(graph) < kFirstWithOptionalAxis) {
       attributes.erase(axis);
     }
     std::vector<std::optional<Output>> connected;
@@ -160,7 +175,8 @@ std::string SymbolToJson(const Symbol& symbol) {
   std::unordered_map<const Node*, size_t> numbers;
   const auto entries = [&](const std::vector<Output>& outputs) {
     Json list = Json::array();
-    for (const Output& output : outputs) list.push_back({numbers.at(output.node.get()), output.index, 0});
+    for (const Output& output : outputs)
+      list.push_back({numbers.at(output.node.get()), output.index, 0});
     return list;
   };
   Json graph{{"nodes", Json::array()}, {"arg_nodes", Json::array()}};
@@ -170,8 +186,11 @@ std::string SymbolToJson(const Symbol& symbol) {
     if (node->is_variable()) graph["arg_nodes"].push_back(number);
     Attributes attributes = node->attributes;
     // MXNet needs to be told what the list of inputs already says.
-    if (node->call && node->op->inputs.empty()) attributes["num_args"] = std::to_string(node->inputs.size());
-    Json entry{{"op", node->is_variable() ? "null" : node->op_name}, {"name", node->name}, {"inputs", entries(node->inputs)}};
+    if (node->call && node->op->inputs.empty())
+      attributes["num_args"] = std::to_string(node->inputs.size());
+    Json entry{{"op", node->is_variable() ? "null" : node->op_name},
+               {"name", node->name},
+               {"inputs", entries(node->inputs)}};
     if (!attributes.empty()) entry["attrs"] = attributes;
     graph["nodes"].push_back(std::move(entry));
   }

@@ -14,11 +14,12 @@ constexpr int64_t kGranule = 16;
 constexpr int kCpuWidth = 16;
 
 template <typename T>
-void Add(Stream& stream, const EntryBlock& block, int64_t rows, const T* values, const std::byte* picked,
-         std::byte* out, int64_t columns) {
+void Add(Stream& stream, const EntryBlock& block, int64_t rows, const T* values,
+         const std::byte* picked, std::byte* out, int64_t columns) {
   const auto* right = reinterpret_cast<const T*>(picked);
   if (stream.on_gpu()) {
-    return ForEach(stream, rows * columns, AddEntries<T, 1>{block, values, right, reinterpret_cast<T*>(out), columns});
+    return ForEach(stream, rows * columns,
+                   AddEntries<T, 1>{block, values, right, reinterpret_cast<T*>(out), columns});
   }
   const AddEntries<T, kCpuWidth> add{block, values, right, reinterpret_cast<T*>(out), columns};
   ForEachOnCpu(rows * add.groups(), add, 4 * CeilDiv(block.count, rows));
@@ -28,12 +29,14 @@ void Add(Stream& stream, const EntryBlock& block, int64_t rows, const T* values,
 class CsrProductExpr final : public Expr {
  public:
   CsrProductExpr(const ExprPtr& left, const ExprPtr& right)
-      : Expr("dot", left->context(), {left->shape()[0], right->shape()[1]}, left->dtype(), {left, right},
-             static_cast<double>(static_cast<const CsrExpr&>(*left).longest_row())) {}
+      : Expr("dot", left->context(), {left->shape()[0], right->shape()[1]}, left->dtype(),
+             {left, right}, static_cast<double>(static_cast<const CsrExpr&>(*left).longest_row())) {
+  }
 
   Scratch Needs(const Region& region, Survey& survey) const override {
     const int64_t most = std::min(csr().longest_row(), kGranule * Blocks::kMaxStretch);
-    const int64_t entries = survey.Block(std::min(region[0].count, kGranule * Blocks::kMaxStretch) * most, kGranule);
+    const int64_t entries =
+        survey.Block(std::min(region[0].count, kGranule * Blocks::kMaxStretch) * most, kGranule);
     const size_t table = TableSize(region) * sizeof(int64_t);
     return Scratch::Local(table) + Scratch::Staging(context().is_gpu() ? table : 0) +
            Scratch::Staging(context().is_gpu() ? region[0].count * sizeof(int64_t) : 0) +
@@ -58,20 +61,23 @@ class CsrProductExpr final : public Expr {
     Fill(stream, dtype(), {}, out, SizeOf(region));
     const CsrArray& parts = csr().parts();
     const int64_t columns = region[1].count;
-    ForEachBlock(offsets[rows.count], kGranule, workspace, [&](int64_t first, int64_t count, Workspace room) {
-      const int64_t row = std::upper_bound(offsets, starts, first) - offsets - 1;
-      const int64_t touched = std::lower_bound(offsets, starts, first + count) - offsets - row;
-      const EntryBlock block{table + row, table + rows.count + 1 + row, first, count};
-      auto* list = room.Take<int64_t>(count);
-      ForEach(stream, touched, ListEntries{block, parts.indices.data_as<int64_t>(), list}, CeilDiv(count, touched));
-      const std::byte* picked = Read(input(1), {Axis::Listed(list, count), region[1]}, room);
-      std::byte* place = out + row * columns * SizeOf(dtype());
-      if (dtype() == DType::kFloat32) {
-        Add(stream, block, touched, parts.values.data_as<float>(), picked, place, columns);
-      } else {
-        Add(stream, block, touched, parts.values.data_as<double>(), picked, place, columns);
-      }
-    });
+    ForEachBlock(
+        offsets[rows.count], kGranule, workspace,
+        [&](int64_t first, int64_t count, Workspace room) {
+          const int64_t row = std::upper_bound(offsets, starts, first) - offsets - 1;
+          const int64_t touched = std::lower_bound(offsets, starts, first + count) - offsets - row;
+          const EntryBlock block{table + row, table + rows.count + 1 + row, first, count};
+          auto* list = room.Take<int64_t>(count);
+          ForEach(stream, touched, ListEntries{block, parts.indices.data_as<int64_t>(), list},
+                  CeilDiv(count, touched));
+          const std::byte* picked = Read(input(1), {Axis::Listed(list, count), region[1]}, room);
+          std::byte* place = out + row * columns * SizeOf(dtype());
+          if (dtype() == DType::kFloat32) {
+            Add(stream, block, touched, parts.values.data_as<float>(), picked, place, columns);
+          } else {
+            Add(stream, block, touched, parts.values.data_as<double>(), picked, place, columns);
+          }
+        });
   }
 
   Recipe recipe() const override { return {"csr_product"}; }

@@ -16,12 +16,16 @@ struct EntryBlock {
   int64_t count;
 
   // The row's entries that lie in this block, counted from the block's first.
-  MXPOOL_HOST_DEVICE int64_t Begin(int64_t row) const { return offsets[row] > first ? offsets[row] - first : 0; }
+  MXPOOL_HOST_DEVICE int64_t Begin(int64_t row) const {
+    return offsets[row] > first ? offsets[row] - first : 0;
+  }
   MXPOOL_HOST_DEVICE int64_t End(int64_t row) const {
     return offsets[row + 1] - first < count ? offsets[row + 1] - first : count;
   }
   // Added to such a number, it gives the value's place in the array.
-  MXPOOL_HOST_DEVICE int64_t ToArray(int64_t row) const { return starts[row] - offsets[row] + first; }
+  MXPOOL_HOST_DEVICE int64_t ToArray(int64_t row) const {
+    return starts[row] - offsets[row] + first;
+  }
 };
 
 struct ListEntries {
@@ -31,7 +35,8 @@ struct ListEntries {
 
   MXPOOL_HOST_DEVICE void operator()(int64_t row) const {
     const int64_t shift = block.ToArray(row);
-    for (int64_t at = block.Begin(row), end = block.End(row); at < end; ++at) list[at] = indices[at + shift];
+    for (int64_t at = block.Begin(row), end = block.End(row); at < end; ++at)
+      list[at] = indices[at + shift];
   }
 };
 
@@ -61,7 +66,8 @@ struct AddEntries {
     const int64_t shift = block.ToArray(row);
     for (int64_t at = block.Begin(row), end = block.End(row); at < end; ++at) {
       const T factor = values[at + shift];
-      for (int lane = 0; lane < kLanes; ++lane) sums[lane] += factor * picked[at * columns + column + lane];
+      for (int lane = 0; lane < kLanes; ++lane)
+        sums[lane] += factor * picked[at * columns + column + lane];
     }
     for (int lane = 0; lane < kLanes; ++lane) place[lane] = sums[lane];
   }

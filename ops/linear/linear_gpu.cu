@@ -20,7 +20,8 @@ struct StoreSink {
 }  // namespace
 
 void MultiplyOnGpu(Stream& stream, const ProductTask& task, const ProductOutput& out) {
-  if (task.dtype == DType::kFloat32) return LaunchProduct<float>(stream, task, StoreSink<float>{out});
+  if (task.dtype == DType::kFloat32)
+    return LaunchProduct<float>(stream, task, StoreSink<float>{out});
   LaunchProduct<double>(stream, task, StoreSink<double>{out});
 }
 

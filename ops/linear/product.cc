@@ -46,28 +46,34 @@ class ProductExpr final : public Expr {
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     const Axis& columns = region.back();
-    ForEachBlock(depth(), kDepthGranule, workspace, [&](int64_t start, int64_t length, Workspace outer) {
-      const Axis along{start, 1, length};
-      const std::byte* left = Read(input(0), WithLast(region, along), outer);
-      ForEachBlock(columns.count, kColumnGranule, outer, [&](int64_t first, int64_t count, Workspace room) {
-        const ProductTask task = Task(left, WithLast(region, columns.Part(first, count)), along, room);
-        for (int64_t k = 0; k < length; k += kChainLength) {
-          CheckInterrupt();
-          Multiply(room.stream(), task.Depth(k, std::min(kChainLength, length - k)),
-                   {out + first * SizeOf(dtype()), columns.count, start + k > 0});
-        }
-      });
-    });
+    ForEachBlock(
+        depth(), kDepthGranule, workspace, [&](int64_t start, int64_t length, Workspace outer) {
+          const Axis along{start, 1, length};
+          const std::byte* left = Read(input(0), WithLast(region, along), outer);
+          ForEachBlock(columns.count, kColumnGranule, outer,
+                       [&](int64_t first, int64_t count, Workspace room) {
+                         const ProductTask task =
+                             Task(left, WithLast(region, columns.Part(first, count)), along, room);
+                         for (int64_t k = 0; k < length; k += kChainLength) {
+                           CheckInterrupt();
+                           Multiply(room.stream(),
+                                    task.Depth(k, std::min(kChainLength, length - k)),
+                                    {out + first * SizeOf(dtype()), columns.count, start + k > 0});
+                         }
+                       });
+        });
   }
 
   Recipe recipe() const override { return {"product", {by_columns_}}; }
 
   Scratch NeedsOfOperands(const Region& region, const Axis& along, Survey& survey) const {
-    return survey.ToReread(input(0), WithLast(region, along)) + survey.ToRead(input(1), InRight(region, along)) +
+    return survey.ToReread(input(0), WithLast(region, along)) +
+           survey.ToRead(input(1), InRight(region, along)) +
            (has_bias() ? survey.ToRead(input(2), {region.back()}) : Scratch{});
   }
 
-  ProductTask Task(const std::byte* left, const Region& region, const Axis& along, Workspace& workspace) const {
+  ProductTask Task(const std::byte* left, const Region& region, const Axis& along,
+                   Workspace& workspace) const {
     ProductTask task{};
     task.dtype = dtype();
     task.batch = SizeOf({region.begin(), region.begin() + batch_axes()});
@@ -80,7 +86,8 @@ class ProductExpr final : public Expr {
     task.right_batch_stride = task.columns * task.depth;
     task.right_column_stride = by_columns_ ? task.depth : 1;
     task.right_depth_stride = by_columns_ ? 1 : task.columns;
-    if (has_bias() && along.start + along.count == depth()) task.bias = Read(input(2), {region.back()}, workspace);
+    if (has_bias() && along.start + along.count == depth())
+      task.bias = Read(input(2), {region.back()}, workspace);
     return task;
   }
 
@@ -106,7 +113,8 @@ const bool kRebuilds = RegisterRecipe("product", [](const Ingredients& parts) ->
 ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias) {
   const Shape shape = left->shape().With(left->shape().rank() - 1, right->shape().back());
   if (left->shape().back() == 0) {
-    return bias != nullptr ? Broadcast(bias, shape) : Constant(left->context(), shape, left->dtype());
+    return bias != nullptr ? Broadcast(bias, shape)
+                           : Constant(left->context(), shape, left->dtype());
   }
   const ExprPtr weight = Untransposed(*right);
   std::vector<ExprPtr> operands{left, weight != nullptr ? weight : right};
@@ -117,12 +125,15 @@ ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias) 
 ExprPtr FoldBias(const ExprPtr& product, const ExprPtr& addend) {
   const Shape& shape = product->shape();
   const Shape& row = addend->shape();
-  if (!FusedProduct::Suits(*product) || product->inputs().size() > 2 || addend->dtype() != product->dtype() ||
-      row.rank() == 0 || row.rank() > shape.rank() || row.back() != shape.back() || row.size() != row.back()) {
+  if (!FusedProduct::Suits(*product) || product->inputs().size() > 2 ||
+      addend->dtype() != product->dtype() || row.rank() == 0 || row.rank() > shape.rank() ||
+      row.back() != shape.back() || row.size() != row.back()) {
     return nullptr;
   }
-  const std::vector<ExprPtr> operands{product->inputs()[0], product->inputs()[1], Reshape(addend, {row.size()})};
-  return std::make_shared<ProductExpr>(operands, shape, static_cast<const ProductExpr&>(*product).by_columns());
+  const std::vector<ExprPtr> operands{product->inputs()[0], product->inputs()[1],
+                                      Reshape(addend, {row.size()})};
+  return std::make_shared<ProductExpr>(operands, shape,
+                                       static_cast<const ProductExpr&>(*product).by_columns());
 }
 
 bool FusedProduct::Suits(const Expr& expr) {

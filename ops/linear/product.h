@@ -5,8 +5,9 @@
 
 namespace mxpool {
 
-// `left` is (..., depth). `right` is (depth, columns), or else it starts with all of the left's axes
-// but the last two. `bias` is (columns), or null. All are float32 or all float64, on one device.
+// `left` is (..., depth). `right` is (depth, columns), or else it starts with all of the left's
+// axes but the last two. `bias` is (columns), or null. All are float32 or all float64, on one
+// device.
 ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias = nullptr);
 
 // `product + addend` as one product with a bias, where that gives the same bits; else null.

@@ -66,12 +66,14 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
   const int64_t along = task.right_depth_stride;
   int64_t k = 0;
   if (count == kLanes && across == 1) {
-    for (; k < depth; ++k) hn::Store(hn::LoadU(d, right + k * along), d, panel + k * kPanelWidth<T>);
+    for (; k < depth; ++k)
+      hn::Store(hn::LoadU(d, right + k * along), d, panel + k * kPanelWidth<T>);
   }
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
     constexpr int64_t kFetchAhead = 8192;  // bytes; the hardware cannot follow this walk
-    const uintptr_t ahead = AddressOf(right) + std::max<int64_t>(kFetchAhead, kLanes * across * sizeof(T));
+    const uintptr_t ahead =
+        AddressOf(right) + std::max<int64_t>(kFetchAhead, kLanes * across * sizeof(T));
     for (; count == kLanes && k + 4 <= depth; k += 4) {
       for (int line = 0; line < kLanes / 4; ++line) {
         __builtin_prefetch(PointerTo(ahead + k * kLanes * sizeof(T) + line * 64), 0, 2);
@@ -89,7 +91,8 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
 
 // The bias goes after the panel's last row.
 template <typename T>
-HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t column, int count, T* panel) {
+HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t column, int count,
+                            T* panel) {
   const T* right = reinterpret_cast<const T*>(task.right) + batch * task.right_batch_stride;
   const int width = count <= kLanesOf<T> ? kLanesOf<T> : kPanelWidth<T>;
   for (int first = 0; first < width; first += kLanesOf<T>) {
@@ -115,10 +118,12 @@ HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t ro
   }
   do {
     VectorOf<T> right[kVectors];
-    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(d, panel + v * kLanesOf<T>);
+    MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) right[v] =
+        hn::Load(d, panel + v * kLanesOf<T>);
     MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
       const VectorOf<T> factor = hn::Set(d, left[r * stride]);
-      MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, right[v], sums[r][v]);
+      MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          hn::MulAdd(factor, right[v], sums[r][v]);
     }
     panel += kPanelWidth<T>;
   } while (++left != end);
@@ -135,7 +140,8 @@ HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t ro
 template <typename T, int kRows, typename Sink>
 HWY_INLINE void MultiplyRows(const ProductTask& task, const T* strip, int64_t row, int64_t column,
                              int count, Sink& sink) {
-  for (int done = 0; done < count; done += kPanelWidth<T>, strip += (task.depth + 1) * kPanelWidth<T>) {
+  for (int done = 0; done < count;
+       done += kPanelWidth<T>, strip += (task.depth + 1) * kPanelWidth<T>) {
     const int left = std::min(count - done, kPanelWidth<T>);
     if (HWY_LIKELY(left > kLanesOf<T>)) {
       MultiplyTile<T, kRows, kTileVectors>(task, strip, row, column + done, left, sink);
@@ -160,7 +166,8 @@ HWY_INLINE void MultiplyPart(const ProductTask task, const ProductPart& part, Si
                 strip + done * (task.depth + 1));
     }
     int64_t row = part.batch * task.rows + part.first_row;
-    for (; row + kRows <= end_row; row += kRows) MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
+    for (; row + kRows <= end_row; row += kRows)
+      MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
     for (; row + 2 <= end_row; row += 2) MultiplyRows<T, 2>(task, strip, row, column, count, sink);
     if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
   }

@@ -14,7 +14,8 @@ namespace {
 template <typename T>
 struct StoreSink {
   template <int kRows, int kVectors>
-  HWY_INLINE void Take(const VectorOf<T> (&sums)[kRows][kVectors], int64_t row, int64_t column, int count) const {
+  HWY_INLINE void Take(const VectorOf<T> (&sums)[kRows][kVectors], int64_t row, int64_t column,
+                       int count) const {
     constexpr int kWidth = kVectors * kLanesOf<T>;
     T* place = reinterpret_cast<T*>(out.values) + row * out.row_stride + column;
     if (count == kWidth && !out.accumulates) return StoreTile<T>(sums, place, out.row_stride);
@@ -33,7 +34,8 @@ struct StoreSink {
 };
 
 template <typename T>
-HWY_NOINLINE void StorePartOf(const ProductTask& task, const ProductPart& part, const ProductOutput& out) {
+HWY_NOINLINE void StorePartOf(const ProductTask& task, const ProductPart& part,
+                              const ProductOutput& out) {
   StoreSink<T> sink{out};
   MultiplyPart<T, kPanelWidth<T>>(task, part, sink);
 }
@@ -54,7 +56,8 @@ HWY_EXPORT(StorePart);
 
 void MultiplyOnCpu(const ProductTask& task, const ProductOutput& out) {
   constexpr int64_t kWidestPanel = 64;
-  ForEachPart(task, kWidestPanel, [&](const ProductPart& part) { HWY_DYNAMIC_DISPATCH(StorePart)(task, part, out); });
+  ForEachPart(task, kWidestPanel,
+              [&](const ProductPart& part) { HWY_DYNAMIC_DISPATCH(StorePart)(task, part, out); });
 }
 
 }  // namespace mxpool

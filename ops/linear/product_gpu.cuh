@@ -23,7 +23,8 @@ struct PlainProduct {
     const T* right = reinterpret_cast<const T*>(task.right) + column * task.right_column_stride +
                      Divide(row, task.rows).quotient * task.right_batch_stride;
     T sum = 0;
-    for (int k = 0; k < task.depth; ++k) sum = std::fma(left[k], right[k * task.right_depth_stride], sum);
+    for (int k = 0; k < task.depth; ++k)
+      sum = std::fma(left[k], right[k * task.right_depth_stride], sum);
     if (task.bias != nullptr) sum += reinterpret_cast<const T*>(task.bias)[column];
     sink.Take(sink.BeginRow(row, column), row, column, sum);
   }
@@ -88,9 +89,10 @@ struct TiledProduct {
     const int64_t first_column = column_tile * kSide;
     const int rows = AtMostSide(task.rows - row_tile * kSide);
     const int columns = AtMostSide(task.columns - first_column);
-    const float* left = reinterpret_cast<const float*>(task.left) + first_row * task.left_row_stride;
-    const float* right = reinterpret_cast<const float*>(task.right) + batch * task.right_batch_stride +
-                         first_column * task.right_column_stride;
+    const float* left =
+        reinterpret_cast<const float*>(task.left) + first_row * task.left_row_stride;
+    const float* right = reinterpret_cast<const float*>(task.right) +
+                         batch * task.right_batch_stride + first_column * task.right_column_stride;
     const int x = threadIdx.x % 16;
     const int y = threadIdx.x / 16;
 
@@ -129,7 +131,8 @@ struct TiledProduct {
       for (int c = 0; c < kOwn; ++c) {
         const int64_t column = first_column + Place(x, c);
         if (Place(x, c) >= columns) continue;
-        sink.Take(state, first_row + Place(y, r), column, bias != nullptr ? sums[r][c] + bias[column] : sums[r][c]);
+        sink.Take(state, first_row + Place(y, r), column,
+                  bias != nullptr ? sums[r][c] + bias[column] : sums[r][c]);
       }
     }
   }

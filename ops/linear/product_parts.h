@@ -26,23 +26,25 @@ void ForEachPart(const ProductTask& task, int64_t granule, const Visit& visit) {
   constexpr int64_t kFewestRows = 8 * ProductPart::kTileRows;
   constexpr int64_t kPackingInRows = 6;
   const int64_t strips = CeilDiv(task.columns, granule);
-  const int64_t splits = CeilDiv<int64_t>(NumThreads() > 1 ? 4 * NumThreads() : 1, strips * task.batch);
+  const int64_t splits =
+      CeilDiv<int64_t>(NumThreads() > 1 ? 4 * NumThreads() : 1, strips * task.batch);
   const int64_t rows = std::clamp(RoundUp(CeilDiv(task.rows, splits), ProductPart::kTileRows),
                                   kFewestRows, ProductPart::kMostRows);
   const int64_t groups = CeilDiv(task.rows, rows);
   const int64_t work = (std::min(rows, task.rows) + kPackingInRows) *
                        std::clamp<int64_t>(task.columns, 16, granule) * task.depth;
-  ParallelFor(task.batch * groups * strips, kWorkWorthAThread / work + 1, [&](int64_t begin, int64_t end) {
-    while (begin < end) {
-      const int64_t group = begin / strips;
-      const int64_t strip = begin % strips;
-      const int64_t count = std::min(end - begin, strips - strip);
-      const int64_t first_row = group % groups * rows;
-      visit(ProductPart{group / groups, first_row, std::min(first_row + rows, task.rows),
-                        strip * granule, std::min((strip + count) * granule, task.columns)});
-      begin += count;
-    }
-  });
+  ParallelFor(
+      task.batch * groups * strips, kWorkWorthAThread / work + 1, [&](int64_t begin, int64_t end) {
+        while (begin < end) {
+          const int64_t group = begin / strips;
+          const int64_t strip = begin % strips;
+          const int64_t count = std::min(end - begin, strips - strip);
+          const int64_t first_row = group % groups * rows;
+          visit(ProductPart{group / groups, first_row, std::min(first_row + rows, task.rows),
+                            strip * granule, std::min((strip + count) * granule, task.columns)});
+          begin += count;
+        }
+      });
 }
 
 }  // namespace mxpool

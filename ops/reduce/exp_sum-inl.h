@@ -28,12 +28,14 @@ HWY_INLINE Floats AddExp(Floats sum, Floats x) {
   Floats power = Splat(kFit[0]);
   MXPOOL_UNROLL for (int i = 1; i < 6; ++i) power = hn::MulAdd(power, fraction, Splat(kFit[i]));
   const hn::RebindToUnsigned<hn::ScalableTag<float>> bits;
-  return hn::MulAdd(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, rounded))), sum);
+  return hn::MulAdd(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, rounded))),
+                    sum);
 }
 
 // Folds `count` values into two interleaved chains of vectors.
 template <typename Step>
-HWY_INLINE void InTwoChains(const float* values, int64_t count, Floats& even, Floats& odd, const Step& step) {
+HWY_INLINE void InTwoChains(const float* values, int64_t count, Floats& even, Floats& odd,
+                            const Step& step) {
   int64_t i = 0;
   MXPOOL_UNROLL for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
     even = step(even, hn::LoadU(kFloats, values + i));
@@ -47,7 +49,9 @@ struct Larger {
 };
 
 struct AddShiftedExp {
-  HWY_INLINE Floats operator()(Floats sum, Floats x) const { return AddExp(sum, hn::Sub(x, Splat(shift))); }
+  HWY_INLINE Floats operator()(Floats sum, Floats x) const {
+    return AddExp(sum, hn::Sub(x, Splat(shift)));
+  }
   float shift;
 };
 

@@ -51,18 +51,22 @@ class ReduceExpr final : public Expr {
     task.divisor = divisor_;
     task.along_rows = shape().SizeFrom(axis_) == 1;
     task.totals = workspace.Take(StateBytes(region, 1));
-    ForEachBlock(length(), kReduceBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
-      task.first = first;
-      task.count = count;
-      task.partials = room.Take(StateBytes(region, count));
-      task.values = Read(input(), With(region, axis_, {first, 1, count}), room);
-      task.out = first + count == length() ? results : nullptr;
-      Run(room.stream(), task);
-    });
-    if (repeats) Repeat(workspace.stream(), dtype(), results, ShapeOf(region), ShapeOf(wanted), out);
+    ForEachBlock(length(), kReduceBlock, workspace,
+                 [&](int64_t first, int64_t count, Workspace room) {
+                   task.first = first;
+                   task.count = count;
+                   task.partials = room.Take(StateBytes(region, count));
+                   task.values = Read(input(), With(region, axis_, {first, 1, count}), room);
+                   task.out = first + count == length() ? results : nullptr;
+                   Run(room.stream(), task);
+                 });
+    if (repeats)
+      Repeat(workspace.stream(), dtype(), results, ShapeOf(region), ShapeOf(wanted), out);
   }
 
-  Recipe recipe() const override { return {"reduce", {static_cast<int>(reduction_), axis_, divisor_}}; }
+  Recipe recipe() const override {
+    return {"reduce", {static_cast<int>(reduction_), axis_, divisor_}};
+  }
 
  private:
   int64_t length() const { return input().shape()[axis_]; }
@@ -103,7 +107,8 @@ ExprPtr ReduceEach(Reduction reduction, ExprPtr values, Dims axes, bool averages
   }
   values = Cast(values, wide);
   for (const int64_t axis : axes) {
-    values = std::make_shared<ReduceExpr>(reduction, values, axis, averages && axis == axes.back() ? count : 1);
+    values = std::make_shared<ReduceExpr>(reduction, values, axis,
+                                          averages && axis == axes.back() ? count : 1);
   }
   return values;
 }
@@ -119,8 +124,8 @@ ExprPtr Mean(ExprPtr input, const Dims& axes) {
 }
 
 void RequireIndicesFit(DType dtype, int64_t length) {
-  constexpr int64_t kLargest[kNumDTypes] = {int64_t{1} << 24, int64_t{1} << 53, 2048,      UINT8_MAX,
-                                            INT32_MAX,        INT8_MAX,         INT64_MAX, 1};
+  constexpr int64_t kLargest[kNumDTypes] = {
+      int64_t{1} << 24, int64_t{1} << 53, 2048, UINT8_MAX, INT32_MAX, INT8_MAX, INT64_MAX, 1};
   if (const int64_t largest = kLargest[static_cast<int>(dtype)]; length - 1 > largest) {
     throw InvalidArgument(Concat("the axis has ", length, " elements, but ", dtype,
                                  " holds indices only up to ", largest, "; pass dtype=\"int64\""));

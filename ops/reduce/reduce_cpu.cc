@@ -24,8 +24,10 @@ HWY_NOINLINE void RunRange(const Body body, int64_t begin, int64_t end) {
 
 void ReduceAll(const ReduceTask& task) {
   VisitReduction<kWidth>(task, [&](const auto& reduce, const auto& fold) {
-    const int64_t steps = std::min(task.count, kReduceBlock) * std::min<int64_t>(task.inner, kWidth);
-    ParallelFor(reduce.count(), kForEachGrain / steps, [&](int64_t begin, int64_t end) { RunRange(reduce, begin, end); });
+    const int64_t steps =
+        std::min(task.count, kReduceBlock) * std::min<int64_t>(task.inner, kWidth);
+    ParallelFor(reduce.count(), kForEachGrain / steps,
+                [&](int64_t begin, int64_t end) { RunRange(reduce, begin, end); });
     ForEachOnCpu(task.outer * task.inner, fold, task.blocks());
   });
 }

@@ -20,7 +20,8 @@ struct SumBlock {
     double sum = 0;
     for (int first = 0; first < count; first += 8) {
       float part = 0;
-      for (int at = first; at < first + 8 && at < count; ++at) part += std::exp(values[at] - ShiftFor(largest));
+      for (int at = first; at < first + 8 && at < count; ++at)
+        part += std::exp(values[at] - ShiftFor(largest));
       sum += part;
     }
     task.partials[row * task.partials_stride + block] = {largest, static_cast<float>(sum)};

@@ -21,8 +21,10 @@ constexpr int64_t kReduceBlock = 256;
 template <typename T, Reduction kReduction>
 struct Reducer {
   static constexpr bool kSums = kReduction == Reduction::kSum;
-  static constexpr bool kLocates = kReduction == Reduction::kArgmax || kReduction == Reduction::kArgmin;
-  static constexpr bool kLargest = kReduction == Reduction::kMax || kReduction == Reduction::kArgmax;
+  static constexpr bool kLocates =
+      kReduction == Reduction::kArgmax || kReduction == Reduction::kArgmin;
+  static constexpr bool kLargest =
+      kReduction == Reduction::kMax || kReduction == Reduction::kArgmax;
 
   struct Located {
     T value;
@@ -122,7 +124,8 @@ struct ReduceBlocks {
   MXPOOL_HOST_DEVICE static void Down(const T* values, int64_t steps, int64_t stride, int64_t index,
                                       int per_step, int per_lane, State* out) {
     State states[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) states[lane] = Rule::Of(values[lane], index + lane * per_lane);
+    for (int lane = 0; lane < kLanes; ++lane)
+      states[lane] = Rule::Of(values[lane], index + lane * per_lane);
     for (int64_t step = 1; step < steps; ++step) {
       MXPOOL_ACROSS_LANES for (int lane = 0; lane < kLanes; ++lane) {
         const int64_t at = index + step * per_step + lane * per_lane;
@@ -157,7 +160,8 @@ struct FoldBlocks {
     const State* partials = reinterpret_cast<const State*>(task.partials) + start;
     State* total = reinterpret_cast<State*>(task.totals) + i;
     State state = task.first == 0 ? partials[0] : Rule::Merge(*total, partials[0]);
-    for (int64_t block = 1; block < blocks; ++block) state = Rule::Merge(state, partials[block * task.inner]);
+    for (int64_t block = 1; block < blocks; ++block)
+      state = Rule::Merge(state, partials[block * task.inner]);
     if (task.out == nullptr) {
       *total = state;
     } else {
@@ -173,7 +177,8 @@ void VisitReduction(const ReduceTask& task, const Run& run) {
     const auto with = [&](auto reduction) {
       constexpr Reduction kReduction = decltype(reduction)::value;
       if (task.reduction != kReduction) return;
-      run(ReduceBlocks<decltype(zero), kReduction, kWidth>{task}, FoldBlocks<decltype(zero), kReduction>{task});
+      run(ReduceBlocks<decltype(zero), kReduction, kWidth>{task},
+          FoldBlocks<decltype(zero), kReduction>{task});
     };
     with(std::integral_constant<Reduction, Reduction::kSum>{});
     with(std::integral_constant<Reduction, Reduction::kMax>{});

@@ -22,16 +22,18 @@ class RowSumsExpr final : public Expr {
 
   Scratch Needs(const Region& region, Survey& survey) const override {
     const Axis block = survey.FirstBlock(Axis::Whole(length()), kSoftmaxBlock);
-    return RowSums::Needs(SizeOf(region), block.count) + survey.ToRead(input(), WithLast(region, block));
+    return RowSums::Needs(SizeOf(region), block.count) +
+           survey.ToRead(input(), WithLast(region, block));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     RowSums sums(SizeOf(region), workspace.BlockLength(length(), kSoftmaxBlock), workspace);
-    ForEachBlock(length(), kSoftmaxBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
-      const std::byte* scores = Read(input(), WithLast(region, {first, 1, count}), room);
-      SumExps(room.stream(), sums.Task(reinterpret_cast<const float*>(scores), count));
-      sums.Fold(count, first + count == length() ? reinterpret_cast<ExpSum*>(out) : nullptr);
-    });
+    ForEachBlock(
+        length(), kSoftmaxBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
+          const std::byte* scores = Read(input(), WithLast(region, {first, 1, count}), room);
+          SumExps(room.stream(), sums.Task(reinterpret_cast<const float*>(scores), count));
+          sums.Fold(count, first + count == length() ? reinterpret_cast<ExpSum*>(out) : nullptr);
+        });
   }
 
   Recipe recipe() const override { return {"softmax_sums"}; }
@@ -52,13 +54,15 @@ class SoftmaxExpr final : public Expr {
     const Scratch scores = survey.ToEvaluate(input(0), region);
     const Region rows = WithLast(region, Axis::Whole(1));
     if (!HasWholeRows(region)) return scores.Or(survey.ToReread(input(1), rows));
-    return scores.Or(Scratch::Local(input(1).BytesOf(rows)) + RowSums::Needs(SizeOf(rows), shape().back()));
+    return scores.Or(Scratch::Local(input(1).BytesOf(rows)) +
+                     RowSums::Needs(SizeOf(rows), shape().back()));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     Evaluate(input(0), region, out, workspace);
     const Region rows = WithLast(region, Axis::Whole(1));
-    NormaliseTask task{reinterpret_cast<float*>(out), SizeOf(rows), region.back().count, nullptr, logarithm_};
+    NormaliseTask task{reinterpret_cast<float*>(out), SizeOf(rows), region.back().count, nullptr,
+                       logarithm_};
     if (HasWholeRows(region)) {  // they are at hand, and need not be computed a second time
       auto* totals = workspace.Take<ExpSum>(task.rows);
       RowSums sums(task.rows, task.columns, workspace);
@@ -101,7 +105,8 @@ ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm) {
   if (input->dtype() == DType::kFloat64) return SoftmaxOfDoubles(input, axis, logarithm);
   const int last = input->shape().rank() - 1;
   const ExprPtr scores = MoveAxis(Cast(input, DType::kFloat32), axis, last);
-  const auto softmax = std::make_shared<SoftmaxExpr>(scores, std::make_shared<RowSumsExpr>(scores), logarithm);
+  const auto softmax =
+      std::make_shared<SoftmaxExpr>(scores, std::make_shared<RowSumsExpr>(scores), logarithm);
   return Cast(MoveAxis(softmax, last, axis), input->dtype());
 }
 
@@ -128,7 +133,8 @@ ExpSumTask RowSums::Task(const float* values, int64_t count) const {
 void RowSums::Fold(int64_t count, ExpSum* out) {
   constexpr int64_t kStepsPerExp = 16;
   const int64_t blocks = CeilDiv(count, kSoftmaxBlock);
-  ForEach(stream_, rows_, FoldExpSums{partials_, blocks, totals_, out, std::exchange(starts_, false)},
+  ForEach(stream_, rows_,
+          FoldExpSums{partials_, blocks, totals_, out, std::exchange(starts_, false)},
           blocks * kStepsPerExp);
 }
 

@@ -36,7 +36,8 @@ void SumBlocks(const ExpSumTask& task, int64_t begin, int64_t end) {
     const int64_t first = i % blocks * kSoftmaxBlock;
     const float* values = task.values + row * task.row_stride + first;
     const int64_t count = std::min(kSoftmaxBlock, task.columns - first);
-    task.partials[row * task.partials_stride + i % blocks] = SumExps(values, count, Largest(values, count));
+    task.partials[row * task.partials_stride + i % blocks] =
+        SumExps(values, count, Largest(values, count));
   }
 }
 
@@ -64,8 +65,9 @@ HWY_EXPORT(SumBlocks);
 HWY_EXPORT(NormaliseRange);
 
 void SumExpsOnCpu(const ExpSumTask& task) {
-  ParallelFor(task.rows * CeilDiv(task.columns, kSoftmaxBlock), kForEachGrain / kSoftmaxBlock,
-              [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(SumBlocks)(task, begin, end); });
+  ParallelFor(
+      task.rows * CeilDiv(task.columns, kSoftmaxBlock), kForEachGrain / kSoftmaxBlock,
+      [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(SumBlocks)(task, begin, end); });
 }
 
 void NormaliseOnCpu(const NormaliseTask& task) {

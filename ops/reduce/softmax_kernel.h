@@ -1,5 +1,5 @@
-// A row's softmax needs its largest value and the sum of exp(value - largest). Each block of the row
-// gives its own pair, and those are folded in order, as doubles.
+// A row's softmax needs its largest value and the sum of exp(value - largest). Each block of the
+// row gives its own pair, and those are folded in order, as doubles.
 #pragma once
 
 #include <cmath>
@@ -49,11 +49,13 @@ struct FoldExpSums {
       if (part.largest > total.largest) {
         total = {part.largest, total.sum * std::exp(total.largest - part.largest) + part.sum};
       } else {
-        total.sum += part.sum * std::exp(part.largest - ShiftFor(static_cast<float>(total.largest)));
+        total.sum +=
+            part.sum * std::exp(part.largest - ShiftFor(static_cast<float>(total.largest)));
       }
     }
     totals[row] = total;
-    if (out != nullptr) out[row] = {static_cast<float>(total.largest), static_cast<float>(total.sum)};
+    if (out != nullptr)
+      out[row] = {static_cast<float>(total.largest), static_cast<float>(total.sum)};
   }
 };
 

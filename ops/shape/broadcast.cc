@@ -32,7 +32,7 @@ class BroadcastExpr final : public Expr {
 };
 
 const bool kRebuilds = RegisterRecipe("broadcast", [](const Ingredients& parts) -> ExprPtr {
-return Broadcast(parts.inputs[0], parts.shape);
+  return Broadcast(parts.inputs[0], parts.shape);
 });
 
 }  // namespace

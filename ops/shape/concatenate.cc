@@ -40,7 +40,8 @@ class ConcatenateExpr final : public Expr {
     };
     for (size_t i = 0; i < std::min(inputs().size(), kSurveyedParts); ++i) add(input(i));
     if (heaviest_ >= kSurveyedParts) add(input(heaviest_));
-    if (SizeOf({region.begin(), region.begin() + axis_}) > 1) most += Scratch::Local(BytesOf(region));
+    if (SizeOf({region.begin(), region.begin() + axis_}) > 1)
+      most += Scratch::Local(BytesOf(region));
     if (wanted.list != nullptr && context().is_gpu()) {
       most += Scratch::Staging(wanted.count * sizeof(int64_t));
     }
@@ -55,7 +56,8 @@ class ConcatenateExpr final : public Expr {
     for (int64_t first = 0, count = 0; first < wanted.count; first += count) {
       const size_t part =
           std::upper_bound(starts_.begin(), starts_.end(), readable[first]) - starts_.begin() - 1;
-      count = RunLength(readable.Part(first, wanted.count - first), starts_[part], starts_[part + 1]);
+      count =
+          RunLength(readable.Part(first, wanted.count - first), starts_[part], starts_[part + 1]);
       Axis run = wanted.Part(first, count);
       run.start -= starts_[part];
       EvaluateInto(input(part), With(region, axis_, run), out, whole,
@@ -99,7 +101,8 @@ ExprPtr Concatenate(std::vector<ExprPtr> parts, int axis) {
     }
     shape = shape.With(axis, shape[axis] + part->shape()[axis]);
   }
-  if (shape.size() == 0) return Stored(DenseArray(first->context(), shape, first->dtype(), "Concat"));
+  if (shape.size() == 0)
+    return Stored(DenseArray(first->context(), shape, first->dtype(), "Concat"));
   const auto is_empty = [](const ExprPtr& part) { return part->shape().size() == 0; };
   parts.erase(std::remove_if(parts.begin(), parts.end(), is_empty), parts.end());
   return parts.size() == 1 ? parts[0] : std::make_shared<ConcatenateExpr>(parts, shape, axis);

@@ -187,7 +187,7 @@ class ReshapeExpr final : public Expr {
 };
 
 const bool kRebuilds = RegisterRecipe("reshape", [](const Ingredients& parts) -> ExprPtr {
-return Reshape(parts.inputs[0], parts.shape);
+  return Reshape(parts.inputs[0], parts.shape);
 });
 
 }  // namespace
@@ -205,7 +205,8 @@ ExprPtr Unreshaped(const ExprPtr& expr) {
 
 NDArray ReshapedView(const NDArray& array, const Shape& shape) {
   if (array.stype() != StorageType::kDense) {
-    throw InvalidArgument(Concat("a ", array.stype(), " array cannot be reshaped; use tostype('default') first"));
+    throw InvalidArgument(
+        Concat("a ", array.stype(), " array cannot be reshaped; use tostype('default') first"));
   }
   if (array.shape().size() != shape.size()) {
     throw InvalidArgument(Concat("cannot reshape an array of shape ", array.shape(), ", with ",

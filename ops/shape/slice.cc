@@ -17,7 +17,9 @@ class SliceExpr final : public Expr {
   const Region& ranges() const { return ranges_; }
   Region InInput(const Region& region) const { return Compose(ranges_, region); }
 
-  Scratch Needs(const Region& region, Survey& survey) const override { return survey.ToEvaluate(input(), InInput(region)); }
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return survey.ToEvaluate(input(), InInput(region));
+  }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     Evaluate(input(), InInput(region), out, workspace);
@@ -25,7 +27,8 @@ class SliceExpr final : public Expr {
 
   Recipe recipe() const override {
     Recipe recipe{"slice"};
-    for (const Axis& axis : ranges_) recipe.numbers.insert(recipe.numbers.end(), {axis.start, axis.step});
+    for (const Axis& axis : ranges_)
+      recipe.numbers.insert(recipe.numbers.end(), {axis.start, axis.step});
     return recipe;
   }
 

@@ -16,7 +16,8 @@ Shape Permuted(const Shape& shape, const Dims& order) {
 class TransposeExpr final : public Expr {
  public:
   TransposeExpr(const ExprPtr& input, const Dims& order)
-      : Expr("transpose", input->context(), Permuted(input->shape(), order), input->dtype(), {input}),
+      : Expr("transpose", input->context(), Permuted(input->shape(), order), input->dtype(),
+             {input}),
         order_(order) {}
 
   const Dims& order() const { return order_; }
@@ -30,7 +31,8 @@ class TransposeExpr final : public Expr {
     const Region source = InInput(region);
     const Dims strides = ShapeOf(source).Strides();
     Region walks;
-    for (int i = 0; i < region.size(); ++i) walks.push_back({0, strides[order_[i]], region[i].count});
+    for (int i = 0; i < region.size(); ++i)
+      walks.push_back({0, strides[order_[i]], region[i].count});
     GatherStrided(workspace.stream(), dtype(), Read(input(), source, workspace), walks, out);
   }
 
@@ -47,7 +49,8 @@ class TransposeExpr final : public Expr {
 };
 
 const bool kRebuilds = RegisterRecipe("transpose", [](const Ingredients& parts) {
-  return Transpose(parts.inputs[0], {parts.numbers.data(), parts.numbers.data() + parts.numbers.size()});
+  return Transpose(parts.inputs[0],
+                   {parts.numbers.data(), parts.numbers.data() + parts.numbers.size()});
 });
 
 }  // namespace

@@ -23,8 +23,8 @@ NDArray Assemble(CsrArray parts) {
   return NDArray(std::make_shared<CsrExpr>(std::move(parts)), StorageType::kCsr);
 }
 
-NDArray Assemble(const Shape& shape, const ExprPtr& values, const Integers& indices, const Integers& indptr,
-                 Context context) {
+NDArray Assemble(const Shape& shape, const ExprPtr& values, const Integers& indices,
+                 const Integers& indptr, Context context) {
   const DenseArray stored(context, values->shape(), values->dtype(), "csr_matrix");
   WriteInto(values, stored);
   return Assemble({shape, stored, Store(indices, context), Store(indptr, context)});
@@ -37,14 +37,17 @@ ExprPtr Pick(const ExprPtr& values, const Integers& places) {
 const CsrExpr& AsCsr(const ExprPtr& expr) { return dynamic_cast<const CsrExpr&>(*expr); }
 
 void RequireMatrix(const Shape& shape) {
-  if (shape.rank() != 2) throw InvalidArgument(Concat("a csr array has two axes, not the shape ", shape));
+  if (shape.rank() != 2)
+    throw InvalidArgument(Concat("a csr array has two axes, not the shape ", shape));
 }
 
 Integers ReadIndices(const char* name, const NDArray& numbers, int64_t count, int64_t limit) {
   if (numbers.shape() != Shape{count}) {
-    throw InvalidArgument(Concat(name, " must have shape ", Shape{count}, ", not ", numbers.shape()));
+    throw InvalidArgument(
+        Concat(name, " must have shape ", Shape{count}, ", not ", numbers.shape()));
   }
-  return ReadVector<int64_t>(Stored(ResolveIds(name, numbers, limit, IdMode::kRaise, Context::Cpu())));
+  return ReadVector<int64_t>(
+      Stored(ResolveIds(name, numbers, limit, IdMode::kRaise, Context::Cpu())));
 }
 
 // Sorts each row's columns. Returns where each value came from, or nothing if none moved.
@@ -70,18 +73,19 @@ Integers SortColumns(Integers& columns, const Integers& indptr) {
 
 }  // namespace
 
-NDArray MakeCsr(const Shape& shape, const ExprPtr& values, const NDArray& indices, const NDArray& indptr,
-                Context context) {
+NDArray MakeCsr(const Shape& shape, const ExprPtr& values, const NDArray& indices,
+                const NDArray& indptr, Context context) {
   RequireMatrix(shape);
   if (values->shape().rank() != 1) {
-    throw InvalidArgument(Concat("csr_matrix: data must have one axis, not the shape ", values->shape()));
+    throw InvalidArgument(
+        Concat("csr_matrix: data must have one axis, not the shape ", values->shape()));
   }
   const int64_t count = values->shape().size();
   Integers columns = ReadIndices("csr_matrix: indices", indices, count, shape[1]);
   const Integers starts = ReadIndices("csr_matrix: indptr", indptr, shape[0] + 1, count + 1);
   if (starts[0] != 0 || starts.back() != count || !std::is_sorted(starts.begin(), starts.end())) {
-    throw InvalidArgument(Concat("csr_matrix: indptr must start at 0, never fall, and end at ", count,
-                                 ", the number of values"));
+    throw InvalidArgument(Concat("csr_matrix: indptr must start at 0, never fall, and end at ",
+                                 count, ", the number of values"));
   }
   const Integers places = SortColumns(columns, starts);
   return Assemble(shape, places.empty() ? values : Pick(values, places), columns, starts, context);
@@ -97,7 +101,8 @@ NDArray ToCsr(const ExprPtr& dense, Context context) {
   const DenseArray values = VisitDType(dense->dtype(), [&](auto zero) {
     std::vector<decltype(zero)> kept;
     TileReader reader(dense, TileReader::kGpuTileBytes);
-    for (Tile tile; const auto* read = reinterpret_cast<const decltype(zero)*>(reader.Next(tile));) {
+    for (Tile tile;
+         const auto* read = reinterpret_cast<const decltype(zero)*>(reader.Next(tile));) {
       for (int64_t i = 0; i < tile.size; ++i) {
         if (Widen(read[i]) == 0) continue;
         kept.push_back(read[i]);
@@ -119,14 +124,17 @@ NDArray CsrRows(const NDArray& array, const Integers& rows) {
   Integers starts{0};
   for (const int64_t row : rows) {
     CHECK(row >= 0 && row < array.shape()[0]);
-    for (int64_t at = csr.host_indptr()[row]; at < csr.host_indptr()[row + 1]; ++at) places.push_back(at);
+    for (int64_t at = csr.host_indptr()[row]; at < csr.host_indptr()[row + 1]; ++at)
+      places.push_back(at);
     starts.push_back(static_cast<int64_t>(places.size()));
   }
   const Context context = array.context();
   const DenseArray list = Store(places, context);
-  const auto pick = [&](const DenseArray& part) { return Materialize(Take("take", Stored(part), 0, list), context); };
-  return Assemble({array.shape().With(0, static_cast<int64_t>(rows.size())), pick(csr.parts().values),
-                   pick(csr.parts().indices), Store(starts, context)});
+  const auto pick = [&](const DenseArray& part) {
+    return Materialize(Take("take", Stored(part), 0, list), context);
+  };
+  return Assemble({array.shape().With(0, static_cast<int64_t>(rows.size())),
+                   pick(csr.parts().values), pick(csr.parts().indices), Store(starts, context)});
 }
 
 NDArray TransposeCsr(const NDArray& array) {
@@ -143,7 +151,8 @@ NDArray TransposeCsr(const NDArray& array) {
     ++starts[columns[place] + 1];
   }
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  return Assemble({shape[1], shape[0]}, Pick(Stored(csr.parts().values), places), rows, starts, array.context());
+  return Assemble({shape[1], shape[0]}, Pick(Stored(csr.parts().values), places), rows, starts,
+                  array.context());
 }
 
 NDArray WithCsrValues(const NDArray& array, const DenseArray& values) {

@@ -12,7 +12,8 @@ namespace {
 
 const bool kRebuilds = RegisterRecipe("csr", [](const Ingredients& parts) -> ExprPtr {
   return std::make_shared<CsrExpr>(CsrArray{parts.shape, *StoredArray(*parts.inputs[0]),
-                                            *StoredArray(*parts.inputs[1]), *StoredArray(*parts.inputs[2])});
+                                            *StoredArray(*parts.inputs[1]),
+                                            *StoredArray(*parts.inputs[2])});
 });
 
 }  // namespace
@@ -28,8 +29,13 @@ CsrExpr::CsrExpr(CsrArray parts)
 }
 
 void CsrExpr::Write(const Region& region, std::byte* out, Workspace workspace) const {
-  const DensifyCsr densify{parts_.values.data(), parts_.indices.data_as<int64_t>(),
-                           parts_.indptr.data_as<int64_t>(), region[0], region[1], out, dtype()};
+  const DensifyCsr densify{parts_.values.data(),
+                           parts_.indices.data_as<int64_t>(),
+                           parts_.indptr.data_as<int64_t>(),
+                           region[0],
+                           region[1],
+                           out,
+                           dtype()};
   ForEach(workspace.stream(), region[0].count * densify.runs(), densify, DensifyCsr::kRun);
 }
 

@@ -7,7 +7,8 @@
 namespace mxpool {
 
 // The first place in [begin, end) whose value is not below `wanted`.
-MXPOOL_HOST_DEVICE int64_t LowerBound(const int64_t* sorted, int64_t begin, int64_t end, int64_t wanted) {
+MXPOOL_HOST_DEVICE int64_t LowerBound(const int64_t* sorted, int64_t begin, int64_t end,
+                                      int64_t wanted) {
   while (begin < end) {
     const int64_t middle = begin + (end - begin) / 2;
     if (sorted[middle] < wanted) {
@@ -45,7 +46,8 @@ struct DensifyCsr {
       int64_t at = 0;
       for (int64_t j = first; j < last; ++j) {
         if (j == first || !consecutive) at = LowerBound(indices, indptr[row], end, columns[j]);
-        place[j] = at < end && indices[at] == columns[j] ? reinterpret_cast<const T*>(values)[at++] : zero;
+        place[j] =
+            at < end && indices[at] == columns[j] ? reinterpret_cast<const T*>(values)[at++] : zero;
       }
     });
   }

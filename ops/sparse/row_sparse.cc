@@ -19,11 +19,13 @@ namespace {
 class RowSparseExpr final : public Expr {
  public:
   explicit RowSparseExpr(RowSparseArray parts)
-      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(), {Stored(parts.values), Stored(parts.indices)}),
+      : Expr("tostype", parts.values.context(), parts.shape, parts.values.dtype(),
+             {Stored(parts.values), Stored(parts.indices)}),
         parts_(std::move(parts)),
         is_complete_(parts_.values.shape() == shape()) {
     if (is_complete_) return;
-    index_.emplace(parts_.indices.is_aligned() ? parts_.indices : Materialize(inputs()[1], context()));
+    index_.emplace(parts_.indices.is_aligned() ? parts_.indices
+                                               : Materialize(inputs()[1], context()));
   }
 
   const RowSparseArray& parts() const { return parts_; }
@@ -124,14 +126,16 @@ SortedRows CheckRows(const Shape& shape, const Shape& values, const NDArray& row
 }
 
 const bool kRebuilds = RegisterRecipe("row_sparse", [](const Ingredients& parts) -> ExprPtr {
-return std::make_shared<RowSparseExpr>(RowSparseArray{parts.shape, *StoredArray(*parts.inputs[0]), *StoredArray(*parts.inputs[1])});
+  return std::make_shared<RowSparseExpr>(
+      RowSparseArray{parts.shape, *StoredArray(*parts.inputs[0]), *StoredArray(*parts.inputs[1])});
 });
 
 // The ids where they lie, if that is in a file and they need no change.
 std::optional<DenseArray> MappedRows(const NDArray& row_ids, int64_t limit) {
   const ExprPtr ids = row_ids.Snapshot();
   const DenseArray* stored = StoredArray(*ids);
-  if (stored == nullptr || stored->buffer()->file() == nullptr || ids->dtype() != DType::kInt64) return std::nullopt;
+  if (stored == nullptr || stored->buffer()->file() == nullptr || ids->dtype() != DType::kInt64)
+    return std::nullopt;
   int64_t previous = -1;
   for (size_t at = 0; at < stored->bytes(); at += sizeof(int64_t)) {
     int64_t row = 0;
@@ -152,7 +156,8 @@ NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& 
 }
 
 NDArray ShareRowSparse(const Shape& shape, const ExprPtr& source, const NDArray& row_ids) {
-  if (StoredArray(*source) == nullptr) return MakeRowSparse(shape, source, row_ids, source->context());
+  if (StoredArray(*source) == nullptr)
+    return MakeRowSparse(shape, source, row_ids, source->context());
   const DenseArray& values = *StoredArray(*source);
   if (const std::optional<DenseArray> rows = MappedRows(row_ids, shape[shape.CheckAxis(0)]);
       rows && rows->shape().rank() == 1 && values.shape() == shape.Replace(0, rows->shape())) {
@@ -174,7 +179,8 @@ NDArray ToRowSparse(const ExprPtr& dense, Context context) {
 
 NDArray Retain(const NDArray& array, const NDArray& row_ids) {
   if (array.stype() != StorageType::kRowSparse) {
-    throw InvalidArgument(Concat("retain: the array must be row_sparse, not ", array.stype(), "; use tostype"));
+    throw InvalidArgument(
+        Concat("retain: the array must be row_sparse, not ", array.stype(), "; use tostype"));
   }
   const Context context = OperatorContext({array.context(), row_ids.context()});
   std::vector<int64_t> rows = SortRowIds("retain", row_ids, array.shape()[0]).rows;
@@ -184,7 +190,8 @@ NDArray Retain(const NDArray& array, const NDArray& row_ids) {
 }
 
 NDArray WithRowSparseValues(const NDArray& array, const DenseArray& values) {
-  return Assemble(array.shape(), values, OnContext(RowSparseParts(array).indices, values.context()));
+  return Assemble(array.shape(), values,
+                  OnContext(RowSparseParts(array).indices, values.context()));
 }
 
 RowSparseArray RowSparseParts(const NDArray& array) {

@@ -39,7 +39,8 @@ struct Order {
     } else {
       if (value != value) return {Entry::kNanKey, 2 * index};
       const auto bits = BitCast<uint64_t>(static_cast<double>(value));
-      return {(bits > kSign ? ~bits : bits | kSign) ^ direction, 2 * index + (bits == kSign ? 1 : 0)};
+      return {(bits > kSign ? ~bits : bits | kSign) ^ direction,
+              2 * index + (bits == kSign ? 1 : 0)};
     }
   }
 
@@ -65,7 +66,9 @@ struct Order {
     return ascending ? value + slack : value - slack;
   }
 
-  MXPOOL_HOST_DEVICE bool Clears(float value, float bar) const { return !(ascending ? value >= bar : value <= bar); }
+  MXPOOL_HOST_DEVICE bool Clears(float value, float bar) const {
+    return !(ascending ? value >= bar : value <= bar);
+  }
 };
 
 // The columns to leave out of each row, as a csr array holds them. All null for none.
@@ -73,7 +76,9 @@ struct Exclusions {
   const int64_t* indptr = nullptr;
   const int64_t* indices = nullptr;
 
-  Exclusions From(int64_t row) const { return {indptr != nullptr ? indptr + row : nullptr, indices}; }
+  Exclusions From(int64_t row) const {
+    return {indptr != nullptr ? indptr + row : nullptr, indices};
+  }
 
   MXPOOL_HOST_DEVICE bool Has(int64_t row, int64_t column) const {
     if (indptr == nullptr) return false;

@@ -16,33 +16,41 @@ constexpr int64_t kMostRows = 1024;
 // A region is a product of axes, so the items' own scores are the diagonals of small squares.
 constexpr int64_t kSquare = 32;
 
-void ReadItemScores(const Expr& scores, const Axis& rows, const int64_t* items, std::byte* out, Workspace workspace) {
+void ReadItemScores(const Expr& scores, const Axis& rows, const int64_t* items, std::byte* out,
+                    Workspace workspace) {
   for (int64_t first = 0; first < rows.count; first += kSquare) {
     const int64_t side = std::min(kSquare, rows.count - first);
     Workspace room = workspace;
-    const std::byte* square = Read(scores, {rows.Part(first, side), Axis::Listed(items + first, side)}, room);
-    GatherStrided(room.stream(), scores.dtype(), square, {{0, side + 1, side}}, out + first * SizeOf(scores.dtype()));
+    const std::byte* square =
+        Read(scores, {rows.Part(first, side), Axis::Listed(items + first, side)}, room);
+    GatherStrided(room.stream(), scores.dtype(), square, {{0, side + 1, side}},
+                  out + first * SizeOf(scores.dtype()));
   }
 }
 
 }  // namespace
 
-DenseArray Rank(const ExprPtr& scores, const DenseArray& items, const std::optional<NDArray>& exclude, Ties ties) {
+DenseArray Rank(const ExprPtr& scores, const DenseArray& items,
+                const std::optional<NDArray>& exclude, Ties ties) {
   const std::optional<NDArray> excluded = ExclusionsFor(*scores, exclude);
   const int64_t length = scores->shape().back();
-  const ExprPtr matrix = Reshape(Cast(scores, ComputeType(scores->dtype())), {items.shape().size(), length});
+  const ExprPtr matrix =
+      Reshape(Cast(scores, ComputeType(scores->dtype())), {items.shape().size(), length});
   const size_t element = SizeOf(matrix->dtype());
   DenseArray ranks(scores->context(), items.shape(), DType::kInt64, "rank");
 
-  const Plan plan(scores->context(), {items.shape().size()}, kMostRows, [&](const Region& tile, Survey& survey) {
-    const Axis& rows = tile[0];
-    const int64_t side = std::min(kSquare, rows.count);
-    const Axis block = survey.FirstBlock(Axis::Whole(length), kRankBlock);
-    const Scratch counting = Scratch::Local(rows.count * CeilDiv(block.count, kRankBlock) * sizeof(int64_t)) +
-                             survey.ToRead(*matrix, {rows, block});
-    return Scratch::Local(rows.count * element) +
-           counting.Or(survey.ToRead(*matrix, {rows.Part(0, side), Axis::ListedLater(side)}));
-  });
+  const Plan plan(
+      scores->context(), {items.shape().size()}, kMostRows,
+      [&](const Region& tile, Survey& survey) {
+        const Axis& rows = tile[0];
+        const int64_t side = std::min(kSquare, rows.count);
+        const Axis block = survey.FirstBlock(Axis::Whole(length), kRankBlock);
+        const Scratch counting =
+            Scratch::Local(rows.count * CeilDiv(block.count, kRankBlock) * sizeof(int64_t)) +
+            survey.ToRead(*matrix, {rows, block});
+        return Scratch::Local(rows.count * element) +
+               counting.Or(survey.ToRead(*matrix, {rows.Part(0, side), Axis::ListedLater(side)}));
+      });
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
     Stream& stream = workspace.stream();
     const Axis& rows = tile.region[0];
@@ -59,7 +67,8 @@ DenseArray Rank(const ExprPtr& scores, const DenseArray& items, const std::optio
         using T = decltype(zero);
         ForEach(stream, rows.count * blocks,
                 CountAhead<T>{reinterpret_cast<const T*>(values), first, count, own_items,
-                              reinterpret_cast<const T*>(item_scores), ViewOf(excluded).From(tile.offset), counts, ties},
+                              reinterpret_cast<const T*>(item_scores),
+                              ViewOf(excluded).From(tile.offset), counts, ties},
                 kRankBlock);
       });
       ForEach(stream, rows.count, AddCounts{counts, blocks, own_ranks}, blocks);

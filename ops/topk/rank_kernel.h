@@ -38,7 +38,8 @@ struct CountAhead {
     const int64_t row = i / blocks;
     const int64_t offset = i % blocks * kRankBlock;
     const T* values = scores + row * columns + offset;
-    const int count = static_cast<int>(columns - offset < kRankBlock ? columns - offset : kRankBlock);
+    const int count =
+        static_cast<int>(columns - offset < kRankBlock ? columns - offset : kRankBlock);
     const int64_t first = first_column + offset;
     const int64_t item = items[row] - first;
     const T own = item_scores[row];

@@ -36,8 +36,8 @@ void RowHeaps::Row::lock() {
 }
 
 Scratch RowHeaps::Needs(const SelectGoal& goal) {
-  return Scratch::Local(goal.rows * goal.k * sizeof(Entry)) + Scratch::Local(goal.rows * sizeof(Row)) +
-         Scratch::Local(goal.rows * sizeof(float));
+  return Scratch::Local(goal.rows * goal.k * sizeof(Entry)) +
+         Scratch::Local(goal.rows * sizeof(Row)) + Scratch::Local(goal.rows * sizeof(float));
 }
 
 RowHeaps::RowHeaps(const SelectGoal& goal, Workspace& workspace)
@@ -60,7 +60,8 @@ void RowHeaps::Insert(int64_t row, const Entry& entry) {
   if (size == goal_.k) std::make_heap(heap, heap + size);
 }
 
-float RowHeaps::OfferSome(int64_t row, int64_t column, const float* values, uint64_t chosen, int64_t next_column) {
+float RowHeaps::OfferSome(int64_t row, int64_t column, const float* values, uint64_t chosen,
+                          int64_t next_column) {
   const std::lock_guard lock(rows_[row]);
   for (; chosen != 0; chosen &= chosen - 1) {
     const int at = __builtin_ctzll(chosen);
@@ -81,11 +82,14 @@ template void RowHeaps::OfferAll(int64_t, int64_t, const int64_t*, int64_t);
 
 Entry* RowHeaps::Sort() {
   constexpr int64_t kStepsPerEntry = 16;
-  ForEachOnCpu(goal_.rows, [this](int64_t row) {
-    Entry* heap = entries_ + row * goal_.k;
-    std::sort(heap, heap + rows_[row].size);
-    std::fill(heap + rows_[row].size, heap + goal_.k, Entry::Empty());
-  }, goal_.k * kStepsPerEntry);
+  ForEachOnCpu(
+      goal_.rows,
+      [this](int64_t row) {
+        Entry* heap = entries_ + row * goal_.k;
+        std::sort(heap, heap + rows_[row].size);
+        std::fill(heap + rows_[row].size, heap + goal_.k, Entry::Empty());
+      },
+      goal_.k * kStepsPerEntry);
   return entries_;
 }
 

@@ -18,7 +18,8 @@ class RowHeaps {
   float bar(int64_t row) const { return bars_[row].load(std::memory_order_relaxed); }
 
   // Offers the floats whose bits are set in `chosen`. Returns the bar from `next_column` on.
-  float OfferSome(int64_t row, int64_t column, const float* values, uint64_t chosen, int64_t next_column);
+  float OfferSome(int64_t row, int64_t column, const float* values, uint64_t chosen,
+                  int64_t next_column);
   template <typename T>
   void OfferAll(int64_t row, int64_t column, const T* values, int64_t count);
 
@@ -33,7 +34,9 @@ class RowHeaps {
     int64_t size = 0;
   };
 
-  Entry Worst(int64_t row) const { return rows_[row].size < goal_.k ? Entry::Empty() : entries_[row * goal_.k]; }
+  Entry Worst(int64_t row) const {
+    return rows_[row].size < goal_.k ? Entry::Empty() : entries_[row * goal_.k];
+  }
   void Insert(int64_t row, const Entry& entry);
 
   SelectGoal goal_;

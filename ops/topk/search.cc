@@ -39,10 +39,13 @@ class Searcher {
 
   Scratch Needs(const Region& rows, Survey& survey) const {
     const SelectGoal goal = GoalFor(0, SizeOf(rows));
-    const int64_t columns = std::min(survey.Block(goal.length, kSoftmaxBlock), LongestBlock(goal.rows));
+    const int64_t columns =
+        std::min(survey.Block(goal.length, kSoftmaxBlock), LongestBlock(goal.rows));
     const Region block = InScores(rows, 0, columns);
-    const Scratch sums = RowSums::Needs(goal.rows, columns) + Scratch::Local(goal.rows * sizeof(ExpSum));
-    const Scratch reading = fuses_ ? FusedProduct::Needs(scores_, block, survey) : survey.ToRead(scores_, block);
+    const Scratch sums =
+        RowSums::Needs(goal.rows, columns) + Scratch::Local(goal.rows * sizeof(ExpSum));
+    const Scratch reading =
+        fuses_ ? FusedProduct::Needs(scores_, block, survey) : survey.ToRead(scores_, block);
     return SelectorNeeds(ComputeStream(scores_.context()), goal) + (with_sums_ ? sums : Scratch{}) +
            reading.Or(Scratch::Local(goal.rows * goal.k * sizeof(float)));
   }
@@ -64,7 +67,9 @@ class Searcher {
     return {tile.offset, tile.size, selector->Finish(), totals, workspace};
   }
 
-  static int64_t LongestBlock(int64_t rows) { return RoundUp(kMostScoresInABlock / rows, kSoftmaxBlock); }
+  static int64_t LongestBlock(int64_t rows) {
+    return RoundUp(kMostScoresInABlock / rows, kSoftmaxBlock);
+  }
 
  private:
   SelectGoal GoalFor(int64_t first_row, int64_t rows) const {
@@ -86,13 +91,17 @@ class Searcher {
     if (split > 0) visit(0, split);
   }
 
-  void Offer(Selector& selector, const Region& block, int64_t column, const std::optional<RowSums>& sums,
-             Workspace workspace) const {
+  void Offer(Selector& selector, const Region& block, int64_t column,
+             const std::optional<RowSums>& sums, Workspace workspace) const {
     const int64_t columns = block.back().count;
     if (!fuses_) {
-      const ScoreBlock scores{scores_.dtype(), Read(scores_, block, workspace), columns, column, columns};
-      if (sums) SumExps(workspace.stream(), sums->Task(reinterpret_cast<const float*>(scores.values), columns));
-      EndFirst(columns, 1, [&](int64_t first, int64_t count) { selector.Offer(scores.Columns(first, count)); });
+      const ScoreBlock scores{scores_.dtype(), Read(scores_, block, workspace), columns, column,
+                              columns};
+      if (sums)
+        SumExps(workspace.stream(),
+                sums->Task(reinterpret_cast<const float*>(scores.values), columns));
+      EndFirst(columns, 1,
+               [&](int64_t first, int64_t count) { selector.Offer(scores.Columns(first, count)); });
       return;
     }
     const ProductTask task = FusedProduct::Task(scores_, block, workspace);

@@ -11,13 +11,13 @@ namespace mxpool {
 struct Found {
   int64_t first_row;
   int64_t rows;
-  Entry* entries;      // k for each row, best first, on the host
-  const ExpSum* sums;  // on the device, if they were asked for
+  Entry* entries;       // k for each row, best first, on the host
+  const ExpSum* sums;   // on the device, if they were asked for
   Workspace workspace;  // has room for a float for each entry
 };
 
-// `window` is the part of `scores` to search: rows along its last axis, in float, double or int64_t.
-// `goal` is for all of its rows, and `deliver` gets them a group at a time.
+// `window` is the part of `scores` to search: rows along its last axis, in float, double or
+// int64_t. `goal` is for all of its rows, and `deliver` gets them a group at a time.
 void Search(const Expr& scores, const Region& window, const SelectGoal& goal, bool with_sums,
             const std::function<void(Found)>& deliver);
 

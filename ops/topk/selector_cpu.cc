@@ -19,7 +19,8 @@ HWY_INLINE auto FallsShort(Floats scores, Floats bar, bool ascending) {
 }
 
 // Offers those of a row's scores that clear the bar, and returns the bar for later columns.
-HWY_NOINLINE float Scan(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, int64_t count, float bar) {
+HWY_NOINLINE float Scan(RowHeaps& heaps, int64_t row, int64_t column, const float* scores,
+                        int64_t count, float bar) {
   constexpr int64_t kWord = 64;
   const Order order = heaps.order();
   for (int64_t first = 0; first < count; first += kWord) {
@@ -28,22 +29,31 @@ HWY_NOINLINE float Scan(RowHeaps& heaps, int64_t row, int64_t column, const floa
     int64_t at = first;
     for (; at + kLanes <= end; at += kLanes) {
       uint64_t bits = 0;
-      hn::StoreMaskBits(kFloats, hn::Not(FallsShort(hn::LoadU(kFloats, scores + at), Splat(bar), order.ascending)),
-                        reinterpret_cast<uint8_t*>(&bits));
+      hn::StoreMaskBits(
+          kFloats,
+          hn::Not(FallsShort(hn::LoadU(kFloats, scores + at), Splat(bar), order.ascending)),
+          reinterpret_cast<uint8_t*>(&bits));
       chosen |= bits << (at - first);
     }
-    for (; at < end; ++at) chosen |= static_cast<uint64_t>(order.Clears(scores[at], bar)) << (at - first);
-    if (chosen != 0) bar = heaps.OfferSome(row, column + first, scores + first, chosen, column + end);
+    for (; at < end; ++at)
+      chosen |= static_cast<uint64_t>(order.Clears(scores[at], bar)) << (at - first);
+    if (chosen != 0)
+      bar = heaps.OfferSome(row, column + first, scores + first, chosen, column + end);
   }
   return bar;
 }
 
-// A thread's own bars. Its columns only rise, so these can shut out ties, as the shared ones cannot.
+// A thread's own bars. Its columns only rise, so these can shut out ties, as the shared ones
+// cannot.
 class Bars {
  public:
   Bars(RowHeaps& heaps, const ProductPart& part, int64_t first_column)
-      : heaps_(heaps), first_row_(part.first_row), first_column_(first_column), ascending_(heaps.order().ascending) {
-    for (int64_t row = part.first_row; row < part.end_row; ++row) bars_[row - first_row_] = heaps.bar(row);
+      : heaps_(heaps),
+        first_row_(part.first_row),
+        first_column_(first_column),
+        ascending_(heaps.order().ascending) {
+    for (int64_t row = part.first_row; row < part.end_row; ++row)
+      bars_[row - first_row_] = heaps.bar(row);
   }
 
   template <int kRows, int kVectors>
@@ -70,7 +80,8 @@ class Bars {
         }
         all = hn::And(all, FallsShort(best, bar, kAscending));
       } else {
-        for (int v = 0; v < kVectors; ++v) all = hn::And(all, FallsShort(scores[r][v], bar, kAscending));
+        for (int v = 0; v < kVectors; ++v)
+          all = hn::And(all, FallsShort(scores[r][v], bar, kAscending));
       }
     }
     return hn::AllTrue(kFloats, all);
@@ -86,7 +97,8 @@ class Bars {
 // Nearly every tile is dismissed in its registers.
 struct SelectSink {
   template <int kRows, int kVectors>
-  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column, int count) {
+  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column,
+                       int count) {
     if (HWY_LIKELY(bars.AllFallShort(scores, row))) return;
     alignas(64) float tile[kRows][kVectors * kLanes];
     StoreTile<float>(scores, tile[0], kVectors * kLanes);
@@ -100,11 +112,13 @@ struct SelectSink {
 
 // Also gathers a softmax block of a few rows in the nearest cache, and sums it there.
 struct SummingSink {
-  SummingSink(RowHeaps& heaps, const ProductPart& part, int64_t first_column, const ExpSumTask& sums)
+  SummingSink(RowHeaps& heaps, const ProductPart& part, int64_t first_column,
+              const ExpSumTask& sums)
       : bars(heaps, part, first_column), sums(sums) {}
 
   template <int kRows, int kVectors>
-  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column, int /*count*/) {
+  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column,
+                       int /*count*/) {
     StoreTile<float>(scores, block[0] + column % kSoftmaxBlock, kSoftmaxBlock);
     any_clears |= !bars.AllFallShort(scores, row);
   }
@@ -124,7 +138,8 @@ struct SummingSink {
     float largest[ProductPart::kTileRows];
     for (int r = 0; r < rows; ++r) largest[r] = Largest(block[r], count);
     for (int r = 0; r < rows; ++r) {
-      sums.partials[(row + r) * sums.partials_stride + column / kSoftmaxBlock] = SumExps(block[r], count, largest[r]);
+      sums.partials[(row + r) * sums.partials_stride + column / kSoftmaxBlock] =
+          SumExps(block[r], count, largest[r]);
     }
   }
 
@@ -140,13 +155,14 @@ void ScanRow(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, 
   Scan(heaps, row, column, scores, count, heaps.bar(row));
 }
 
-void SelectPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part, int64_t first_column) {
+void SelectPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
+                int64_t first_column) {
   SelectSink sink{{heaps, part, first_column}};
   MultiplyPart<float, kPanelWidth<float>>(task, part, sink);
 }
 
-void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part, int64_t first_column,
-                      const ExpSumTask& sums) {
+void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
+                      int64_t first_column, const ExpSumTask& sums) {
   SummingSink sink(heaps, part, first_column, sums);
   MultiplyPart<float, kSoftmaxBlock>(task, part, sink);
 }
@@ -165,7 +181,8 @@ namespace {
 
 class CpuSelector final : public Selector {
  public:
-  CpuSelector(const SelectGoal& goal, Workspace& workspace) : rows_(goal.rows), heaps_(goal, workspace) {}
+  CpuSelector(const SelectGoal& goal, Workspace& workspace)
+      : rows_(goal.rows), heaps_(goal, workspace) {}
 
   void Offer(const ScoreBlock& block) override {
     ParallelFor(rows_ * block.columns, kForEachGrain, [&](int64_t begin, int64_t end) {
@@ -174,7 +191,8 @@ class CpuSelector final : public Selector {
         const int64_t count = std::min(end - begin, block.columns - first);
         VisitComputeType(block.dtype, [&](auto zero) {
           using T = decltype(zero);
-          const T* scores = reinterpret_cast<const T*>(block.values) + row * block.row_stride + first;
+          const T* scores =
+              reinterpret_cast<const T*>(block.values) + row * block.row_stride + first;
           if constexpr (std::is_same_v<T, float>) {
             HWY_DYNAMIC_DISPATCH(ScanRow)(heaps_, row, block.first_column + first, scores, count);
           } else {
@@ -188,7 +206,8 @@ class CpuSelector final : public Selector {
 
   void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) override {
     ForEachPart(task, kSoftmaxBlock, [&](const ProductPart& part) {
-      if (sums == nullptr) return HWY_DYNAMIC_DISPATCH(SelectPart)(heaps_, task, part, first_column);
+      if (sums == nullptr)
+        return HWY_DYNAMIC_DISPATCH(SelectPart)(heaps_, task, part, first_column);
       HWY_DYNAMIC_DISPATCH(SelectAndSumPart)(heaps_, task, part, first_column, *sums);
     });
   }

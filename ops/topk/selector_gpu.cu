@@ -16,7 +16,8 @@ struct Candidate {
 };
 
 struct ByRowThenOrder {
-  __host__ __device__ __forceinline__ bool operator()(const Candidate& a, const Candidate& b) const {
+  __host__ __device__ __forceinline__ bool operator()(const Candidate& a,
+                                                      const Candidate& b) const {
     return a.row < b.row || (a.row == b.row && a.entry < b.entry);
   }
 };
@@ -36,7 +37,8 @@ struct Filter {
   }
 
   __device__ __forceinline__ void Take(float bar, int64_t row, int64_t column, float score) const {
-    if (goal.order.Clears(score, bar)) Consider(row, goal.order.EntryOf(score, first_column + column));
+    if (goal.order.Clears(score, bar))
+      Consider(row, goal.order.EntryOf(score, first_column + column));
   }
 
   __device__ __forceinline__ void Consider(int64_t row, const Entry& entry) const {
@@ -69,7 +71,9 @@ struct Enlist {
   Candidate* list;
   int64_t k;
 
-  __device__ __forceinline__ void operator()(int64_t i) const { list[i] = {Divide(i, k).quotient, best[i]}; }
+  __device__ __forceinline__ void operator()(int64_t i) const {
+    list[i] = {Divide(i, k).quotient, best[i]};
+  }
 };
 
 struct KeepFirst {
@@ -96,7 +100,8 @@ struct KeepFirst {
 // With null scratch, it only says how much it needs.
 size_t Sort(Stream& stream, Candidate* list, int64_t count, void* scratch, size_t bytes) {
   const CurrentDevice current(stream.context().id);
-  CheckCuda(cub::DeviceMergeSort::SortKeys(scratch, bytes, list, count, ByRowThenOrder{}, CudaStream::Native(stream)),
+  CheckCuda(cub::DeviceMergeSort::SortKeys(scratch, bytes, list, count, ByRowThenOrder{},
+                                           CudaStream::Native(stream)),
             "cub::DeviceMergeSort");
   return bytes;
 }
@@ -139,7 +144,8 @@ class GpuSelector final : public Selector {
   void Offer(const ScoreBlock& block) override {
     InSteps(block.columns, [&](int64_t first, int64_t count) {
       VisitComputeType(block.dtype, [&](auto zero) {
-        ForEachOnGpu(stream_, goal_.rows * count, FilterScore<decltype(zero)>{FilterFrom(0), block.Columns(first, count)});
+        ForEachOnGpu(stream_, goal_.rows * count,
+                     FilterScore<decltype(zero)>{FilterFrom(0), block.Columns(first, count)});
       });
     });
   }
@@ -158,7 +164,9 @@ class GpuSelector final : public Selector {
 
  private:
   int64_t capacity() const { return goal_.rows * SafeColumns(goal_); }
-  Filter FilterFrom(int64_t column) const { return {goal_, best_, list_ + kept_, found_, capacity(), column}; }
+  Filter FilterFrom(int64_t column) const {
+    return {goal_, best_, list_ + kept_, found_, capacity(), column};
+  }
 
   // Steps grow while few scores pass, towards a list that is half full.
   template <typename Launch>
@@ -202,8 +210,9 @@ class GpuSelector final : public Selector {
 
 Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal) {
   const size_t best = goal.rows * goal.k * sizeof(Entry);
-  return Scratch::Local(best) + Scratch::Staging(best) + Scratch::Local(ListLength(goal) * sizeof(Candidate)) +
-         Scratch::Local(sizeof(int64_t)) + Scratch::Local(Sort(stream, nullptr, ListLength(goal), nullptr, 0));
+  return Scratch::Local(best) + Scratch::Staging(best) +
+         Scratch::Local(ListLength(goal) * sizeof(Candidate)) + Scratch::Local(sizeof(int64_t)) +
+         Scratch::Local(Sort(stream, nullptr, ListLength(goal), nullptr, 0));
 }
 
 std::unique_ptr<Selector> MakeGpuSelector(const SelectGoal& goal, Workspace& workspace) {

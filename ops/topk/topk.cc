@@ -43,7 +43,8 @@ class Finder {
 
   // Looks through what only regroups rows, so as to reach the product underneath.
   void Find(ExprPtr scores, int64_t first_row) const {
-    if (const ExprPtr inner = Unreshaped(scores); inner->shape().rank() > 0 && inner->shape().back() == goal_.length) {
+    if (const ExprPtr inner = Unreshaped(scores);
+        inner->shape().rank() > 0 && inner->shape().back() == goal_.length) {
       scores = inner;
     }
     if (JoinedAxis(*scores) == 0 && scores->shape().rank() > 1) {
@@ -56,53 +57,67 @@ class Finder {
     const auto [source, window] = Unsliced(scores);
     SelectGoal goal = goal_;
     goal.exclusions = goal_.exclusions.From(first_row);
-    if (KeepsOrder(*source) && (!SoftmaxKindOf(*source) || window.back().Covers(source->shape().back())) &&
+    if (KeepsOrder(*source) &&
+        (!SoftmaxKindOf(*source) || window.back().Covers(source->shape().back())) &&
         goal.length >= std::max(kLongRow, 4 * (goal.k + kSpare))) {
       FindAgain(scores, first_row, FindByInput(*source, window, goal, first_row));
       return;
     }
     Search(*source, window, goal, false, [&](const Found& found) {
-      for (int64_t i = 0; i < found.rows; ++i) Write(first_row + found.first_row + i, found.entries + i * goal.k);
+      for (int64_t i = 0; i < found.rows; ++i)
+        Write(first_row + found.first_row + i, found.entries + i * goal.k);
     });
   }
 
  private:
   // Takes the best of the function's input, and applies it to those alone. It may merge neighbours,
   // though, and then a lower index that was left out would win. Returns the rows where it could.
-  std::vector<int64_t> FindByInput(const Expr& function, const Region& window, SelectGoal goal, int64_t first_row) const {
+  std::vector<int64_t> FindByInput(const Expr& function, const Region& window, SelectGoal goal,
+                                   int64_t first_row) const {
     const int64_t taken = goal.k += kSpare;
     std::vector<int64_t> doubtful;
-    Search(function.input(), window, goal, SoftmaxKindOf(function).has_value(), [&](const Found& found) {
-      const std::vector<float> results = ApplyTo(found, taken, function);
-      for (int64_t i = 0; i < found.rows; ++i) {
-        Entry* entries = found.entries + i * taken;
-        const bool took_all = entries[taken - 1].is_empty();
-        for (int64_t j = 0; j < taken && !entries[j].is_empty(); ++j) {
-          entries[j] = goal.order.EntryOf(results[i * taken + j], entries[j].index());
-        }
-        std::sort(entries, entries + taken);
-        if (took_all || (entries[goal_.k - 1].key < goal.order.EntryOf(results[(i + 1) * taken - 1], 0).key &&
-                         AreClearlyApart(goal.order.ValueOf<float>(entries[goal_.k - 1]), results[(i + 1) * taken - 1]))) {
-          Write(first_row + found.first_row + i, entries);
-        } else {
-          doubtful.push_back(found.first_row + i);
-        }
-      }
-    });
+    Search(function.input(), window, goal, SoftmaxKindOf(function).has_value(),
+           [&](const Found& found) {
+             const std::vector<float> results = ApplyTo(found, taken, function);
+             for (int64_t i = 0; i < found.rows; ++i) {
+               Entry* entries = found.entries + i * taken;
+               const bool took_all = entries[taken - 1].is_empty();
+               for (int64_t j = 0; j < taken && !entries[j].is_empty(); ++j) {
+                 entries[j] = goal.order.EntryOf(results[i * taken + j], entries[j].index());
+               }
+               std::sort(entries, entries + taken);
+               if (took_all || (entries[goal_.k - 1].key <
+                                    goal.order.EntryOf(results[(i + 1) * taken - 1], 0).key &&
+                                AreClearlyApart(goal.order.ValueOf<float>(entries[goal_.k - 1]),
+                                                results[(i + 1) * taken - 1]))) {
+                 Write(first_row + found.first_row + i, entries);
+               } else {
+                 doubtful.push_back(found.first_row + i);
+               }
+             }
+           });
     return doubtful;
   }
 
   // With the function's own kernel, on its own device, and so to the same bits.
   std::vector<float> ApplyTo(Found found, int64_t taken, const Expr& function) const {
     std::vector<float> values(found.rows * taken);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = goal_.order.ValueOf<float>(found.entries[i]);
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = goal_.order.ValueOf<float>(found.entries[i]);
     Stream& stream = found.workspace.stream();
     std::byte* buffer = found.workspace.Take(values.size() * sizeof(float));
     stream.Upload(buffer, values.data(), values.size() * sizeof(float));
     if (const std::optional<bool> logarithm = SoftmaxKindOf(function)) {
-      Normalise(stream, {reinterpret_cast<float*>(buffer), found.rows, taken, found.sums, *logarithm});
+      Normalise(stream,
+                {reinterpret_cast<float*>(buffer), found.rows, taken, found.sums, *logarithm});
     } else {
-      RunMap(stream, {*UnaryFunctionOf(function), DType::kFloat32, buffer, nullptr, {}, buffer, found.rows * taken});
+      RunMap(stream, {*UnaryFunctionOf(function),
+                      DType::kFloat32,
+                      buffer,
+                      nullptr,
+                      {},
+                      buffer,
+                      found.rows * taken});
     }
     stream.Download(values.data(), buffer, values.size() * sizeof(float));
     return values;
@@ -112,13 +127,16 @@ class Finder {
   void FindAgain(const ExprPtr& scores, int64_t first_row, std::vector<int64_t> rows) const {
     if (rows.empty()) return;
     const ExprPtr matrix = Reshape(scores, {scores->shape().size() / goal_.length, goal_.length});
-    const ExprPtr picked = Take("topk", matrix, 0, StoreVector(rows, DType::kInt64, scores->context(), "topk"));
+    const ExprPtr picked =
+        Take("topk", matrix, 0, StoreVector(rows, DType::kInt64, scores->context(), "topk"));
     for (int64_t& row : rows) row += first_row;
-    const std::optional<NDArray> exclude = exclude_ ? std::optional(CsrRows(*exclude_, rows)) : std::nullopt;
+    const std::optional<NDArray> exclude =
+        exclude_ ? std::optional(CsrRows(*exclude_, rows)) : std::nullopt;
     SelectGoal goal = goal_;
     goal.exclusions = ViewOf(exclude);
     Search(*picked, WholeRegion(picked->shape()), goal, false, [&](const Found& found) {
-      for (int64_t i = 0; i < found.rows; ++i) Write(rows[found.first_row + i], found.entries + i * goal.k);
+      for (int64_t i = 0; i < found.rows; ++i)
+        Write(rows[found.first_row + i], found.entries + i * goal.k);
     });
   }
 
@@ -127,7 +145,8 @@ class Finder {
     VisitDType(best_.indices.dtype(), [&](auto zero) {
       using T = decltype(zero);
       T* indices = best_.indices.data_as<T>() + row * k;
-      for (int64_t i = 0; i < k; ++i) indices[i] = Convert<T>(entries[i].is_empty() ? -1 : entries[i].index());
+      for (int64_t i = 0; i < k; ++i)
+        indices[i] = Convert<T>(entries[i].is_empty() ? -1 : entries[i].index());
     });
     VisitDType(best_.values.dtype(), [&](auto zero) {
       using T = decltype(zero);
@@ -138,7 +157,8 @@ class Finder {
       const Wide worst = goal_.order.ascending ? highest : lowest;
       T* values = best_.values.data_as<T>() + row * k;
       for (int64_t i = 0; i < k; ++i) {
-        values[i] = Convert<T>(entries[i].is_empty() ? worst : goal_.order.ValueOf<Wide>(entries[i]));
+        values[i] =
+            Convert<T>(entries[i].is_empty() ? worst : goal_.order.ValueOf<Wide>(entries[i]));
       }
     });
   }
@@ -150,7 +170,8 @@ class Finder {
 
 }  // namespace
 
-Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude, DType index_dtype) {
+Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
+          DType index_dtype) {
   const std::optional<NDArray> excluded = ExclusionsFor(*scores, exclude);
   const Shape shape = scores->shape().With(scores->shape().rank() - 1, k);
   const Context host = scores->context().is_gpu() ? Context::Cpu() : scores->context();
@@ -169,10 +190,11 @@ std::optional<NDArray> ExclusionsFor(const Expr& scores, const std::optional<NDA
     throw InvalidArgument(Concat("exclude must be a csr array, not a ", exclude->stype(), " one"));
   }
   if (exclude->shape()[0] != rows || exclude->shape()[1] > shape.back()) {
-    throw InvalidArgument(Concat("exclude has shape ", exclude->shape(), ", but the scores have ", rows,
-                                 " rows of ", shape.back(), " columns"));
+    throw InvalidArgument(Concat("exclude has shape ", exclude->shape(), ", but the scores have ",
+                                 rows, " rows of ", shape.back(), " columns"));
   }
-  if (exclude->context().SameDevice(scores.context())) return NDArray(exclude->Snapshot(), StorageType::kCsr);
+  if (exclude->context().SameDevice(scores.context()))
+    return NDArray(exclude->Snapshot(), StorageType::kCsr);
   return ToSparse(*exclude, StorageType::kCsr, exclude->dtype(), scores.context());
 }
 

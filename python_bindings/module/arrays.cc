@@ -1,11 +1,11 @@
 #include "ops/convert/convert_array.h"
 #include "ops/core/consumers.h"
+#include "ops/core/operator.h"
 #include "ops/elementwise/arange.h"
 #include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
 #include "ops/embedding/take.h"
 #include "ops/indexing/selection.h"
-#include "ops/core/operator.h"
-#include "ops/elementwise/map.h"
 #include "ops/shape/concatenate.h"
 #include "ops/shape/reshape.h"
 #include "ops/shape/reshape_codes.h"
@@ -41,7 +41,8 @@ void BindHandle(nb::module_& module) {
       .def_prop_ro("dtype", [](const NDArray& array) { return static_cast<int>(array.dtype()); })
       .def_prop_ro("stype", [](const NDArray& array) { return static_cast<int>(array.stype()); })
       .def_prop_ro("context", [](const NDArray& array) { return ToKey(array.context()); })
-      .def_prop_ro("held_bytes", [](const NDArray& array) { return array.Snapshot()->bulk().held_bytes; })
+      .def_prop_ro("held_bytes",
+                   [](const NDArray& array) { return array.Snapshot()->bulk().held_bytes; })
       .def_prop_ro("is_lazy", &NDArray::is_lazy)
       .def(
           "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); },
@@ -107,7 +108,9 @@ void BindLookups(nb::module_& module) {
     return NDArray(Constant(ToContext(context), Shape(shape), ToDType(dtype)));
   });
   // Unlike the operator, this never stores its result.
-  module.def("join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); }, WithoutGil());
+  module.def(
+      "join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); },
+      WithoutGil());
   module.def("embedding", Embedding, WithoutGil());
   module.def(
       "take",
@@ -136,7 +139,8 @@ void BindSparse(nb::module_& module) {
       "csr",
       [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
          ContextKey context, int dtype) {
-        return MakeCsr(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), indices, indptr, ToContext(context));
+        return MakeCsr(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), indices, indptr,
+                       ToContext(context));
       },
       WithoutGil());
   module.def("csr_rows", CsrRows, WithoutGil());
@@ -146,8 +150,7 @@ void BindSparse(nb::module_& module) {
         return ShareRowSparse(Shape(shape), values.Snapshot(), row_ids);
       },
       WithoutGil());
-  module.def(
-"share", &NDArray::Share);
+  module.def("share", &NDArray::Share);
   module.def("retain", Retain, WithoutGil());
   // Each shares its buffer until it is written to.
   module.def(

@@ -12,9 +12,9 @@
 
 #include <utility>
 
+#include "mxpool/context.h"
 #include "python_bindings/module/gil.h"
 #include "storage/array/dtype.h"
-#include "storage/device/context.h"
 
 namespace mxpool::python {
 

@@ -2,8 +2,8 @@
 
 #include <nanobind/ndarray.h>
 
+#include "mxpool/context.h"
 #include "storage/array/dtype.h"
-#include "storage/device/context.h"
 
 namespace mxpool::python {
 

@@ -19,7 +19,8 @@ template <typename T>
 nb::object ToNumpy(std::vector<T> values) {
   values.reserve(1);  // NumPy takes a null pointer to mean that it should allocate
   auto* kept = new std::vector<T>(std::move(values));
-  const nb::capsule owner(kept, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  const nb::capsule owner(
+      kept, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
   return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner).cast();
 }
 
@@ -47,7 +48,8 @@ nb::tuple ReadRows(TableReader& table, int64_t count, const std::vector<size_t>&
     }
     if (text_column) texts.push_back(table.Text(*text_column));
   }
-  return nb::make_tuple(rows, ToNumpy(std::move(numbers)), ToNumpy(std::move(integers)), ToBytes(texts));
+  return nb::make_tuple(rows, ToNumpy(std::move(numbers)), ToNumpy(std::move(integers)),
+                        ToBytes(texts));
 }
 
 void BindReaders(nb::module_& module) {
@@ -85,22 +87,22 @@ void BindFiles(nb::module_& module) {
   });
   module.def(
       "save_params",
-      [](const Path& path, const std::vector<NDArray>& arrays, const std::vector<std::string>& names) {
-        SaveParams(path, {arrays, names});
-      },
+      [](const Path& path, const std::vector<NDArray>& arrays,
+         const std::vector<std::string>& names) { SaveParams(path, {arrays, names}); },
       WithoutGil());
   nb::class_<MappedFile>(module, "MappedFile")
       .def(nb::new_([](const Path& path) { return std::make_shared<MappedFile>(path); }))
       .def("fingerprint", &MappedFile::Fingerprint)
       .def(
           "array",
-          [](const std::shared_ptr<MappedFile>& file, size_t offset, const std::vector<int64_t>& shape, int code, bool map) {
-            return LoadRawArray(MapRawArray(file, offset, Shape(shape), code), map);
-          },
+          [](const std::shared_ptr<MappedFile>& file, size_t offset,
+             const std::vector<int64_t>& shape, int code,
+             bool map) { return LoadRawArray(MapRawArray(file, offset, Shape(shape), code), map); },
           WithoutGil());
   nb::class_<AtomicFile>(module, "AtomicFile")
       .def("__init__", [](AtomicFile* self, const Path& path) { new (self) AtomicFile(path, 0); })
-      .def("write", [](AtomicFile& file, const nb::bytes& bytes) { file.Write(bytes.c_str(), bytes.size()); })
+      .def("write", [](AtomicFile& file,
+                       const nb::bytes& bytes) { file.Write(bytes.c_str(), bytes.size()); })
       .def("commit", &AtomicFile::Commit, WithoutGil())
       .def("discard", &AtomicFile::Discard);
   BindReaders(module);

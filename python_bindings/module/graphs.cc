@@ -13,7 +13,10 @@ void BindGraphs(nb::module_& module) {
       .def_prop_ro("name", &Output::Name)
       .def_prop_ro("node_name", [](const Output& output) { return output.node->name; })
       .def_prop_ro("node_id", [](const Output& output) { return AddressOf(output.node.get()); })
-      .def_prop_ro("operator", [](const Output& output) { return output.node->op ? output.node->op->name : output.node->op_name; })
+      .def_prop_ro("operator",
+                   [](const Output& output) {
+                     return output.node->op ? output.node->op->name : output.node->op_name;
+                   })
       .def_prop_ro("attributes", [](const Output& output) { return output.node->attributes; })
       .def_prop_ro("inputs", [](const Output& output) { return output.node->inputs; });
   module.def("variable", Variable);
@@ -40,7 +43,8 @@ void BindGraphs(nb::module_& module) {
   module.def("parse_symbol", [](const std::string& json) { return ParseSymbol(json); });
   module.def("load_symbol", [](const Path& path) { return LoadSymbol(path); });
   module.def("symbol_to_json", SymbolToJson);
-  module.def("save_symbol", [](const Path& path, const Symbol& symbol) { SaveSymbol(path, symbol); });
+  module.def("save_symbol",
+             [](const Path& path, const Symbol& symbol) { SaveSymbol(path, symbol); });
   nb::class_<Program>(module, "Program")
       .def(nb::init<const Symbol&>())
       .def_prop_ro("inputs", &Program::inputs)

@@ -13,7 +13,8 @@ nb::tuple DescribeStored(const DenseArray& array) {
   const MappedFile* file = array.buffer()->file();
   if (file == nullptr) return nb::make_tuple(NDArray::Of(array), nb::none());
   const nb::bytes path(file->path().data(), file->path().size());
-  return nb::make_tuple(NDArray::Of(array), nb::make_tuple(path, file->Fingerprint(), array.data() - file->data()));
+  return nb::make_tuple(NDArray::Of(array),
+                        nb::make_tuple(path, file->Fingerprint(), array.data() - file->data()));
 }
 
 nb::list TakeApart(const NDArray& array) {
@@ -35,8 +36,9 @@ nb::list TakeApart(const NDArray& array) {
   return steps;
 }
 
-NDArray PutTogether(const std::string& kind, ContextKey context, const std::vector<int64_t>& shape, int dtype,
-                    const std::vector<int64_t>& numbers, const std::vector<NDArray>& inputs, int stype) {
+NDArray PutTogether(const std::string& kind, ContextKey context, const std::vector<int64_t>& shape,
+                    int dtype, const std::vector<int64_t>& numbers,
+                    const std::vector<NDArray>& inputs, int stype) {
   Ingredients parts{ToContext(context), Shape(shape), ToDType(dtype), {}, numbers};
   for (const NDArray& input : inputs) parts.inputs.push_back(input.Snapshot());
   return NDArray(Rebuild(kind, parts), static_cast<StorageType>(stype));

@@ -40,7 +40,9 @@ void BindDevices(nb::module_& module) {
   module.def("build_info", BuildInfo);
   module.def("vector_targets", VectorTargets);
   module.def("use_vector_target", UseVectorTarget);
-  module.def("budget_origin", [](ContextKey key) { return Pool::Get(ToContext(key)).budget_origin(); }, WithoutGil());
+  module.def(
+      "budget_origin", [](ContextKey key) { return Pool::Get(ToContext(key)).budget_origin(); },
+      WithoutGil());
   module.def(
       "device_name", [](ContextKey key) { return Device::Get(ToContext(key)).name(); },
       WithoutGil());

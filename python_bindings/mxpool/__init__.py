@@ -2,8 +2,8 @@
 
 from . import _core, base, context, io, mod, model, nd, plugins, storage, sym
 from . import mod as module
-from . import sym as symbol
 from . import nd as ndarray
+from . import sym as symbol
 from ._errors import MXNetError, OutOfMemoryError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 
@@ -23,10 +23,10 @@ __all__ = [
     "mod",
     "model",
     "module",
-    "sym",
-    "symbol",
     "nd",
     "ndarray",
     "plugins",
     "storage",
+    "sym",
+    "symbol",
 ]

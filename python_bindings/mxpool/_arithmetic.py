@@ -56,11 +56,15 @@ class Arithmetic:
         forms = _FORMS[name]
         if isinstance(other, Arithmetic) and other._broadcasts == self._broadcasts:
             left, right = (other, self) if reflected else (self, other)
-            return left._apply(forms.broadcast if self._broadcasts else forms.elementwise, [right], {})
+            return left._apply(
+                forms.broadcast if self._broadcasts else forms.elementwise, [right], {}
+            )
         if not isinstance(other, numbers.Real | np.bool_):
             return NotImplemented
         scalar = as_text(int(other) if isinstance(other, bool | np.bool_) else other)
-        return self._apply(forms.scalar_first if reflected else forms.scalar, [], {"scalar": scalar})
+        return self._apply(
+            forms.scalar_first if reflected else forms.scalar, [], {"scalar": scalar}
+        )
 
     __add__, __radd__ = _method("add"), _method("add", True)
     __sub__, __rsub__ = _method("subtract"), _method("subtract", True)

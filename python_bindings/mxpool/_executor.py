@@ -67,21 +67,30 @@ class Executor:
 
     def _check_shape(self, name: str, shape: tuple[int, ...]) -> None:
         stated = self.usages[name].shape
-        if stated is None or (len(stated) == len(shape) and all(a <= 0 or a == b for a, b in zip(stated, shape, strict=True))):
+        if stated is None or (
+            len(stated) == len(shape)
+            and all(a <= 0 or a == b for a, b in zip(stated, shape, strict=True))
+        ):
             return
-        raise InvalidValueError(f"the parameter '{name}' has shape {shape}, but the graph says {stated}")
+        raise InvalidValueError(
+            f"the parameter '{name}' has shape {shape}, but the graph says {stated}"
+        )
 
     def require_parameters(self) -> None:
         if self.missing:
             names = ", ".join(f"'{name}'" for name in self.missing)
-            raise InvalidValueError(f"the outputs need {names}, which is missing from the parameters and is not named as data")
+            raise InvalidValueError(
+                f"the outputs need {names}, which is missing from the parameters and is not named as data"
+            )
 
     def converted(self, name: str, array: NDArray, bound_dtype: Any) -> NDArray:
         """On the context and in the variable's dtype, unless that could round an id."""
         usage = self.usages[name]
         dtype = usage.dtype or np.dtype(bound_dtype).type
         if array.dtype != dtype and (usage.holds_numbers or not usage.holds_ids):
-            may_round = not np.can_cast(array.dtype, dtype) and (usage.holds_ids or np.dtype(array.dtype).kind == "i")
+            may_round = not np.can_cast(array.dtype, dtype) and (
+                usage.holds_ids or np.dtype(array.dtype).kind == "i"
+            )
             stored = array if array.stype == "default" else array.data  # type: ignore[attr-defined]
             if not may_round or _sources.holds_exactly(dtype, stored.asnumpy()):
                 array = array.astype(dtype)
@@ -91,8 +100,13 @@ class Executor:
         self.require_parameters()
         values = {**self._params, **batch}
         if missing := [name for name in self._inputs if name not in values]:
-            raise InvalidValueError(f"the outputs need '{missing[0]}', which the batch does not give")
-        return [wrap(handle) for handle in self._program.run([values[name]._handle for name in self._inputs])]
+            raise InvalidValueError(
+                f"the outputs need '{missing[0]}', which the batch does not give"
+            )
+        return [
+            wrap(handle)
+            for handle in self._program.run([values[name]._handle for name in self._inputs])
+        ]
 
     def rehearse(self, inputs: Mapping[str, tuple[tuple[int, ...], Any]]) -> list[NDArray]:
         """Runs on lazy zeros of these shapes and dtypes, which checks every shape in the graph."""

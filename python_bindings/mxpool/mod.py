@@ -38,10 +38,17 @@ def _matched(what: str, arrays: Sequence[Any], given: Any, wanted: list[str]) ->
     if len(names) == len(arrays) and set(names) >= set(wanted):
         arrays = [arrays[names.index(name)] for name in wanted]
     elif any(name in wanted and wanted.index(name) != place for place, name in enumerate(names)):
-        raise InvalidValueError(f"the batch's {what} is named {names}, but the module takes {wanted}")
+        raise InvalidValueError(
+            f"the batch's {what} is named {names}, but the module takes {wanted}"
+        )
     if len(arrays) != len(wanted):
-        raise InvalidValueError(f"the batch has {len(arrays)} {what} arrays, but the module takes {wanted}")
-    return {name: array if isinstance(array, NDArray) else nd.array(array, Context("cpu")) for name, array in zip(wanted, arrays, strict=True)}
+        raise InvalidValueError(
+            f"the batch has {len(arrays)} {what} arrays, but the module takes {wanted}"
+        )
+    return {
+        name: array if isinstance(array, NDArray) else nd.array(array, Context("cpu"))
+        for name, array in zip(wanted, arrays, strict=True)
+    }
 
 
 def _without_padding(output: NDArray, pad: int | None) -> NDArray:
@@ -87,7 +94,9 @@ class Module:
         self._data_names = _names("data_names", data_names)
         for name in self._data_names:
             if name not in variables:
-                raise InvalidValueError(f"the graph has no input '{name}'; set data_names from {', '.join(variables[:12])}")
+                raise InvalidValueError(
+                    f"the graph has no input '{name}'; set data_names from {', '.join(variables[:12])}"
+                )
         labels = _names("label_names", label_names)
         self._label_names = [name for name in labels if name in variables]
         if self._label_names != labels and tuple(labels) != _DEFAULT_LABELS:
@@ -103,7 +112,12 @@ class Module:
         self.params_initialized = False
 
     @staticmethod
-    def load(prefix: str | os.PathLike[str], epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> "Module":
+    def load(
+        prefix: str | os.PathLike[str],
+        epoch: int,
+        load_optimizer_states: bool = False,
+        **kwargs: Any,
+    ) -> "Module":
         """A module with a checkpoint's graph and parameters. The keywords go to the constructor."""
         if load_optimizer_states:
             _no_training()
@@ -138,7 +152,9 @@ class Module:
 
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
-        outputs = self._ready().rehearse({desc.name: (desc.shape, desc.dtype) for desc in self._data_shapes + self._label_shapes})
+        outputs = self._ready().rehearse(
+            {desc.name: (desc.shape, desc.dtype) for desc in self._data_shapes + self._label_shapes}
+        )
         return list(zip(self.output_names, (output.shape for output in outputs), strict=True))
 
     def bind(
@@ -157,7 +173,9 @@ class Module:
             return
         data = descriptions(data_shapes)
         if sorted(desc.name for desc in data) != sorted(self._data_names):
-            raise InvalidValueError(f"data_shapes names {[desc.name for desc in data]}, but data_names is {self._data_names}")
+            raise InvalidValueError(
+                f"data_shapes names {[desc.name for desc in data]}, but data_names is {self._data_names}"
+            )
         self._needed = _core.Program(self._symbol._outputs).inputs
         labels = [desc for desc in descriptions(label_shapes) if desc.name in self._label_names]
         source = shared_module or self
@@ -168,12 +186,25 @@ class Module:
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         self.bind(data_shapes, label_shapes, force_rebind=True)
 
-    def _install(self, arg_params: _Params, aux_params: _Params, data: list[DataDesc], labels: list[DataDesc], allow_missing: bool) -> None:
+    def _install(
+        self,
+        arg_params: _Params,
+        aux_params: _Params,
+        data: list[DataDesc],
+        labels: list[DataDesc],
+        allow_missing: bool,
+    ) -> None:
         """Changes nothing if the parameters do not fit the graph."""
         floats = [desc.dtype for desc in data if np.dtype(desc.dtype).kind == "f"]
         fed = self._data_names + self._label_names
         self._executor = None  # first, so that the old parameters make room on a GPU
-        executor = Executor(self._symbol, arg_params | aux_params, fed, self._context, floats[0] if floats else np.float32)  # type: ignore[arg-type]
+        executor = Executor(
+            self._symbol,
+            arg_params | aux_params,
+            fed,
+            self._context,
+            floats[0] if floats else np.float32,
+        )  # type: ignore[arg-type]
         if not allow_missing:
             executor.require_parameters()
         inputs = {desc.name: (desc.shape, desc.dtype) for desc in data + labels}
@@ -197,7 +228,11 @@ class Module:
         known = set(self._symbol.list_inputs())
         args, states = (
             (kept if allow_missing else {})
-            | {name: wrap(_core.share(handle_of(f"the parameter '{name}'", array))) for name, array in (given or {}).items() if name in known}
+            | {
+                name: wrap(_core.share(handle_of(f"the parameter '{name}'", array)))
+                for name, array in (given or {}).items()
+                if name in known
+            }
             for kept, given in ((self._arg_params, arg_params), (self._aux_params, aux_params))
         )
         if self.binded:
@@ -232,7 +267,9 @@ class Module:
     def save_params(self, fname: str | os.PathLike[str]) -> None:
         model._write_params(fname, *self.get_params())
 
-    def save_checkpoint(self, prefix: str | os.PathLike[str], epoch: int, save_optimizer_states: bool = False) -> None:
+    def save_checkpoint(
+        self, prefix: str | os.PathLike[str], epoch: int, save_optimizer_states: bool = False
+    ) -> None:
         if save_optimizer_states:
             _no_training()
         model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params())
@@ -241,7 +278,13 @@ class Module:
         if not self.binded:
             raise MXNetError("the module is not bound; call bind first")
         if self._executor is None:
-            self._install(self._arg_params, self._aux_params, self._data_shapes, self._label_shapes, allow_missing=False)
+            self._install(
+                self._arg_params,
+                self._aux_params,
+                self._data_shapes,
+                self._label_shapes,
+                allow_missing=False,
+            )
         assert self._executor is not None
         return self._executor
 
@@ -254,11 +297,20 @@ class Module:
         def names(kind: str) -> Any:
             return getattr(batch, kind, None) or getattr(source, kind, None)
 
-        arrays = _matched("data", batch.data, names("provide_data"), [desc.name for desc in self._data_shapes])
-        if getattr(batch, "label", None) and any(name in self._needed for name in self._label_names):
+        arrays = _matched(
+            "data", batch.data, names("provide_data"), [desc.name for desc in self._data_shapes]
+        )
+        if getattr(batch, "label", None) and any(
+            name in self._needed for name in self._label_names
+        ):
             arrays |= _matched("label", batch.label, names("provide_label"), self._label_names)
         dtypes = {desc.name: desc.dtype for desc in self._data_shapes + self._label_shapes}
-        self._outputs = executor.run({name: executor.converted(name, array, dtypes.get(name, np.float32)) for name, array in arrays.items()})
+        self._outputs = executor.run(
+            {
+                name: executor.converted(name, array, dtypes.get(name, np.float32))
+                for name, array in arrays.items()
+            }
+        )
         return self.get_outputs()
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
@@ -275,7 +327,11 @@ class Module:
         """Does nothing: a lookup fetches the rows that it needs."""
 
     def iter_predict(
-        self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
+        self,
+        eval_data: Any,
+        num_batch: int | None = None,
+        reset: bool = True,
+        sparse_row_id_fn: Any = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """Yields (outputs, the batch's number, the batch). The outputs have no padding."""
         if reset and hasattr(eval_data, "reset"):
@@ -283,7 +339,11 @@ class Module:
         limit = None if num_batch is None or num_batch < 0 else num_batch
         for number, batch in enumerate(itertools.islice(eval_data, limit)):
             outputs = self._run(batch, eval_data)
-            yield [_without_padding(output, getattr(batch, "pad", 0)) for output in outputs], number, batch
+            yield (
+                [_without_padding(output, getattr(batch, "pad", 0)) for output in outputs],
+                number,
+                batch,
+            )
 
     def predict(
         self,
@@ -300,7 +360,10 @@ class Module:
         batches = [outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset)]
         if not batches or not merge_batches:
             return batches
-        joined = [wrap(_core.join_rows([part._handle for part in parts])) for parts in zip(*batches, strict=True)]
+        joined = [
+            wrap(_core.join_rows([part._handle for part in parts]))
+            for parts in zip(*batches, strict=True)
+        ]
         return joined[0] if len(joined) == 1 and not always_output_list else joined
 
     fit = backward = forward_backward = update = init_optimizer = get_input_grads = _no_training

@@ -33,9 +33,13 @@ def _read_params(path: _Path) -> tuple[_Params, _Params]:
     return groups["arg"], groups["aux"]
 
 
-def _write_params(path: _Path, arg_params: Mapping[str, nd.NDArray], aux_params: Mapping[str, nd.NDArray] | None) -> None:
+def _write_params(
+    path: _Path, arg_params: Mapping[str, nd.NDArray], aux_params: Mapping[str, nd.NDArray] | None
+) -> None:
     groups = {"arg": arg_params, "aux": aux_params or {}}
-    nd.save(path, {f"{kind}:{name}": array for kind in groups for name, array in groups[kind].items()})
+    nd.save(
+        path, {f"{kind}:{name}": array for kind in groups for name, array in groups[kind].items()}
+    )
 
 
 def load_params(prefix: _Path, epoch: int) -> tuple[_Params, _Params]:

@@ -26,7 +26,8 @@ struct MXPOOL_API ArrayLabel final : BlockOwner {
   bool computed;
 };
 
-// The memory behind arrays: a block of a pool, a mapped file, or memory that belongs to someone else.
+// The memory behind arrays: a block of a pool, a mapped file, or memory that belongs to someone
+// else.
 class MXPOOL_API Buffer {
  public:
   Buffer(Context context, const ArrayLabel& label);

@@ -5,13 +5,12 @@
 #include <ostream>
 #include <type_traits>
 
+#include "mxpool/dtype.h"
 #include "storage/array/half.h"
 #include "storage/base/api.h"
 
 namespace mxpool {
 
-// The numbers are MXNet's.
-enum class DType { kFloat32, kFloat64, kFloat16, kUint8, kInt32, kInt8, kInt64, kBool };
 constexpr int kNumDTypes = 8;
 
 // A bool as memory holds it. Borrowed memory may hold any byte, which a C++ bool may not.

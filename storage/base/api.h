@@ -1,7 +1,6 @@
 #pragma once
 
-// libmxpool hides every symbol that is not marked with this.
-#define MXPOOL_API __attribute__((visibility("default")))
+#include "mxpool/export.h"
 
 // Marks code that CPU and CUDA kernels share.
 #ifdef __CUDACC__

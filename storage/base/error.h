@@ -1,12 +1,11 @@
-// Errors that users can cause or meet. Broken invariants use dmlc's CHECK instead.
+// Makes the messages of mxpool's errors. Broken invariants use dmlc's CHECK instead.
 #pragma once
 
-#include <cstddef>
 #include <locale>
 #include <sstream>
-#include <stdexcept>
 #include <string>
 
+#include "mxpool/error.h"
 #include "storage/base/api.h"
 
 namespace mxpool {
@@ -18,43 +17,5 @@ std::string Concat(const Parts&... parts) {
   (text << ... << parts);
   return text.str();
 }
-
-class MXPOOL_API Error : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
-
-class MXPOOL_API InvalidArgument : public Error {
- public:
-  using Error::Error;
-};
-
-class MXPOOL_API OutOfRange : public Error {
- public:
-  using Error::Error;
-};
-
-class MXPOOL_API Unsupported : public Error {
- public:
-  using Error::Error;
-};
-
-class MXPOOL_API FileError : public Error {
- public:
-  FileError(const std::string& message, int error_number)
-      : Error(message), error_number(error_number) {}
-
-  int error_number;
-};
-
-class MXPOOL_API OutOfMemory : public Error {
- public:
-  OutOfMemory(const std::string& message, size_t requested, size_t budget, size_t in_use)
-      : Error(message), requested(requested), budget(budget), in_use(in_use) {}
-
-  size_t requested;
-  size_t budget;
-  size_t in_use;
-};
 
 }  // namespace mxpool

@@ -34,7 +34,8 @@ void UseVectorTarget(const std::string& name) {
   for (const int64_t target : Targets()) {
     if (name == hwy::TargetName(target)) chosen = target;
   }
-  if (chosen == 0 && !name.empty()) throw InvalidArgument(Concat("there is no vector target ", name));
+  if (chosen == 0 && !name.empty())
+    throw InvalidArgument(Concat("there is no vector target ", name));
   hwy::SetSupportedTargetsForTest(chosen);
 }
 

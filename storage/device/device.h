@@ -5,8 +5,8 @@
 #include <memory>
 #include <string>
 
+#include "mxpool/context.h"
 #include "storage/base/api.h"
-#include "storage/device/context.h"
 #include "storage/device/page_source.h"
 #include "storage/device/stream.h"
 

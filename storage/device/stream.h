@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "mxpool/context.h"
 #include "storage/base/api.h"
-#include "storage/device/context.h"
 
 namespace mxpool {
 

@@ -28,11 +28,7 @@ AtomicFile::AtomicFile(std::string path, size_t bytes) : path_(std::move(path)),
     if (access(target_.c_str(), W_OK) != 0) Fail(errno);
   }
 
-  const std::string temporary = std::filesystem::path(target_).replace_filename(
-      Concat(".mxpool-", getpid(), '-', std::random_device()(), ".part"));
-  descriptor_ = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) Fail(errno);
-  temporary_ = temporary;
+  OpenReplacement();
   if (exists) fchmod(descriptor_, old.st_mode & 0777);  // not every file system has modes
 
   // Asked first, because a failing fallocate fills the disk before it gives up.
@@ -47,14 +43,39 @@ AtomicFile::AtomicFile(std::string path, size_t bytes) : path_(std::move(path)),
   }
 }
 
+std::string AtomicFile::FreshName() const {
+  return std::filesystem::path(target_).replace_filename(
+      Concat(".mxpool-", getpid(), '-', std::random_device()(), ".part"));
+}
+
+// Without a name where the file system allows it, so that even a kill leaves nothing behind.
+void AtomicFile::OpenReplacement() {
+  replaces_ = true;
+  const std::filesystem::path folder = std::filesystem::path(target_).replace_filename(".");
+  if (access("/proc/self/fd", X_OK) == 0) {
+    descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (descriptor_ >= 0) return;
+  }
+  const std::string name = FreshName();
+  descriptor_ = open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) Fail(errno);
+  temporary_ = name;
+}
+
 void AtomicFile::Write(const void* data, size_t bytes) {
   if (const int error_number = WriteFully(descriptor_, data, bytes)) Fail(error_number);
 }
 
 void AtomicFile::Commit() {
-  if (!temporary_.empty() && fsync(descriptor_) != 0) Fail(errno);
+  if (replaces_ && fsync(descriptor_) != 0) Fail(errno);
+  if (replaces_ && temporary_.empty()) {
+    const std::string name = FreshName();
+    const std::string self = Concat("/proc/self/fd/", descriptor_);
+    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) != 0) Fail(errno);
+    temporary_ = name;
+  }
   if (close(std::exchange(descriptor_, -1)) != 0) Fail(errno);
-  if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail(errno);
+  if (replaces_ && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail(errno);
   temporary_.clear();
 }
 

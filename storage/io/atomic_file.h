@@ -22,11 +22,14 @@ class MXPOOL_API AtomicFile {
   void Discard() noexcept;
 
  private:
+  std::string FreshName() const;
+  void OpenReplacement();
   [[noreturn]] void Fail(int error_number);
 
   std::string path_;
-  std::string target_;  // with symbolic links followed
-  std::string temporary_;
+  std::string target_;     // with symbolic links followed
+  std::string temporary_;  // the replacement's name, once it has one
+  bool replaces_ = false;
   int descriptor_ = -1;
 };
 

@@ -19,7 +19,9 @@ std::string_view NextWord(std::string_view& rest) {
   return word;
 }
 
-bool ParseFinite(std::string_view text, double& value) { return ParseNumber(text, value) && std::isfinite(value); }
+bool ParseFinite(std::string_view text, double& value) {
+  return ParseNumber(text, value) && std::isfinite(value);
+}
 
 }  // namespace
 
@@ -33,11 +35,14 @@ SparseRows LibsvmReader::Read(int64_t count) {
     const std::string_view line = Trim(whole.substr(0, whole.find('#')), kSeparators);
     if (line.empty()) continue;
     // A title starts with a letter, and has no pair in it.
-    const bool is_title = std::string_view("+-.0123456789").find(line[0]) == std::string_view::npos &&
-                          std::adjacent_find(line.begin(), line.end(), [](char a, char b) {
-                            return a >= '0' && a <= '9' && b == ':';
-                          }) == line.end();
-    if (is_title && lines_above_data_ >= 0 && ++lines_above_data_ <= TableReader::kMaxLinesAboveData) continue;
+    const bool is_title =
+        std::string_view("+-.0123456789").find(line[0]) == std::string_view::npos &&
+        std::adjacent_find(line.begin(), line.end(), [](char a, char b) {
+          return a >= '0' && a <= '9' && b == ':';
+        }) == line.end();
+    if (is_title && lines_above_data_ >= 0 &&
+        ++lines_above_data_ <= TableReader::kMaxLinesAboveData)
+      continue;
     lines_above_data_ = -1;
     ReadRow(line, rows);
   }
@@ -47,7 +52,8 @@ SparseRows LibsvmReader::Read(int64_t count) {
 void LibsvmReader::ReadRow(std::string_view line, SparseRows& rows) {
   double label = 0;
   if (const std::string_view word = NextWord(line); !ParseFinite(word, label)) {
-    throw lines_.Problem(Concat("a line starts with its label, a number, but this starts with '", Excerpt(word), "'"));
+    throw lines_.Problem(Concat("a line starts with its label, a number, but this starts with '",
+                                Excerpt(word), "'"));
   }
   std::vector<std::pair<int64_t, double>> pairs;
   for (std::string_view word = NextWord(line); !word.empty(); word = NextWord(line)) {
@@ -59,13 +65,15 @@ void LibsvmReader::ReadRow(std::string_view line, SparseRows& rows) {
       throw lines_.Problem(Concat("'", Excerpt(word), "' is not of the form column:value"));
     }
     if (column < 0 || column >= num_columns_) {
-      throw lines_.Problem(Concat("column ", column, " is out of range: columns run from 0 to ", num_columns_ - 1,
-                                  column == num_columns_ ? ", and this file may count from 1" : ""));
+      throw lines_.Problem(
+          Concat("column ", column, " is out of range: columns run from 0 to ", num_columns_ - 1,
+                 column == num_columns_ ? ", and this file may count from 1" : ""));
     }
   }
   std::sort(pairs.begin(), pairs.end());
   for (size_t i = 0; i < pairs.size(); ++i) {
-    if (i > 0 && pairs[i].first == pairs[i - 1].first) throw lines_.Problem(Concat("column ", pairs[i].first, " is repeated"));
+    if (i > 0 && pairs[i].first == pairs[i - 1].first)
+      throw lines_.Problem(Concat("column ", pairs[i].first, " is repeated"));
     rows.indices.push_back(pairs[i].first);
     rows.values.push_back(pairs[i].second);
   }

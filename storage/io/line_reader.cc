@@ -51,7 +51,9 @@ bool LineReader::Next() {
   ++line_number_;
   for (; unit != EOF && unit != '\n' && unit != '\r'; unit = NextUnit()) {
     if (unit == 0) {
-      throw Problem("this is not a text file" + (line_number_ == 1 ? ": " + DescribeForeignFile(line_ + std::string(8, 0)) : ""));
+      throw Problem(
+          "this is not a text file" +
+          (line_number_ == 1 ? ": " + DescribeForeignFile(line_ + std::string(8, 0)) : ""));
     }
     if (line_.size() >= max_line_bytes_) {
       throw Problem(Concat("the line is longer than the limit of ", max_line_bytes_, " bytes"));
@@ -62,12 +64,14 @@ bool LineReader::Next() {
   // Files that were joined have a mark at each joint, and DOS ends a file with Ctrl-Z.
   if (StartsWith(line_, "\xEF\xBB\xBF")) line_.erase(0, 3);
   if (line_ == "\x1A") line_.clear();
-  if (line_number_ == 1 && StartsWith(line_, "version https://git-lfs")) throw Problem(DescribeForeignFile(line_));
+  if (line_number_ == 1 && StartsWith(line_, "version https://git-lfs"))
+    throw Problem(DescribeForeignFile(line_));
   return true;
 }
 
 InvalidArgument LineReader::Problem(const std::string& what, int64_t line_number) const {
-  return InvalidArgument{Concat("'", path_, "', line ", line_number > 0 ? line_number : line_number_, ": ", what)};
+  return InvalidArgument{
+      Concat("'", path_, "', line ", line_number > 0 ? line_number : line_number_, ": ", what)};
 }
 
 }  // namespace mxpool

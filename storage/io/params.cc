@@ -26,19 +26,22 @@ class Parser {
 
   ParamsFile Parse() {
     if (file_->size() < sizeof(kListMagic) || Next<uint64_t>() != kListMagic) {
-      throw InvalidArgument(Concat("it is not an MXNet array file: ", DescribeForeignFile(file_->text())));
+      throw InvalidArgument(
+          Concat("it is not an MXNet array file: ", DescribeForeignFile(file_->text())));
     }
     Next<uint64_t>();  // reserved
     ParamsFile parsed;
     const auto count = Next<uint64_t>();
     if (count > std::min<uint64_t>(left() / sizeof(uint32_t), kMostRecords)) {
       throw InvalidArgument(Concat("it claims ", count, " arrays in ", file_->size(),
-                                   " bytes, so it is truncated or damaged, or past the limit of ", kMostRecords));
+                                   " bytes, so it is truncated or damaged, or past the limit of ",
+                                   kMostRecords));
     }
     while (parsed.records.size() < count) parsed.records.push_back(NextRecord());
     const auto names = Next<uint64_t>();
     if (names != 0 && names != count) {
-      throw InvalidArgument(Concat("it is damaged: it has ", count, " arrays, but ", names, " names"));
+      throw InvalidArgument(
+          Concat("it is damaged: it has ", count, " arrays, but ", names, " names"));
     }
     while (parsed.names.size() < names) {
       const auto length = Next<uint64_t>();
@@ -71,7 +74,8 @@ class Parser {
   template <typename Dim>
   std::optional<Shape> NextDims(int64_t rank, bool numpy_rules) {
     if (rank == (numpy_rules ? -1 : 0)) return std::nullopt;
-    if (rank < 0 || rank > kMaxRank) throw Damage(Concat("an array has ", rank, " axes, and the limit is ", kMaxRank));
+    if (rank < 0 || rank > kMaxRank)
+      throw Damage(Concat("an array has ", rank, " axes, and the limit is ", kMaxRank));
     Dims dims;
     for (int64_t axis = 0; axis < rank; ++axis) dims.push_back(Next<Dim>());
     if (numpy_rules && std::count(dims.begin(), dims.end(), -1) > 0) return std::nullopt;
@@ -98,8 +102,9 @@ class Parser {
     const int32_t stype = magic >= kVersion2 ? Next<int32_t>() : 0;
     if (stype < 0 || stype > 2) throw Damage(Concat("the storage type ", stype, " is unknown"));
     const Shape stored = stype != 0 ? NextStoredShape() : Shape{};
-    const std::optional<Shape> shape = magic < kVersion1 ? NextDims<uint32_t>(magic, false)
-                                                         : NextDims<int64_t>(Next<int32_t>(), magic == kVersion3);
+    const std::optional<Shape> shape = magic < kVersion1
+                                           ? NextDims<uint32_t>(magic, false)
+                                           : NextDims<int64_t>(Next<int32_t>(), magic == kVersion3);
     if (!shape) return {StorageType::kDense, Shape{0}, NextValues({0}, 0), {}};
     Next<int64_t>();  // the context that it was saved from
     const auto code = Next<int32_t>();
@@ -109,8 +114,12 @@ class Parser {
       const auto index_code = Next<int32_t>();
       index_headers.emplace_back(index_code, NextStoredShape());
     }
-    ParamsRecord record{static_cast<StorageType>(stype), *shape, NextValues(stype != 0 ? stored : *shape, code), {}};
-    for (const auto& [index_code, dims] : index_headers) record.indices.push_back(NextValues(dims, index_code));
+    ParamsRecord record{static_cast<StorageType>(stype),
+                        *shape,
+                        NextValues(stype != 0 ? stored : *shape, code),
+                        {}};
+    for (const auto& [index_code, dims] : index_headers)
+      record.indices.push_back(NextValues(dims, index_code));
     if (stype != 0) CheckParts(record);
     return record;
   }
@@ -127,7 +136,8 @@ class Parser {
       agree = shape.rank() == 2 && values == last && indptr.rank() == 1 &&
               (indptr[0] == shape[0] + 1 || (indptr[0] == 0 && last[0] == 0));
     }
-    if (!agree) throw Damage(Concat("the parts of a ", record.stype, " array do not fit its shape ", shape));
+    if (!agree)
+      throw Damage(Concat("the parts of a ", record.stype, " array do not fit its shape ", shape));
   }
 
   const std::shared_ptr<const MappedFile>& file_;
@@ -146,18 +156,24 @@ void PutShape(std::string& bytes, const Shape& shape) {
 
 }  // namespace
 
-RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset, const Shape& shape, int code) {
-  constexpr DType kSameSize[] = {DType::kFloat16, DType::kFloat16, DType::kInt32, DType::kInt64, DType::kFloat16};
+RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset,
+                     const Shape& shape, int code) {
+  constexpr DType kSameSize[] = {DType::kFloat16, DType::kFloat16, DType::kInt32, DType::kInt64,
+                                 DType::kFloat16};
   if (code < 0 || code > RawArray::kBfloat16) {
-    throw InvalidArgument(Concat("it is damaged near byte ", offset, ": the dtype ", code, " is unknown"));
+    throw InvalidArgument(
+        Concat("it is damaged near byte ", offset, ": the dtype ", code, " is unknown"));
   }
   const DType dtype = code < kNumDTypes ? static_cast<DType>(code) : kSameSize[code - kNumDTypes];
   const size_t bytes = shape.size() * SizeOf(dtype);
-  if (offset > file->size() || bytes > file->size() - offset) throw CutShort(file->size(), offset, bytes);
+  if (offset > file->size() || bytes > file->size() - offset)
+    throw CutShort(file->size(), offset, bytes);
   return {code, DenseArray::Map(file, offset, shape, dtype)};
 }
 
-ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file) { return Parser(file).Parse(); }
+ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file) {
+  return Parser(file).Parse();
+}
 
 std::string ParamsStart(size_t count) {
   std::string bytes;
@@ -165,13 +181,16 @@ std::string ParamsStart(size_t count) {
   return bytes;
 }
 
-std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype, const std::vector<Shape>& stored) {
+std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype,
+                               const std::vector<Shape>& stored) {
   std::string bytes;
   Put(bytes, shape.rank() == 0 ? kVersion3 : kVersion2);  // version 2 has no scalars
   Put(bytes, static_cast<int32_t>(stype));
   if (!stored.empty()) PutShape(bytes, stored[0]);
   PutShape(bytes, shape);
-  for (const int32_t field : {static_cast<int32_t>(DeviceType::kCpu), 0, static_cast<int32_t>(dtype)}) Put(bytes, field);
+  for (const int32_t field :
+       {static_cast<int32_t>(DeviceType::kCpu), 0, static_cast<int32_t>(dtype)})
+    Put(bytes, field);
   for (size_t i = 1; i < stored.size(); ++i) {
     Put(bytes, static_cast<int32_t>(DType::kInt64));
     PutShape(bytes, stored[i]);

@@ -17,7 +17,8 @@ struct RawArray {
 };
 
 // Throws unless the code is known and the values lie within the file.
-MXPOOL_API RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset, const Shape& shape, int code);
+MXPOOL_API RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset,
+                                const Shape& shape, int code);
 
 // The shapes of the parts agree with `shape`. The indices' values have not been looked at.
 struct ParamsRecord {
@@ -38,7 +39,8 @@ ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file);
 // A file is its start, each record's header followed by its values and indices, and the names.
 std::string ParamsStart(size_t count);
 // `stored` has the shapes of a sparse array's values and int64 indices, and nothing if it is dense.
-std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype, const std::vector<Shape>& stored);
+std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype,
+                               const std::vector<Shape>& stored);
 std::string ParamsNames(const std::vector<std::string>& names);
 
 }  // namespace mxpool

@@ -34,7 +34,8 @@ bool Split(std::string_view line, char separator, std::vector<std::string>& fiel
     }
   }
   for (std::string& field : fields) {
-    if (!field.empty() && (field[0] <= ' ' || field.back() <= ' ')) field = std::string(Trim(field));
+    if (!field.empty() && (field[0] <= ' ' || field.back() <= ' '))
+      field = std::string(Trim(field));
   }
   while (!fields.empty() && fields.back().empty()) fields.pop_back();
   return !quoted;
@@ -56,7 +57,8 @@ std::string Ungrouped(const std::string& text) {
   constexpr std::string_view kMarks = ",. '_";
   const size_t first = text.find_first_not_of("0123456789");
   if (first == 0 || first > 3 || kMarks.find(text[first]) == std::string_view::npos) return text;
-  if ((text.size() - first) % 4 != 0 || (text[first] == '.' && text.size() - first == 4) || text[0] == '0') {
+  if ((text.size() - first) % 4 != 0 || (text[first] == '.' && text.size() - first == 4) ||
+      text[0] == '0') {
     return text;
   }
   std::string digits = text.substr(0, first);
@@ -77,13 +79,15 @@ bool IsComment(std::string_view line) { return StartsWith(Trim(line), "#"); }
 
 }  // namespace
 
-TableReader::TableReader(std::string path, const std::vector<std::string>& names, Header header, size_t max_line_bytes)
+TableReader::TableReader(std::string path, const std::vector<std::string>& names, Header header,
+                         size_t max_line_bytes)
     : lines_(std::move(path), max_line_bytes) {
   // Blank lines and comments do not count against the limit.
   while (ahead_.size() <= kMaxLinesAboveData && lines_.Next()) {
     line_number_ = lines_.line_number();
     const std::string& line = lines_.line();
-    if (!names.empty() && IsHeader(IsComment(line) ? std::string(Trim(line).substr(1)) : line, names)) {
+    if (!names.empty() &&
+        IsHeader(IsComment(line) ? std::string(Trim(line).substr(1)) : line, names)) {
       ahead_.clear();
       return;
     }
@@ -93,7 +97,8 @@ TableReader::TableReader(std::string path, const std::vector<std::string>& names
   header_.clear();
   num_columns_ = 0;
   if (header == Header::kRequired) {
-    throw InvalidArgument(Concat("'", lines_.path(), "' has no header with the columns ", Join(names)));
+    throw InvalidArgument(
+        Concat("'", lines_.path(), "' has no header with the columns ", Join(names)));
   }
   StartAtNumbers(names);
 }
@@ -106,7 +111,8 @@ bool TableReader::IsHeader(const std::string& line, const std::vector<std::strin
     Split(line, separator, fields_);
     header_ = AsNames(fields_);
     num_columns_ = header_.size();
-    if (std::all_of(names.begin(), names.end(), [&](const std::string& name) { return FindColumn(name).has_value(); })) {
+    if (std::all_of(names.begin(), names.end(),
+                    [&](const std::string& name) { return FindColumn(name).has_value(); })) {
       return true;
     }
   }
@@ -127,7 +133,8 @@ bool TableReader::IsNumbers(const std::string& line) {
 }
 
 void TableReader::StartAtNumbers(const std::vector<std::string>& names) {
-  const auto first = std::find_if(ahead_.begin(), ahead_.end(), [&](const Line& line) { return IsNumbers(line.text); });
+  const auto first = std::find_if(ahead_.begin(), ahead_.end(),
+                                  [&](const Line& line) { return IsNumbers(line.text); });
   if (first == ahead_.end()) {
     // Words alone are a header with no rows. Anything else is a first row with a fault.
     const auto has_number = [&](const Line& line) {
@@ -137,8 +144,10 @@ void TableReader::StartAtNumbers(const std::vector<std::string>& names) {
     const auto faulty = std::find_if(ahead_.begin(), ahead_.end(), has_number);
     if (faulty == ahead_.end() && ahead_.size() <= 1) return ahead_.clear();
     const Line& line = faulty != ahead_.end() ? *faulty : ahead_.back();
-    throw lines_.Problem(Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any line near the top",
-                                names.empty() ? "" : ", and no header has the columns " + Join(names)), line.number);
+    throw lines_.Problem(
+        Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any line near the top",
+               names.empty() ? "" : ", and no header has the columns " + Join(names)),
+        line.number);
   }
   num_columns_ = fields_.size();
   line_number_ = first->number;
@@ -146,7 +155,9 @@ void TableReader::StartAtNumbers(const std::vector<std::string>& names) {
     Split(above->text, separator_, fields_);
     const bool has_number = std::any_of(fields_.begin(), fields_.end(), LooksNumeric);
     if (has_number && (fields_.size() == num_columns_ || LooksNumeric(fields_[0]))) {
-      throw lines_.Problem(Concat("'", Excerpt(above->text), "' is neither a header nor a row of numbers"), above->number);
+      throw lines_.Problem(
+          Concat("'", Excerpt(above->text), "' is neither a header nor a row of numbers"),
+          above->number);
     }
     if (above + 1 == first && fields_.size() == num_columns_) header_ = AsNames(fields_);
   }
@@ -181,8 +192,8 @@ bool TableReader::ReadRow(const std::string& line) {
   if (!closed) throw Problem("a quote is not closed on this line");
   if (!LooksNumeric(fields_[0]) && AsNames(fields_) == header_) return false;
   if (fields_.size() > num_columns_) {
-    throw Problem(Concat("the row has ", fields_.size(), " fields, but the ", header_.empty() ? "first" : "header",
-                         " has ", num_columns_));
+    throw Problem(Concat("the row has ", fields_.size(), " fields, but the ",
+                         header_.empty() ? "first" : "header", " has ", num_columns_));
   }
   return true;
 }
@@ -193,7 +204,9 @@ const std::string& TableReader::Text(size_t column) const {
 }
 
 InvalidArgument TableReader::BadField(size_t column, const std::string& why) const {
-  const std::string name = column < header_.size() && !header_[column].empty() ? header_[column] : Concat("field ", column + 1);
+  const std::string name = column < header_.size() && !header_[column].empty()
+                               ? header_[column]
+                               : Concat("field ", column + 1);
   return Problem(Concat(name, " is '", Excerpt(Text(column)), "', ", why));
 }
 
@@ -202,13 +215,16 @@ double TableReader::Number(size_t column) {
   if (const size_t comma = text.find(','); comma != std::string::npos) {
     const std::string digits(Trim(text, "+-"));
     if (!has_decimal_commas_ && Ungrouped(digits) != digits) {
-      throw BadField(column, "in which the comma could be a decimal one or mark thousands; use a point, or no mark");
+      throw BadField(
+          column,
+          "in which the comma could be a decimal one or mark thousands; use a point, or no mark");
     }
     has_decimal_commas_ = true;
     text[comma] = '.';
   }
   double value = 0;
-  if (!ParseNumber(text, value) || !std::isfinite(value)) throw BadField(column, "which is not a number");
+  if (!ParseNumber(text, value) || !std::isfinite(value))
+    throw BadField(column, "which is not a number");
   return value;
 }
 
@@ -222,13 +238,14 @@ int64_t TableReader::Integer(size_t column) const {
   if (ParseNumber(std::string_view(text).substr(0, point), value) &&
       text.find_first_not_of('0', std::min(point + 1, text.size())) == std::string::npos) {
     if (text.size() - point != 4 || value == 0 || value <= -1000 || value >= 1000) return value;
-    throw BadField(column, Concat("which could be ", value, " or ", value, "000; write it without the point"));
+    throw BadField(
+        column, Concat("which could be ", value, " or ", value, "000; write it without the point"));
   }
   // As NumPy saves it by default. With fewer digits than it has places, it may have been rounded.
   const size_t exponent = text.find_first_of("eE");
   double real = 0;
-  if (exponent != std::string::npos && ParseNumber(text, real) && real == std::floor(real) && std::fabs(real) <= 0x1p53 &&
-      exponent > Concat(static_cast<int64_t>(real)).size()) {
+  if (exponent != std::string::npos && ParseNumber(text, real) && real == std::floor(real) &&
+      std::fabs(real) <= 0x1p53 && exponent > Concat(static_cast<int64_t>(real)).size()) {
     return static_cast<int64_t>(real);
   }
   throw BadField(column, "but must be a whole number below 2^63, written out in digits");
@@ -236,7 +253,8 @@ int64_t TableReader::Integer(size_t column) const {
 
 int64_t TableReader::Index(size_t column, int64_t limit) const {
   const int64_t value = Integer(column);
-  if (value < 0 || value >= limit) throw BadField(column, Concat("but must be from 0 to ", limit - 1));
+  if (value < 0 || value >= limit)
+    throw BadField(column, Concat("but must be from 0 to ", limit - 1));
   return value;
 }
 

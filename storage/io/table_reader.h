@@ -1,5 +1,5 @@
-// Reads delimited text as people save it: commas, semicolons, tabs, bars or spaces; quotes; padding;
-// blank rows; comment lines; and titles at the top.
+// Reads delimited text as people save it: commas, semicolons, tabs, bars or spaces; quotes;
+// padding; blank rows; comment lines; and titles at the top.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,8 @@ class MXPOOL_API TableReader {
   // The header is the first line that has all of `names`, in any order and letter case. If it is
   // optional and there is none, the rows start at the first line of numbers, and a line of as many
   // words just above that is taken as the header.
-  TableReader(std::string path, const std::vector<std::string>& names, Header header, size_t max_line_bytes);
+  TableReader(std::string path, const std::vector<std::string>& names, Header header,
+              size_t max_line_bytes);
 
   // In lower case, with '_' for spaces. Empty if there is none.
   const std::vector<std::string>& header() const { return header_; }
@@ -44,7 +45,9 @@ class MXPOOL_API TableReader {
   uint64_t WholeNumber(size_t column) const;
 
   // An error that names the file and the current line.
-  InvalidArgument Problem(const std::string& what) const { return lines_.Problem(what, line_number_); }
+  InvalidArgument Problem(const std::string& what) const {
+    return lines_.Problem(what, line_number_);
+  }
 
  private:
   struct Line {

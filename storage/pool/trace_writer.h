@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-#include "storage/device/context.h"
+#include "mxpool/context.h"
 
 namespace mxpool {
 

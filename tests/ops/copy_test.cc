@@ -1,7 +1,5 @@
 #include "ops/core/copy.h"
 
-#include <hwy/targets.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -68,8 +66,7 @@ BOOST_AUTO_TEST_SUITE(copy)
 
 BOOST_AUTO_TEST_CASE(random_regions_on_each_vector_target) {
   Random random(1);
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
+  ForEachVectorTarget([&] {
     for (int trial = 0; trial < 150; ++trial) {
       const auto dtype = static_cast<DType>(random.Between(0, kNumDTypes - 1));
       Dims dims;
@@ -88,8 +85,7 @@ BOOST_AUTO_TEST_CASE(random_regions_on_each_vector_target) {
       CheckCopy(random, dtype, Shape(dims), region, chosen, misalignment() * SizeOf(dtype),
                 misalignment() * SizeOf(dtype));
     }
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  });
 }
 
 BOOST_AUTO_TEST_CASE(long_rows_at_every_pair_of_alignments) {

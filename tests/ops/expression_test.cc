@@ -106,7 +106,8 @@ BOOST_AUTO_TEST_CASE(random_chains_in_random_tiles) {
     // A lease for one small tile, stretched over everything, makes every operator run short.
     const DenseArray out(TestContext(), expr.shape(), DType::kInt64, "a test");
     const size_t tile_bytes = std::max<size_t>(out.bytes() / Random(seed).Between(2, 40), 1);
-    const Plan plan(expr, tile_bytes, [&](const Region& tile, Survey& survey) { return expr.Needs(tile, survey); });
+    const Plan plan(expr, tile_bytes,
+                    [&](const Region& tile, Survey& survey) { return expr.Needs(tile, survey); });
     Evaluate(expr, WholeRegion(expr.shape()), out.data(), plan.workspace());
     BOOST_REQUIRE(ToHost<int64_t>(out) == chain.values);
   }

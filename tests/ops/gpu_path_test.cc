@@ -1,6 +1,8 @@
 // What only the emulator can show of the GPU path: failures, full devices and overlap.
 #include <numeric>
 
+#include "mxpool/nd.h"
+#include "ops/convert/convert_array.h"
 #include "ops/core/chunk_reader.h"
 #include "ops/core/consumers.h"
 #include "ops/elementwise/arange.h"
@@ -30,7 +32,7 @@ bool JobIsRight() {
   const Context gpu = Context::Gpu();
   const DenseArray ramp = Arange(gpu, DType::kInt32, 0, 3 * kWidth, 1, 1);
   const NDArray table = ToRowSparse(Stored(ramp.View(0, Shape{3, kWidth})), gpu);
-  const NDArray on_host = ConvertRowSparse(table, DType::kFloat32, Context::Cpu());
+  const NDArray on_host = ToSparse(table, StorageType::kRowSparse, DType::kFloat32, Context::Cpu());
   const NDArray ids(ToDevice({2, 0, 2}, gpu));
   Indices expected;
   for (const int64_t id : {2, 0, 2}) {
@@ -70,6 +72,12 @@ BOOST_AUTO_TEST_CASE(every_kernel_is_loaded_when_its_gpu_starts) {
   // The search for bad ids has other kernels for many ids.
   const NDArray many(ToDevice(Indices(10000, 1), Context::Gpu()));
   BOOST_CHECK_THROW(ResolveIds("take", many, 1, IdMode::kRaise, Context::Gpu()), OutOfRange);
+  const nd::Array ones(std::vector<float>(9 * 1100, 1), {1100, 9}, Context::Gpu());
+  const nd::Array scores = nd::Invoke("dot", {ones, ones}, {{"transpose_b", "True"}})[0];
+  const nd::Array rows =
+      nd::Invoke("slice_axis", {scores}, {{"axis", "0"}, {"begin", "0"}, {"end", "40"}})[0];
+  const nd::Array best = nd::Invoke("topk", nd::Invoke("softmax", {rows}), {{"k", "100"}})[0];
+  BOOST_TEST(nd::Invoke("sum", {best})[0].ToVector<float>()[0] == 40 * 4950);
   BOOST_TEST(cuda_emulator_get("lazy_loads") == loads);
 }
 

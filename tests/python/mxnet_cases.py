@@ -104,7 +104,9 @@ CASES = [
 ]
 
 UNARY = "abs sign square exp relu sigmoid tanh softsign negative reciprocal floor ceil zeros_like ones_like"
-BINARY = "add sub mul div mod maximum minimum equal not_equal greater greater_equal lesser lesser_equal"
+BINARY = (
+    "add sub mul div mod maximum minimum equal not_equal greater greater_equal lesser lesser_equal"
+)
 REDUCED = ["", "1", "axis=(0, 2)", "-1, keepdims=True", "axis=1, exclude=True", "axis=()", "3"]
 
 CASES += [
@@ -117,20 +119,53 @@ CASES += [
         for sign in ["+", "-", "*", "/", "%", "**", "==", "!=", "<", "<=", ">", ">="]
         for form in ["(a + 1) {} 2", "2 {} (a + 1)", "(a + 1) {} v"]
     ),
-    *(f"a.astype('{dtype}') {rest}" for dtype in ["int32", "uint8", "float64", "float16"] for rest in ["* 20", "/ 4", "- 3"]),
-    *["-x", "x + v.astype('float64')", "x + w", "nd.maximum(x, 1)", "nd.minimum(0, x)", "x.clip(-1, 2)"],
+    *(
+        f"a.astype('{dtype}') {rest}"
+        for dtype in ["int32", "uint8", "float64", "float16"]
+        for rest in ["* 20", "/ 4", "- 3"]
+    ),
+    *[
+        "-x",
+        "x + v.astype('float64')",
+        "x + w",
+        "nd.maximum(x, 1)",
+        "nd.minimum(0, x)",
+        "x.clip(-1, 2)",
+    ],
     *["after(added(a[1], v), a)", "nd.add_n(x, a, x)", "nd.power(2, v)", "nd.add_n(x, v)"],
-    *(f"nd.Activation(x, '{kind}')" for kind in ["relu", "sigmoid", "tanh", "softrelu", "softsign", "x"]),
+    *(
+        f"nd.Activation(x, '{kind}')"
+        for kind in ["relu", "sigmoid", "tanh", "softrelu", "softsign", "x"]
+    ),
     *(f"nd.LeakyReLU(x, act_type='{kind}')" for kind in ["leaky", "elu", "selu", "gelu"]),
     "nd.LeakyReLU(x, v[:3], act_type='prelu')",
     *(f"x.{name}({axes})" for name in ["sum", "mean", "max", "min"] for axes in REDUCED),
-    *(f"x.{name}({axis})" for name in ["argmax", "argmin"] for axis in ["0", "-1", "1, keepdims=True"]),
-    *["a.astype('int32').sum(1)", "x.astype('float64').mean(0)", "nd._internal._square_sum(s, axis=1, keepdims=True)"],
+    *(
+        f"x.{name}({axis})"
+        for name in ["argmax", "argmin"]
+        for axis in ["0", "-1", "1, keepdims=True"]
+    ),
+    *[
+        "a.astype('int32').sum(1)",
+        "x.astype('float64').mean(0)",
+        "nd._internal._square_sum(s, axis=1, keepdims=True)",
+    ],
     *(f"nd.L2Normalization(x, mode='{mode}')" for mode in ["instance", "channel", "spatial"]),
-    *(f"nd.{name}(x{rest})" for name in ["softmax", "log_softmax"] for rest in ["", ", axis=0", ", temperature=2", ".astype('float64')"]),
-    *(f"nd.SoftmaxOutput({rest})" for rest in ["x, a", "x, a[:, 0], multi_output=True", "x, a[:, :, 0], preserve_shape=True"]),
+    *(
+        f"nd.{name}(x{rest})"
+        for name in ["softmax", "log_softmax"]
+        for rest in ["", ", axis=0", ", temperature=2", ".astype('float64')"]
+    ),
+    *(
+        f"nd.SoftmaxOutput({rest})"
+        for rest in ["x, a", "x, a[:, 0], multi_output=True", "x, a[:, :, 0], preserve_shape=True"]
+    ),
     *(f"nd.{name}RegressionOutput(m, m)" for name in ["Linear", "Logistic", "MAE"]),
-    *["nd.SoftmaxActivation(x, mode='channel')", "nd.LayerNorm(x, v, v * 2)", "nd.LayerNorm(x, v[:3], v[1:], axis=1)"],
+    *[
+        "nd.SoftmaxActivation(x, mode='channel')",
+        "nd.LayerNorm(x, v, v * 2)",
+        "nd.LayerNorm(x, v[:3], v[1:], axis=1)",
+    ],
     *(f"nd.BatchNorm(m, v, v * 2, -v, v * v, {rest})" for rest in ["", "fix_gamma=False, eps=0.1"]),
     *(
         f"nd.FullyConnected({arguments})"
@@ -143,29 +178,111 @@ CASES += [
     *(
         f"nd.dot({arguments})"
         for arguments in [
-            *["m, m.T", "m, m, True", "m, m, False, True", "m, m.T, True, True", "v, v", "m, v", "m, m"],
-            *["x, m.T", "m.T, x.swapaxes(0, 1)", "x, x, transpose_a=True", "x, x, transpose_b=True"],
-            *["c, w", "c, s", "c, m, True", "c, m, True, forward_stype='default'", "m.T, c, forward_stype='default'"],
+            *[
+                "m, m.T",
+                "m, m, True",
+                "m, m, False, True",
+                "m, m.T, True, True",
+                "v, v",
+                "m, v",
+                "m, m",
+            ],
+            *[
+                "x, m.T",
+                "m.T, x.swapaxes(0, 1)",
+                "x, x, transpose_a=True",
+                "x, x, transpose_b=True",
+            ],
+            *[
+                "c, w",
+                "c, s",
+                "c, m, True",
+                "c, m, True, forward_stype='default'",
+                "m.T, c, forward_stype='default'",
+            ],
         ]
     ),
-    *(f"nd.batch_dot({arguments})" for arguments in ["x, x, False, True", "x, x, True", "x, x", "x, a.swapaxes(1, 2)"]),
-    *["nd.concat(x, a, x)", "nd.Concat(m, w, dim=0)", "nd.concat(x, a, dim=-1)", "nd.stack(m, -m, axis=-1)", "nd.stack(v, v)"],
-    *["x.split(3)[1]", "x.split(4, -1, True)[2]", "x.split(3, 2)", "x.flatten()", "v.flatten()", "x.T", "v.T"],
-    *["x.transpose((1, 2, 0))", "x.transpose((0, 0, 1))", "x.expand_dims(-1)", "x.expand_dims(1)", "x.expand_dims(5)"],
-    *["x[:1, :1].squeeze()", "x[:1, :1].squeeze(1)", "x.squeeze(0)", "v[:1].squeeze()", "nd.broadcast_to(x[:1], shape=(3, 0, 4))"],
-    *["x.slice((0, 1), (None, 3))", "x.slice((None, -1, 3), (2, 0, None), (1, -1, -2))", "x.slice_axis(-1, 1, None)"],
+    *(
+        f"nd.batch_dot({arguments})"
+        for arguments in ["x, x, False, True", "x, x, True", "x, x", "x, a.swapaxes(1, 2)"]
+    ),
+    *[
+        "nd.concat(x, a, x)",
+        "nd.Concat(m, w, dim=0)",
+        "nd.concat(x, a, dim=-1)",
+        "nd.stack(m, -m, axis=-1)",
+        "nd.stack(v, v)",
+    ],
+    *[
+        "x.split(3)[1]",
+        "x.split(4, -1, True)[2]",
+        "x.split(3, 2)",
+        "x.flatten()",
+        "v.flatten()",
+        "x.T",
+        "v.T",
+    ],
+    *[
+        "x.transpose((1, 2, 0))",
+        "x.transpose((0, 0, 1))",
+        "x.expand_dims(-1)",
+        "x.expand_dims(1)",
+        "x.expand_dims(5)",
+    ],
+    *[
+        "x[:1, :1].squeeze()",
+        "x[:1, :1].squeeze(1)",
+        "x.squeeze(0)",
+        "v[:1].squeeze()",
+        "nd.broadcast_to(x[:1], shape=(3, 0, 4))",
+    ],
+    *[
+        "x.slice((0, 1), (None, 3))",
+        "x.slice((None, -1, 3), (2, 0, None), (1, -1, -2))",
+        "x.slice_axis(-1, 1, None)",
+    ],
     *["x.slice_axis(1, -2, -1)", "x.slice_axis(1, 0, 9)"],
     *(
         f"nd.topk(x, {arguments})"
         for arguments in [
-            *["", "k=2", "axis=0, k=2, dtype='int32'", "1, 0, 'value'", "k=3, is_ascend=True", "k=5"],
+            *[
+                "",
+                "k=2",
+                "axis=0, k=2, dtype='int32'",
+                "1, 0, 'value'",
+                "k=3, is_ascend=True",
+                "k=5",
+            ],
             *["axis=None, k=5", "k=2, ret_typ='mask'", "1, 2, 'mask'"],
         ]
     ),
     *["nd.topk(x, k=2, ret_typ='both')[0]", "nd.topk(x, k=2, ret_typ='both')[1]"],
-    *["c", "c.indptr", "c.indices", "c.data", "c[2]", "c[1:]", "c.astype('int32')", "c.tostype('default')", "c[0, 1]"],
-    *["c.tostype('row_sparse')", "w.tostype('csr').indices", "x.tostype('csr')", "nd.square(c)", "c * 2", "c + 1", "s * 3"],
-    *["nd.sparse.csr_matrix((2, 3))", "nd.sparse.csr_matrix(np.int32([[0, 1]]))", "nd.zeros((1, 2), stype='csr')", "nd.array(c)"],
+    *[
+        "c",
+        "c.indptr",
+        "c.indices",
+        "c.data",
+        "c[2]",
+        "c[1:]",
+        "c.astype('int32')",
+        "c.tostype('default')",
+        "c[0, 1]",
+    ],
+    *[
+        "c.tostype('row_sparse')",
+        "w.tostype('csr').indices",
+        "x.tostype('csr')",
+        "nd.square(c)",
+        "c * 2",
+        "c + 1",
+        "s * 3",
+    ],
+    *[
+        "nd.sparse.csr_matrix((2, 3))",
+        "nd.sparse.csr_matrix(np.int32([[0, 1]]))",
+        "nd.zeros((1, 2), stype='csr')",
+        "nd.array(c)",
+    ],
 ]
 
 

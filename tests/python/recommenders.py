@@ -63,11 +63,17 @@ def wide_and_deep(mx, sizes):
     weight = mx.sym.var("wide_weight", shape=(sizes.features, 2), stype="row_sparse")
     wide = mx.sym.sparse.dot(mx.sym.var("crosses", stype="csr"), weight)
     data = mx.sym.var("fields")
-    ids = mx.sym.split(mx.sym.slice(data, begin=(0, 0), end=(None, 6)), num_outputs=6, squeeze_axis=1)
+    ids = mx.sym.split(
+        mx.sym.slice(data, begin=(0, 0), end=(None, 6)), num_outputs=6, squeeze_axis=1
+    )
     parts = [embed(mx, each, f"field{i}", sizes.users, 8) for i, each in enumerate(ids)]
-    numbers = mx.sym.BatchNorm(mx.sym.slice_axis(data, axis=1, begin=6, end=None) / sizes.users, fix_gamma=False)
+    numbers = mx.sym.BatchNorm(
+        mx.sym.slice_axis(data, axis=1, begin=6, end=None) / sizes.users, fix_gamma=False
+    )
     deep = layers(mx, mx.sym.concat(numbers, *parts, dim=1), [4 * sizes.width, 2 * sizes.width])
-    output = mx.sym.SoftmaxOutput(wide + mx.sym.FullyConnected(deep, num_hidden=2), mx.sym.var("label"))
+    output = mx.sym.SoftmaxOutput(
+        wide + mx.sym.FullyConnected(deep, num_hidden=2), mx.sym.var("label")
+    )
     inputs = {"crosses": ("csr", (sizes.features,), 0), "fields": ("ids", (10,), sizes.users)}
     return Model(output, inputs, sparse=("wide_weight",))
 
@@ -75,21 +81,35 @@ def wide_and_deep(mx, sizes):
 def neumf(mx, sizes):
     user, item = mx.sym.var("user"), mx.sym.var("item")
     pairs = [
-        (embed(mx, user, f"{kind}_users", sizes.users, sizes.width), embed(mx, item, f"{kind}_items", sizes.items, sizes.width))
+        (
+            embed(mx, user, f"{kind}_users", sizes.users, sizes.width),
+            embed(mx, item, f"{kind}_items", sizes.items, sizes.width),
+        )
         for kind in ("gmf", "mlp")
     ]
-    deep = layers(mx, mx.sym.concat(*pairs[1], dim=1), [2 * sizes.width, sizes.width, sizes.width // 2])
-    score = mx.sym.FullyConnected(mx.sym.concat(pairs[0][0] * pairs[0][1], deep, dim=1), num_hidden=1)
+    deep = layers(
+        mx, mx.sym.concat(*pairs[1], dim=1), [2 * sizes.width, sizes.width, sizes.width // 2]
+    )
+    score = mx.sym.FullyConnected(
+        mx.sym.concat(pairs[0][0] * pairs[0][1], deep, dim=1), num_hidden=1
+    )
     return Model(mx.sym.LogisticRegressionOutput(score, mx.sym.var("label")), user_and_item(sizes))
 
 
 def bag_softmax(mx, sizes):
     bag = mx.sym.mean(embed(mx, mx.sym.var("history"), "items", sizes.items, sizes.width), axis=1)
-    scores = mx.sym.FullyConnected(layers(mx, bag, [2 * sizes.width, sizes.width]), num_hidden=sizes.items, name="wide")
-    return Model(mx.sym.SoftmaxOutput(scores, mx.sym.var("label")), {"history": ("ids", (20,), sizes.items)})
+    scores = mx.sym.FullyConnected(
+        layers(mx, bag, [2 * sizes.width, sizes.width]), num_hidden=sizes.items, name="wide"
+    )
+    return Model(
+        mx.sym.SoftmaxOutput(scores, mx.sym.var("label")), {"history": ("ids", (20,), sizes.items)}
+    )
 
 
-MODELS = {each.__name__: each for each in (factorisation, factorisation_machine, wide_and_deep, neumf, bag_softmax)}
+MODELS = {
+    each.__name__: each
+    for each in (factorisation, factorisation_machine, wide_and_deep, neumf, bag_softmax)
+}
 
 
 def inputs(mx, model, rows):
@@ -108,7 +128,9 @@ def inputs(mx, model, rows):
 def save(mx, model, prefix):
     """Needs the real MXNet, to work out the shapes."""
     rng, symbol = np.random.default_rng(0), model.symbol
-    shapes, _, state_shapes = symbol.infer_shape(**{name: (2, *row[1]) for name, row in model.inputs.items()})
+    shapes, _, state_shapes = symbol.infer_shape(
+        **{name: (2, *row[1]) for name, row in model.inputs.items()}
+    )
     params = {}
     for name, shape in zip(symbol.list_arguments(), shapes, strict=True):
         if name not in [*model.inputs, model.label]:
@@ -118,11 +140,16 @@ def save(mx, model, prefix):
         params[name][::3] = 0
         params[name] = params[name].tostype("row_sparse")
     states = [mx.nd.array(0.5 + rng.random(shape)) for shape in state_shapes]
-    mx.model.save_checkpoint(prefix, 0, symbol, params, dict(zip(symbol.list_auxiliary_states(), states, strict=True)))
+    mx.nd.waitall()  # else MXNet may save a sparse array's shape from before it was computed
+    mx.model.save_checkpoint(
+        prefix, 0, symbol, params, dict(zip(symbol.list_auxiliary_states(), states, strict=True))
+    )
 
 
 def load(mx, model, prefix, batches, **options):
-    module = mx.mod.Module.load(prefix, 0, data_names=sorted(model.inputs), label_names=[model.label], **options)
+    module = mx.mod.Module.load(
+        prefix, 0, data_names=sorted(model.inputs), label_names=[model.label], **options
+    )
     module.bind(batches.provide_data, for_training=False)
     return module
 
@@ -133,5 +160,7 @@ if __name__ == "__main__":
     for title, build in MODELS.items():
         built, path = build(mxnet, SMALL), f"{sys.argv[1]}/{title}"
         save(mxnet, built, path)
-        data = mxnet.io.NDArrayIter(inputs(mxnet, built, 48), batch_size=16, last_batch_handle="discard")
+        data = mxnet.io.NDArrayIter(
+            inputs(mxnet, built, 48), batch_size=16, last_batch_handle="discard"
+        )
         np.save(f"{path}.npy", load(mxnet, built, path, data).predict(data).asnumpy())

@@ -94,7 +94,9 @@ def mxnet_python():
 def run_mxnet(code):
     """Runs code in a new process, in which `mx` is the real MXNet."""
     source = "import numpy as np, mxnet as mx\n" + textwrap.dedent(code)
-    result = subprocess.run([mxnet_python(), "-c", source], capture_output=True, text=True, timeout=300)
+    result = subprocess.run(
+        [mxnet_python(), "-c", source], capture_output=True, text=True, timeout=300
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -106,7 +108,9 @@ def normal(seed, *shape):
 def assert_same_bits(actual, expected):
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert_same(actual, expected)
-    assert_same(np.signbit(actual) & (actual == actual), np.signbit(expected) & (expected == expected))
+    assert_same(
+        np.signbit(actual) & (actual == actual), np.signbit(expected) & (expected == expected)
+    )
 
 
 @contextlib.contextmanager
@@ -130,7 +134,9 @@ def ramp_params(width=WIDTH):
 
 
 def ramp_symbol(width=WIDTH):
-    users = mx.sym.contrib.SparseEmbedding(mx.sym.var("data"), input_dim=1000, output_dim=2, name="users")
+    users = mx.sym.contrib.SparseEmbedding(
+        mx.sym.var("data"), input_dim=1000, output_dim=2, name="users"
+    )
     return mx.sym.FullyConnected(users, num_hidden=width, no_bias=True, name="items")
 
 

@@ -12,7 +12,19 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, WIDTH, MiB, array, assert_same, host_only, huge_lookup, normal, run_mxnet, run_python, spare_budget
+from support import (
+    DTYPES,
+    WIDTH,
+    MiB,
+    array,
+    assert_same,
+    host_only,
+    huge_lookup,
+    normal,
+    run_mxnet,
+    run_python,
+    spare_budget,
+)
 
 nd = mx.nd
 
@@ -26,7 +38,12 @@ def shape_bytes(*dims):
 
 
 def record(values, code, device=1):
-    return struct.pack("<Ii", 0xF993FAC9, 0) + shape_bytes(*values.shape) + struct.pack("<3i", device, 3, code) + values.tobytes()
+    return (
+        struct.pack("<Ii", 0xF993FAC9, 0)
+        + shape_bytes(*values.shape)
+        + struct.pack("<3i", device, 3, code)
+        + values.tobytes()
+    )
 
 
 def assortment():
@@ -57,9 +74,18 @@ def test_mxnet_reads_what_is_saved_and_saves_the_same_bytes(tmp_path):
 
 @pytest.mark.parametrize("size", [3, 40_000])
 def test_dtypes_that_are_widened_and_arrays_from_a_gpu(tmp_path, size):
-    cases = [("i2", 8, -5, "i4"), ("u2", 9, 65535, "i4"), ("u4", 10, 2**32 - 1, "i8"), ("u8", 11, 2**62, "i8")]
-    records = [record(np.full(size, value, dtype), code, device=2) for dtype, code, value, _ in cases]
-    (tmp_path / "a").write_bytes(container(record(np.ones(1, "u1"), 3), *records, record(np.full(size, 0xC020, "u2"), 12)))
+    cases = [
+        ("i2", 8, -5, "i4"),
+        ("u2", 9, 65535, "i4"),
+        ("u4", 10, 2**32 - 1, "i8"),
+        ("u8", 11, 2**62, "i8"),
+    ]
+    records = [
+        record(np.full(size, value, dtype), code, device=2) for dtype, code, value, _ in cases
+    ]
+    (tmp_path / "a").write_bytes(
+        container(record(np.ones(1, "u1"), 3), *records, record(np.full(size, 0xC020, "u2"), 12))
+    )
     _, *loaded, bfloat = nd.load(tmp_path / "a")
     for actual, (_, _, value, wide) in zip(loaded, cases, strict=True):
         assert_same(actual, np.full(size, value, wide))
@@ -72,12 +98,22 @@ def test_misaligned_values_are_mapped_too(tmp_path):
     nd.save(tmp_path / "a", [array(np.uint8([1])), array(table), sparse])
     with spare_budget(MiB, mx.cpu()):
         _, dense, rows = nd.load(tmp_path / "a")
-        assert_same(nd.dot(nd.array(np.eye(64)[:1], mx.cpu()), dense, transpose_b=True), table.T[:1])
-        assert_same(nd.Embedding(nd.array([2, 3], mx.cpu()), rows, 17999, 64), table[1:3] * np.float32([[1], [0]]))
+        assert_same(
+            nd.dot(nd.array(np.eye(64)[:1], mx.cpu()), dense, transpose_b=True), table.T[:1]
+        )
+        assert_same(
+            nd.Embedding(nd.array([2, 3], mx.cpu()), rows, 17999, 64),
+            table[1:3] * np.float32([[1], [0]]),
+        )
 
 
 def test_a_10_gb_file_opens_without_being_read(tmp_path):
-    start = container()[:16] + struct.pack("<QIi", 1, 0xF993FAC9, 0) + shape_bytes(40_000_000, 64) + struct.pack("<3i", 1, 0, 0)
+    start = (
+        container()[:16]
+        + struct.pack("<QIi", 1, 0xF993FAC9, 0)
+        + shape_bytes(40_000_000, 64)
+        + struct.pack("<3i", 1, 0, 0)
+    )
     with open(tmp_path / "a", "wb") as file:
         file.write(start)
         file.seek(len(start) + 39_999_999 * 256)
@@ -96,7 +132,9 @@ def test_a_mapped_array_is_a_value_like_any_other(tmp_path):
     doubled = first * 2
     first[0] = 7
     nd.save(tmp_path / "a", second + 5)
-    assert [each[0, 0].asscalar() for each in (first, second, doubled, nd.load(tmp_path / "a")[0])] == [7, 1, 2, 6]
+    assert [
+        each[0, 0].asscalar() for each in (first, second, doubled, nd.load(tmp_path / "a")[0])
+    ] == [7, 1, 2, 6]
 
 
 def test_a_lazy_array_is_streamed(tmp_path):
@@ -140,14 +178,36 @@ def zipped(members, compression=zipfile.ZIP_STORED):
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_the_zip_of_the_2_0_previews(tmp_path, compression):
     large = normal(0, 300, 200)
-    dense = {"a.b": large, "columns": np.asfortranarray(large), "swapped": large.astype(">f4"), "one": np.int64(3)}
-    sparse = {
-        **{"r/format": np.array(b"row_sparse"), "r/shape": [3, 1], "r/data": np.float32([[5]]), "r/indices": [2]},
-        **{"c/format": np.array("csr"), "c/shape": [1, 2], "c/data": np.float32([5]), "c/indices": [1], "c/indptr": [0, 1]},
+    dense = {
+        "a.b": large,
+        "columns": np.asfortranarray(large),
+        "swapped": large.astype(">f4"),
+        "one": np.int64(3),
     }
-    (tmp_path / "a").write_bytes(zipped({f"{name}.npy": each for name, each in (dense | sparse).items()}, compression))
+    sparse = {
+        **{
+            "r/format": np.array(b"row_sparse"),
+            "r/shape": [3, 1],
+            "r/data": np.float32([[5]]),
+            "r/indices": [2],
+        },
+        **{
+            "c/format": np.array("csr"),
+            "c/shape": [1, 2],
+            "c/data": np.float32([5]),
+            "c/indices": [1],
+            "c/indptr": [0, 1],
+        },
+    }
+    (tmp_path / "a").write_bytes(
+        zipped({f"{name}.npy": each for name, each in (dense | sparse).items()}, compression)
+    )
     loaded = nd.load(tmp_path / "a")
-    expected = dense | {"swapped": large, "r": np.float32([[0], [0], [5]]), "c": np.float32([[0, 5]])}
+    expected = dense | {
+        "swapped": large,
+        "r": np.float32([[0], [0], [5]]),
+        "c": np.float32([[0, 5]]),
+    }
     assert sorted(loaded) == sorted(expected)
     for name, values in expected.items():
         assert_same(loaded[name], values)
@@ -161,7 +221,12 @@ def tarred():
 
 
 def row_sparse_record(row):
-    head = struct.pack("<Ii", 0xF993FAC9, 1) + shape_bytes(1, 1) + shape_bytes(3, 1) + struct.pack("<4i", 1, 0, 0, 6)
+    head = (
+        struct.pack("<Ii", 0xF993FAC9, 1)
+        + shape_bytes(1, 1)
+        + shape_bytes(3, 1)
+        + struct.pack("<4i", 1, 0, 0, 6)
+    )
     return head + shape_bytes(1) + struct.pack("<fq", 1, row)
 
 
@@ -178,7 +243,9 @@ FAULTS = {
     "claims 1152921504606846976 arrays": struct.pack("<3Q", 0x112, 0, 2**60),
     "unknown version 0xf993facb": container(struct.pack("<I", 0xF993FACB)),
     "dtype 77": container(record(np.ones(1), 77)),
-    "4398046511104 more are needed": container(record(np.ones(0), 0)[:8] + shape_bytes(2**40) + bytes(12)),
+    "4398046511104 more are needed": container(
+        record(np.ones(0), 0)[:8] + shape_bytes(2**40) + bytes(12)
+    ),
     "too large": container(record(np.ones(0), 0)[:8] + shape_bytes(2**40, 2**40)),
     "17 axes": container(record(np.ones((1,) * 17), 1)),
     "id 3 .* out of bounds": container(row_sparse_record(3)),
@@ -194,7 +261,10 @@ def test_an_error_names_the_file_and_the_cause(tmp_path, cause):
 
 
 def test_every_truncation_is_refused_before_anything_is_allocated(tmp_path):
-    nd.save(tmp_path / "whole", {name: nd.ones((2, 2)).tostype(name) for name in ("default", "row_sparse", "csr")})
+    nd.save(
+        tmp_path / "whole",
+        {name: nd.ones((2, 2)).tostype(name) for name in ("default", "row_sparse", "csr")},
+    )
     whole, allocations = (tmp_path / "whole").read_bytes(), mx.storage.stats(mx.cpu()).num_allocs
     for length in range(1, len(whole)):
         (tmp_path / "cut").write_bytes(whole[:length])
@@ -205,10 +275,16 @@ def test_every_truncation_is_refused_before_anything_is_allocated(tmp_path):
 
 @pytest.mark.parametrize("name", ["arrays", "arrays_npshape"])
 def test_files_that_mxnet_wrote(data, name):
-    loaded, expected = nd.load(data / f"mxnet_written/{name}.params"), dict(np.load(data / f"mxnet_written/{name}.npz"))
+    loaded, expected = (
+        nd.load(data / f"mxnet_written/{name}.params"),
+        dict(np.load(data / f"mxnet_written/{name}.npz")),
+    )
     assert sorted(loaded) == sorted(expected)
     for key, values in expected.items():
-        assert_same(loaded[key], (values.astype(np.uint32) << 16).view(np.float32) if "bfloat" in key else values)
+        assert_same(
+            loaded[key],
+            (values.astype(np.uint32) << 16).view(np.float32) if "bfloat" in key else values,
+        )
 
 
 def test_a_list_that_mxnet_wrote(data):

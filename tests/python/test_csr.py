@@ -8,7 +8,9 @@ nd = mx.nd
 
 
 def sparse_values(rows, columns, dtype=np.float32):
-    return ((normal(0, rows, columns) > 1) * (1 + np.abs(9 * normal(1, rows, columns)))).astype(dtype)
+    return ((normal(0, rows, columns) > 1) * (1 + np.abs(9 * normal(1, rows, columns)))).astype(
+        dtype
+    )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -33,8 +35,13 @@ def test_to_and_from_scipy():
 
 
 def test_columns_in_any_order():
-    assert_same(nd.sparse.csr_matrix(([1, 2, 3], [2, 0, 1], [0, 2, 3])), np.float32([[2, 0, 1], [0, 3, 0]]))
-    assert_same(nd.sparse.csr_matrix(([1, 2, 3], ([1, 0, 1], [1, 2, 1]))), np.float32([[0, 0, 2], [0, 4, 0]]))
+    assert_same(
+        nd.sparse.csr_matrix(([1, 2, 3], [2, 0, 1], [0, 2, 3])), np.float32([[2, 0, 1], [0, 3, 0]])
+    )
+    assert_same(
+        nd.sparse.csr_matrix(([1, 2, 3], ([1, 0, 1], [1, 2, 1]))),
+        np.float32([[0, 0, 2], [0, 4, 0]]),
+    )
 
 
 @pytest.mark.parametrize("columns", [1, 16, 37])
@@ -46,7 +53,12 @@ def test_dot(columns, stype):
     product = nd.dot(csr, array(right).tostype(stype))
     np.testing.assert_allclose(product, left.astype(np.float64) @ right, atol=1e-4)
     assert_same_bits(product[[499, 7, 3]], product.asnumpy()[[499, 7, 3]])
-    np.testing.assert_allclose(nd.dot(csr, product, True), left.T.astype(np.float64) @ product.asnumpy(), rtol=1e-4, atol=0.05)
+    np.testing.assert_allclose(
+        nd.dot(csr, product, True),
+        left.T.astype(np.float64) @ product.asnumpy(),
+        rtol=1e-4,
+        atol=0.05,
+    )
 
 
 def test_the_cost_follows_the_stored_values():

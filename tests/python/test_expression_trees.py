@@ -6,7 +6,19 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import EMULATED, ON_GPU, WIDTH, MiB, array, assert_same, assert_same_bits, from_chunks, huge_lookup, spare_budget, threads
+from support import (
+    EMULATED,
+    ON_GPU,
+    WIDTH,
+    MiB,
+    array,
+    assert_same,
+    assert_same_bits,
+    from_chunks,
+    huge_lookup,
+    spare_budget,
+    threads,
+)
 
 nd = mx.nd
 
@@ -31,27 +43,55 @@ class Grower:
         stored = array(values, self.pick(None, None, mx.cpu()) if ON_GPU else None)
         stored = stored.tostype(self.pick("default", "default", "row_sparse", "csr"))
         dense = stored.tostype("default")
-        return dense if dense.context == mx.current_context() else dense + nd.zeros(1), values.astype(np.float64)
+        return dense if dense.context == mx.current_context() else dense + nd.zeros(
+            1
+        ), values.astype(np.float64)
 
     def grow(self, rows, columns, depth):
         if (rows, columns) in self.made and self.rng.random() < 0.2:
             return self.made[rows, columns]
-        steps = [self.unary, self.binary, self.product, self.csr_product, self.normalised, self.joined, self.sliced, self.transposed, self.taken, self.pooled]
-        result = self.pick(*steps)(rows, columns, depth - 1) if depth > 0 else self.leaf(rows, columns)
+        steps = [
+            self.unary,
+            self.binary,
+            self.product,
+            self.csr_product,
+            self.normalised,
+            self.joined,
+            self.sliced,
+            self.transposed,
+            self.taken,
+            self.pooled,
+        ]
+        result = (
+            self.pick(*steps)(rows, columns, depth - 1) if depth > 0 else self.leaf(rows, columns)
+        )
         self.made[rows, columns] = result
         return result
 
     def unary(self, *size):
         a, x = self.grow(*size)
-        return self.pick((a.tanh(), np.tanh(x)), (a.relu(), np.maximum(x, 0)), (1 - a / 2, 1 - x / 2), (a.clip(-1, 1).exp(), np.exp(x.clip(-1, 1))))
+        return self.pick(
+            (a.tanh(), np.tanh(x)),
+            (a.relu(), np.maximum(x, 0)),
+            (1 - a / 2, 1 - x / 2),
+            (a.clip(-1, 1).exp(), np.exp(x.clip(-1, 1))),
+        )
 
     def binary(self, rows, columns, depth):
-        (a, x), (b, y) = self.grow(rows, columns, depth), self.grow(self.pick(rows, rows, 1), self.pick(columns, columns, 1), depth)
-        return self.pick((a + b, x + y), (b * a.tanh(), y * np.tanh(x)), (nd.maximum(a, b), np.maximum(x, y)))
+        (a, x), (b, y) = (
+            self.grow(rows, columns, depth),
+            self.grow(self.pick(rows, rows, 1), self.pick(columns, columns, 1), depth),
+        )
+        return self.pick(
+            (a + b, x + y), (b * a.tanh(), y * np.tanh(x)), (nd.maximum(a, b), np.maximum(x, y))
+        )
 
     def product(self, rows, columns, depth):
         inner, flipped = self.pick(1, 5, 33, 270), self.pick(False, True)
-        (a, x), (b, y) = self.grow(rows, inner, depth), self.grow(*((columns, inner) if flipped else (inner, columns)), depth - 1)
+        (a, x), (b, y) = (
+            self.grow(rows, inner, depth),
+            self.grow(*((columns, inner) if flipped else (inner, columns)), depth - 1),
+        )
         return nd.dot(a, b, transpose_b=flipped) / inner, x @ (y.T if flipped else y) / inner
 
     def csr_product(self, rows, columns, depth):
@@ -61,15 +101,23 @@ class Grower:
 
     def normalised(self, *size):
         (a, x), axis = self.grow(*size), self.pick(0, 1, 1)
-        return self.pick((a.softmax(axis), softmax(x, axis)), (a - a.max(axis, keepdims=True), x - x.max(axis, keepdims=True)))
+        return self.pick(
+            (a.softmax(axis), softmax(x, axis)),
+            (a - a.max(axis, keepdims=True), x - x.max(axis, keepdims=True)),
+        )
 
     def joined(self, rows, columns, depth):
         axis = self.pick(0, 1)
         if (length := (rows, columns)[axis]) < 2:
             return self.grow(rows, columns, depth)
         cut = int(self.rng.integers(1, length))
-        parts = [self.grow(*((n, columns) if axis == 0 else (rows, n)), self.pick(0, depth)) for n in (cut, length - cut)]
-        return nd.concat(*(a for a, _ in parts), dim=axis), np.concatenate([x for _, x in parts], axis)
+        parts = [
+            self.grow(*((n, columns) if axis == 0 else (rows, n)), self.pick(0, depth))
+            for n in (cut, length - cut)
+        ]
+        return nd.concat(*(a for a, _ in parts), dim=axis), np.concatenate(
+            [x for _, x in parts], axis
+        )
 
     def sliced(self, rows, columns, depth):
         a, x = self.grow(rows + 3, 2 * columns, depth)
@@ -101,7 +149,10 @@ def test_random_trees(seed):
     assert_same_bits(pickle.loads(pickle.dumps(result)), whole)
     picks = grower.rng.integers(columns, size=5)
     key = grower.pick(np.s_[rows // 2 :, 3:15], np.s_[::-3, ::5], np.s_[:, picks], np.s_[-1:, -1:])
-    with spare_budget(4 * MiB if ON_GPU else grower.pick(MiB, 2 * MiB)), threads(grower.pick(1, 2, 5)):
+    with (
+        spare_budget(4 * MiB if ON_GPU else grower.pick(MiB, 2 * MiB)),
+        threads(grower.pick(1, 2, 5)),
+    ):
         assert_same_bits(result[key], whole[key])
         assert_same_bits(from_chunks(result), whole)
         assert_same(result.topk(k=3, dtype="int64"), np.argsort(-whole, 1, kind="stable")[:, :3])

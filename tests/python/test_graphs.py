@@ -16,7 +16,10 @@ X = np.arange(6, dtype=np.float32).reshape(2, 3)
 def graph(*nodes, key="attrs", **rest):
     """A chain from the variable `data`. A node is (operator, attributes)."""
     listed = [{"op": "null", "name": "data", "inputs": []}]
-    listed += [{"op": op, "name": f"n{i}", key: attributes, "inputs": [[i, 0]]} for i, (op, attributes) in enumerate(nodes)]
+    listed += [
+        {"op": op, "name": f"n{i}", key: attributes, "inputs": [[i, 0]]}
+        for i, (op, attributes) in enumerate(nodes)
+    ]
     return json.dumps({"nodes": listed, "arg_nodes": [0], "heads": [[len(nodes), 0]], **rest})
 
 
@@ -33,7 +36,10 @@ def test_spellings(key, axis, flag):
 
 
 def test_aliases_and_old_forms():
-    assert_same(evaluate(graph(("_RMinusScalar", {"scalar": "1e-01"}), ("_sparse_negative", {}))), X - np.float32(0.1))
+    assert_same(
+        evaluate(graph(("_RMinusScalar", {"scalar": "1e-01"}), ("_sparse_negative", {}))),
+        X - np.float32(0.1),
+    )
     assert evaluate(graph(("Reshape", {"target_shape": "(0,1,3)"}))).shape == (2, 1, 3)
     argmax = ("argmax", {"axis": "-1"})
     assert evaluate(graph(argmax)).shape == (1,)
@@ -41,10 +47,16 @@ def test_aliases_and_old_forms():
 
 
 def test_unsupported_operators_are_reported_together_and_only_if_needed():
-    symbol = sym.load_json(graph(("exp", {}), ("RNN", {}), ("sum", {"colour": "1"}), ("Custom", {})))
-    with pytest.raises(NotImplementedError, match=r"Custom \(node 'n3'\), RNN \(node 'n1'\), sum: .*'colour'"):
+    symbol = sym.load_json(
+        graph(("exp", {}), ("RNN", {}), ("sum", {"colour": "1"}), ("Custom", {}))
+    )
+    with pytest.raises(
+        NotImplementedError, match=r"Custom \(node 'n3'\), RNN \(node 'n1'\), sum: .*'colour'"
+    ):
         symbol.eval(data=array(X))
-    np.testing.assert_allclose(symbol.get_internals()["n0_output"].eval(data=array(X))[0], np.exp(X), rtol=1e-6)
+    np.testing.assert_allclose(
+        symbol.get_internals()["n0_output"].eval(data=array(X))[0], np.exp(X), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +101,10 @@ def test_names_and_json_are_mxnets(tmp_path):
     exec(BUILD, ours)
     ours["net"].save(tmp_path / "g.json")
     again = pickle.loads(pickle.dumps(ours["net"]))
-    output = run_mxnet(BUILD + f"print(facts); print(mx.sym.load('{tmp_path}/g.json').get_internals().list_outputs())")
+    output = run_mxnet(
+        BUILD
+        + f"print(facts); print(mx.sym.load('{tmp_path}/g.json').get_internals().list_outputs())"
+    )
     assert output == f"{ours['facts']}\n{again.get_internals().list_outputs()}\n"
 
 
@@ -97,7 +112,9 @@ def test_a_new_head_on_a_cut_graph():
     trained = sym.MakeLoss(sym.square(sym.tanh(sym.var("data"), name="hidden") - sym.var("label")))
     with pytest.raises(ValueError, match="hidden_output"):
         trained.get_internals()["hidden"]
-    head = sym.FullyConnected(trained.get_internals()["hidden_output"], sym.var("w"), no_bias=True, num_hidden=5)
+    head = sym.FullyConnected(
+        trained.get_internals()["hidden_output"], sym.var("w"), no_bias=True, num_hidden=5
+    )
     assert head.list_arguments() == ["data", "w"]
     weight = normal(0, 5, 3)
     (best,) = head.topk(k=1).eval(data=array(X), w=array(weight))
@@ -111,16 +128,24 @@ def test_the_json_of_0_8(data):
     params = {f"{name}_weight": nd.ones(shape) for name, shape in sizes.items()}
     params |= {f"{name}_bias": nd.ones(shape[0]) for name, shape in sizes.items()}
     params |= {name: nd.ones(10) for name in symbol.list_inputs() if name.startswith("batchnorm")}
-    np.testing.assert_allclose(symbol.eval(data=array(X), **params)[0], np.full((2, 10), 0.1), rtol=1e-6)
+    np.testing.assert_allclose(
+        symbol.eval(data=array(X), **params)[0], np.full((2, 10), 0.1), rtol=1e-6
+    )
 
 
 def test_other_peoples_graphs_can_be_cut_before_what_is_unsupported(data):
-    lstm, wide = sym.load(data / "public/lstm-ptb/lstm_ptb-symbol.json"), sym.load(data / "public/wide-deep/embedding-fuse.json")
+    lstm, wide = (
+        sym.load(data / "public/lstm-ptb/lstm_ptb-symbol.json"),
+        sym.load(data / "public/wide-deep/embedding-fuse.json"),
+    )
     with pytest.raises(NotImplementedError, match="RNN.*_zeros"):
         lstm.eval()
     with pytest.raises(NotImplementedError, match="SliceSplitEmbeddingConcatFuse"):
         wide.eval()
     table = normal(0, 10000, 200)
-    assert_same(lstm.get_internals()["embed_output"].eval(data=array(X), embed_weight=array(table))[0], table[X.astype(int)])
+    assert_same(
+        lstm.get_internals()["embed_output"].eval(data=array(X), embed_weight=array(table))[0],
+        table[X.astype(int)],
+    )
     cut = wide.get_internals()["split0_output25"]
     assert cut.eval(**{cut.list_arguments()[0]: nd.arange(39).reshape(1, 39)})[0].asscalar() == 25

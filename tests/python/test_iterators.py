@@ -93,22 +93,36 @@ def test_a_csv_error_names_its_line(tmp_path, content, message):
 def test_one_large_id_decides_for_the_whole_file_and_every_pass_starts_at_the_top(tmp_path):
     batches = read_csv(tmp_path, "1\n2\n16777217\n", (1,), 2)
     for _ in range(2):
-        assert_same([batch.data[0].asnumpy() for batch in batches], np.int64([[[1], [2]], [[16777217], [1]]]))
+        assert_same(
+            [batch.data[0].asnumpy() for batch in batches],
+            np.int64([[[1], [2]], [[16777217], [1]]]),
+        )
         batches.reset()
 
 
 def test_libsvm_as_people_save_it_and_in_parts(tmp_path):
-    (tmp_path / "a").write_bytes(b"\xef\xbb\xbfClicks: May\r\n+1\t3:2  0:.5 # note\r\n\r\n-1 qid:4\r\n")
+    (tmp_path / "a").write_bytes(
+        b"\xef\xbb\xbfClicks: May\r\n+1\t3:2  0:.5 # note\r\n\r\n-1 qid:4\r\n"
+    )
     (tmp_path / "b").write_text("0 2:7")
     batch = mx.io.LibSVMIter(tmp_path, 4, 3).next()
     assert_same(batch.data[0], np.float32([[0.5, 0, 0, 2], [0, 0, 0, 0], [0, 0, 7, 0]]))
     assert_same(batch.label[0], np.float32([1, -1, 0]))
-    assert_same(mx.io.LibSVMIter(tmp_path, 4, 5, num_parts=2, part_index=1).next().label[0], np.float32([-1, 0, -1, 0, -1]))
+    assert_same(
+        mx.io.LibSVMIter(tmp_path, 4, 5, num_parts=2, part_index=1).next().label[0],
+        np.float32([-1, 0, -1, 0, -1]),
+    )
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("1 4:1", "may count from 1"), ("1 2:1 2:3", "repeated"), ("1 2", "column:value"), ("0:1 2:1", "label"), ("1 1:x", "1:x")],
+    [
+        ("1 4:1", "may count from 1"),
+        ("1 2:1 2:3", "repeated"),
+        ("1 2", "column:value"),
+        ("0:1 2:1", "label"),
+        ("1 1:x", "1:x"),
+    ],
 )
 def test_a_libsvm_error_names_its_line(tmp_path, line, message):
     (tmp_path / "a").write_text(f"1 0:1\n{line}\n")

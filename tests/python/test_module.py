@@ -7,7 +7,19 @@ import pytest
 
 import mxpool as mx
 import recommenders
-from support import WIDTH, MiB, array, assert_same, gpu_only, mxnet_python, normal, ramp_params, ramp_symbol, run_mxnet, spare_budget
+from support import (
+    WIDTH,
+    MiB,
+    array,
+    assert_same,
+    gpu_only,
+    mxnet_python,
+    normal,
+    ramp_params,
+    ramp_symbol,
+    run_mxnet,
+    spare_budget,
+)
 
 nd, sym = mx.nd, mx.sym
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-6}
@@ -42,26 +54,39 @@ def test_a_gluon_export(ctx, tmp_path):
     """)
     module = mx.mod.Module.load(tmp_path / "net", 0, context=ctx)
     module.bind([("data", (1, 2))])
-    np.testing.assert_allclose(module.predict(np.arange(8).reshape(4, 2)), np.load(tmp_path / "out.npy"), **TOLERANCE)
+    np.testing.assert_allclose(
+        module.predict(np.arange(8).reshape(4, 2)), np.load(tmp_path / "out.npy"), **TOLERANCE
+    )
 
 
 def test_a_sparse_embedding_that_mxnet_wrote(ctx, data):
     expected = dict(np.load(data / "mxnet_written/sparse_embedding.npz"))
-    module = mx.mod.Module.load(data / "mxnet_written/sparse_embedding", 0, context=ctx, label_names=None)
+    module = mx.mod.Module.load(
+        data / "mxnet_written/sparse_embedding", 0, context=ctx, label_names=None
+    )
     module.bind([("data", expected["data"].shape)])
     assert_same(module.predict(expected["data"]), expected["prediction"])
 
 
 def test_sagemakers_linear_learner(ctx, data):
-    symbol, arg_params, aux_params = mx.model.load_checkpoint(data / "public/sagemaker-linear/model", 0)
+    symbol, arg_params, aux_params = mx.model.load_checkpoint(
+        data / "public/sagemaker-linear/model", 0
+    )
     module = mx.mod.Module(symbol, context=ctx, label_names=None)
     module.bind([("data", (1, 2))], for_training=False)
     module.set_params(arg_params, aux_params, allow_missing=True)
-    assert module.predict(nd.array([[1, 2]])).asscalar() == pytest.approx(4.9999918937683105, rel=1e-6)
+    assert module.predict(nd.array([[1, 2]])).asscalar() == pytest.approx(
+        4.9999918937683105, rel=1e-6
+    )
 
 
 def layer(ctx, **params):
-    module = mx.mod.Module(sym.SoftmaxOutput(sym.FullyConnected(sym.var("data"), num_hidden=3, name="fc"), name="softmax"), context=ctx)
+    module = mx.mod.Module(
+        sym.SoftmaxOutput(
+            sym.FullyConnected(sym.var("data"), num_hidden=3, name="fc"), name="softmax"
+        ),
+        context=ctx,
+    )
     module.bind([("data", (2, 4))])
     module.set_params(params, {})
     return module
@@ -76,7 +101,9 @@ def test_a_missing_or_misshapen_parameter_is_named(ctx):
 
 def test_parameters_that_are_refused_leave_the_old_ones(ctx, tmp_path):
     bias = nd.array([0, 0, np.log(2)], dtype="float64")
-    module = layer(ctx, fc_weight=nd.ones((3, 4), dtype="float16"), fc_bias=bias, surplus=nd.ones(1))
+    module = layer(
+        ctx, fc_weight=nd.ones((3, 4), dtype="float16"), fc_bias=bias, surplus=nd.ones(1)
+    )
     bias[:] = 9
     with pytest.raises(mx.MXNetError, match="fc_bias"):
         module.set_params({"fc_bias": nd.ones(7)}, {}, allow_missing=True)
@@ -88,10 +115,15 @@ def test_parameters_that_are_refused_leave_the_old_ones(ctx, tmp_path):
     assert again.output_shapes == [("softmax_output", (9, 3))]
 
 
-@pytest.mark.parametrize("call", ["fit(None)", "backward()", "update()", "init_optimizer()", "forward(None, is_train=True)"])
+@pytest.mark.parametrize(
+    "call",
+    ["fit(None)", "backward()", "update()", "init_optimizer()", "forward(None, is_train=True)"],
+)
 def test_training_is_refused(ctx, call):
     with pytest.raises(NotImplementedError, match="training is not supported"):
-        eval(f"module.{call}", {"module": layer(ctx, fc_weight=nd.ones((3, 4)), fc_bias=nd.ones(3))})
+        eval(
+            f"module.{call}", {"module": layer(ctx, fc_weight=nd.ones((3, 4)), fc_bias=nd.ones(3))}
+        )
 
 
 def test_binding_and_predicting_allocate_no_outputs(ctx):
@@ -111,7 +143,9 @@ def test_several_outputs_and_a_label_that_is_needed(ctx):
     module.bind([("data", (2,))])
     same, difference = module.predict(mx.io.NDArrayIter(np.float32([5, 6, 7]), np.ones(3), 2))
     assert (same.asnumpy().tolist(), difference.asnumpy().tolist()) == ([5, 6, 7], [4, 5, 6])
-    assert len(module.predict(mx.io.NDArrayIter(np.ones(3), np.ones(3), 2), merge_batches=False)) == 2
+    assert (
+        len(module.predict(mx.io.NDArrayIter(np.ones(3), np.ones(3), 2), merge_batches=False)) == 2
+    )
     with pytest.raises(mx.MXNetError, match="'y', which the batch does not give"):
         module.predict(np.ones(2))
 
@@ -127,7 +161,9 @@ def test_names_that_half_match_are_refused(ctx):
 @pytest.mark.parametrize(("spare", "is_streamed"), [(4, True), (32, False)])
 def test_parameters_that_do_not_fit_are_streamed(ctx, spare, is_streamed):
     weight = normal(0, 30_000, 64)
-    module = mx.mod.Module(sym.FullyConnected(sym.var("data"), num_hidden=30_000, no_bias=True, name="fc"), context=ctx)
+    module = mx.mod.Module(
+        sym.FullyConnected(sym.var("data"), num_hidden=30_000, no_bias=True, name="fc"), context=ctx
+    )
     with spare_budget(spare * MiB):
         module.bind([("data", (1, 64))])
         module.set_params({"fc_weight": array(weight, mx.cpu())}, {})

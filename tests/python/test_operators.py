@@ -4,10 +4,24 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import EMULATED, WIDTH, MiB, array, assert_same, assert_same_bits, huge_lookup, normal, ON_GPU, spare_budget, threads
+from support import (
+    EMULATED,
+    ON_GPU,
+    WIDTH,
+    MiB,
+    array,
+    assert_same,
+    assert_same_bits,
+    huge_lookup,
+    normal,
+    spare_budget,
+    threads,
+)
 
 nd = mx.nd
-SPECIAL = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-42, 1e-30, 88, 89, -87, -104, 200, -200, 3e38, -3e38, 20])
+SPECIAL = np.float32(
+    [0, -0.0, np.inf, -np.inf, np.nan, 1e-42, 1e-30, 88, 89, -87, -104, 200, -200, 3e38, -3e38, 20]
+)
 FUNCTIONS = {
     "exp": np.exp,
     "log": np.log,
@@ -22,8 +36,14 @@ FUNCTIONS = {
 @pytest.mark.usefixtures("each_vector_target")
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_functions_over_their_whole_range(name):
-    values = np.concatenate([SPECIAL, normal(0, 1001), 30 * normal(1, 1000), np.exp(20 * normal(2, 50))])
-    result = nd.Activation(array(values), name) if name == "softrelu" else getattr(nd, name)(array(values))
+    values = np.concatenate(
+        [SPECIAL, normal(0, 1001), 30 * normal(1, 1000), np.exp(20 * normal(2, 50))]
+    )
+    result = (
+        nd.Activation(array(values), name)
+        if name == "softrelu"
+        else getattr(nd, name)(array(values))
+    )
     with np.errstate(all="ignore"):
         expected = FUNCTIONS[name](values.astype(np.float64)).astype(np.float32)
     np.testing.assert_allclose(result.asnumpy(), expected, rtol=1e-6, atol=1e-37)
@@ -66,9 +86,13 @@ def test_reductions(name):
     values[2, :, 7] = 1
     for axis in range(3):
         expected = getattr(np, name)(values.astype(np.float64), axis)
-        np.testing.assert_allclose(getattr(nd, name)(array(values), axis), expected, rtol=1e-6, atol=1e-6)
+        np.testing.assert_allclose(
+            getattr(nd, name)(array(values), axis), expected, rtol=1e-6, atol=1e-6
+        )
     rows = values.reshape(3, -1)
-    np.testing.assert_allclose(getattr(nd, name)(array(rows), 1), getattr(np, name)(rows.astype(np.float64), 1), rtol=1e-6)
+    np.testing.assert_allclose(
+        getattr(nd, name)(array(rows), 1), getattr(np, name)(rows.astype(np.float64), 1), rtol=1e-6
+    )
 
 
 def test_a_long_sum_stays_accurate():
@@ -96,14 +120,22 @@ def test_a_bag_never_holds_its_rows(ctx, pool):
     with spare_budget(4 * MiB):
         pooled = getattr(bag, pool)(axis=1).asnumpy()
     counts = np.stack([np.bincount(row, minlength=100) for row in ids])
-    np.testing.assert_allclose(pooled, counts @ table / (count if pool == "mean" else 1), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(
+        pooled, counts @ table / (count if pool == "mean" else 1), rtol=1e-6, atol=1e-9
+    )
 
 
 @pytest.mark.usefixtures("each_vector_target")
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 1), (7, 3, 17), (15, 64, 200), (9, 257, 70), (130, 1100, 9)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"),
+    [(1, 1, 1), (7, 3, 17), (15, 64, 200), (9, 257, 70), (130, 1100, 9)],
+)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_products(rows, depth, columns, dtype):
-    left, right, bias = (normal(i, *shape).astype(dtype) for i, shape in enumerate([(rows, depth), (columns, depth), (columns,)]))
+    left, right, bias = (
+        normal(i, *shape).astype(dtype)
+        for i, shape in enumerate([(rows, depth), (columns, depth), (columns,)])
+    )
     exact = left.astype(np.float64) @ right.T
     tolerance = {"rtol": 0, "atol": 20 * depth**0.5 * np.finfo(dtype).eps * 2}
     product = nd.dot(array(left), array(right), transpose_b=True).asnumpy()
@@ -124,17 +156,36 @@ def test_absent_rows_of_a_weight_and_a_bias_are_zeros():
     weight, bias, data = normal(0, 900, 8), normal(1, 900, 1), normal(2, 10, 8)
     weight[::2], bias[::3] = 0, 0
     sparse = (array(each).tostype("row_sparse") for each in (weight, bias))
-    assert_same_bits(nd.FullyConnected(array(data), *sparse, 900), nd.FullyConnected(*map(array, (data, weight, bias)), 900))
+    assert_same_bits(
+        nd.FullyConnected(array(data), *sparse, 900),
+        nd.FullyConnected(*map(array, (data, weight, bias)), 900),
+    )
 
 
 @pytest.mark.usefixtures("each_vector_target")
 @pytest.mark.parametrize("depth", [24, 300])
 def test_bits_depend_on_neither_slice_nor_budget_nor_threads(depth):
     width = 1500 if EMULATED else 9001
-    scores = nd.FullyConnected(array(normal(0, 41, depth) / 4), array(normal(1, width, depth)), array(normal(2, width)), width)
-    for result in (scores, scores.softmax(), scores.tanh() * scores.mean(1, keepdims=True), scores.sum(0, keepdims=True) + scores):
+    scores = nd.FullyConnected(
+        array(normal(0, 41, depth) / 4),
+        array(normal(1, width, depth)),
+        array(normal(2, width)),
+        width,
+    )
+    for result in (
+        scores,
+        scores.softmax(),
+        scores.tanh() * scores.mean(1, keepdims=True),
+        scores.sum(0, keepdims=True) + scores,
+    ):
         whole = result.asnumpy()
-        for key in [np.s_[7:8], np.s_[3:20, 63:1100], np.s_[::-5, 1::7], np.s_[[4, 4, 40], :], np.s_[:, [9, 0, 1400]]]:
+        for key in [
+            np.s_[7:8],
+            np.s_[3:20, 63:1100],
+            np.s_[::-5, 1::7],
+            np.s_[[4, 4, 40], :],
+            np.s_[:, [9, 0, 1400]],
+        ]:
             with threads(3), spare_budget(2 * MiB if ON_GPU else MiB // 2):
                 assert_same_bits(result[key], whole[key])
         with threads(1):
@@ -144,10 +195,19 @@ def test_bits_depend_on_neither_slice_nor_budget_nor_threads(depth):
 @pytest.mark.usefixtures("each_vector_target")
 def test_softmax_at_the_extremes():
     rows = np.zeros((6, 700), np.float32)
-    rows[0, 1:], rows[1], rows[2, 600], rows[3], rows[4, 5], rows[5, :512] = -np.inf, -1e37, np.nan, -np.inf, 1e30, -np.inf
+    rows[0, 1:], rows[1], rows[2, 600], rows[3], rows[4, 5], rows[5, :512] = (
+        -np.inf,
+        -1e37,
+        np.nan,
+        -np.inf,
+        1e30,
+        -np.inf,
+    )
     with np.errstate(all="ignore"):
         shifted = np.exp(rows - rows.max(1, keepdims=True), dtype=np.float64)
-    np.testing.assert_allclose(array(rows).softmax(), shifted / shifted.sum(1, keepdims=True), rtol=1e-6)
+    np.testing.assert_allclose(
+        array(rows).softmax(), shifted / shifted.sum(1, keepdims=True), rtol=1e-6
+    )
 
 
 def test_a_wide_result_is_stored_in_blocks_of_columns():

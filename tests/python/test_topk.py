@@ -4,7 +4,19 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, EMULATED, ON_GPU, MiB, array, assert_same, assert_same_bits, normal, run_python, spare_budget, threads
+from support import (
+    DTYPES,
+    EMULATED,
+    ON_GPU,
+    MiB,
+    array,
+    assert_same,
+    assert_same_bits,
+    normal,
+    run_python,
+    spare_budget,
+    threads,
+)
 
 nd = mx.nd
 ITEMS = 2100 if EMULATED else 20_011
@@ -12,15 +24,21 @@ ITEMS = 2100 if EMULATED else 20_011
 
 def order_of(row, seen=(), ascending=False):
     values = row.astype(np.float64) if row.dtype != np.int64 else row
-    order = np.argsort(values if ascending else ~values if row.dtype == np.int64 else -values, kind="stable")
+    order = np.argsort(
+        values if ascending else ~values if row.dtype == np.int64 else -values, kind="stable"
+    )
     return order[~np.isin(order, list(seen))]
 
 
 def check(scores, k, seen=None, ascending=False):
     whole = scores.asnumpy()
-    values, indices = nd.topk(scores, k=k, ret_typ="both", dtype="int64", exclude=seen, is_ascend=ascending)
+    values, indices = nd.topk(
+        scores, k=k, ret_typ="both", dtype="int64", exclude=seen, is_ascend=ascending
+    )
     rows = whole.reshape(-1, whole.shape[-1])
-    expected = np.stack([order_of(row, seen[i] if seen else (), ascending)[:k] for i, row in enumerate(rows)])
+    expected = np.stack(
+        [order_of(row, seen[i] if seen else (), ascending)[:k] for i, row in enumerate(rows)]
+    )
     expected = expected.reshape(*whole.shape[:-1], k)
     assert_same(indices, expected)
     assert_same_bits(values, np.take_along_axis(whole, expected, -1))
@@ -29,12 +47,17 @@ def check(scores, k, seen=None, ascending=False):
 def product(rows=15, depth=16, scale=1.0, items=ITEMS):
     queries = normal(0, rows, depth) * np.float32(scale)
     queries[rows // 2] = 0  # a user who is not known, and all of whose scores tie
-    return nd.FullyConnected(array(queries), array(normal(1, items, depth)), no_bias=True, num_hidden=items)
+    return nd.FullyConnected(
+        array(queries), array(normal(1, items, depth)), no_bias=True, num_hidden=items
+    )
 
 
 def seen_with_the_best(scores):
     rng = np.random.default_rng(2)
-    return [[*order_of(row)[:9:2], *rng.integers(len(row), size=i)] for i, row in enumerate(scores.asnumpy())]
+    return [
+        [*order_of(row)[:9:2], *rng.integers(len(row), size=i)]
+        for i, row in enumerate(scores.asnumpy())
+    ]
 
 
 @pytest.mark.usefixtures("each_vector_target")
@@ -69,7 +92,14 @@ def test_any_budget_and_threads(count, spare):
 
 def test_what_lies_between_top_k_and_its_product():
     scores = product(12)
-    for view in (scores[3], scores[::-2, 5::3], scores.reshape(3, 4, -1), scores.astype("float16"), scores.T[:50], product(3, 300)):
+    for view in (
+        scores[3],
+        scores[::-2, 5::3],
+        scores.reshape(3, 4, -1),
+        scores.astype("float16"),
+        scores.T[:50],
+        product(3, 300),
+    ):
         check(view, 7)
     joined = nd.concat(scores[:5].softmax(), array(normal(4, 2, ITEMS)), scores, dim=0)
     check(joined, 7, seen_with_the_best(joined))
@@ -78,9 +108,16 @@ def test_what_lies_between_top_k_and_its_product():
 @pytest.mark.usefixtures("each_vector_target")
 @pytest.mark.parametrize("kind", ["rising", "falling", "equal", "special"])
 def test_awkward_scores(kind):
-    special = np.random.default_rng(0).choice(np.float32([np.nan, np.nan, -np.inf, np.inf, 0, -1]), ITEMS)
+    special = np.random.default_rng(0).choice(
+        np.float32([np.nan, np.nan, -np.inf, np.inf, 0, -1]), ITEMS
+    )
     special[40:] = np.where(special[40:] > -np.inf, np.nan, special[40:])
-    bias = {"rising": np.arange(ITEMS), "falling": -np.arange(ITEMS), "equal": np.ones(ITEMS), "special": special}[kind]
+    bias = {
+        "rising": np.arange(ITEMS),
+        "falling": -np.arange(ITEMS),
+        "equal": np.ones(ITEMS),
+        "special": special,
+    }[kind]
     scores = nd.FullyConnected(nd.zeros((9, 2)), nd.ones((ITEMS, 2)), nd.array(bias), ITEMS)
     for ascending in (False, True):
         check(scores, 50, None, ascending)
@@ -107,13 +144,21 @@ def test_other_axes_and_the_mask():
     mask = np.zeros_like(values)
     np.put_along_axis(mask, expected, 1, 1)
     assert_same(nd.topk(array(values), 1, 5, "mask"), mask)
-    assert_same(nd.topk(nd.array([3, 2, 1]), k=3, ret_typ="mask", exclude=[0]), np.float32([0, 1, 1]))
+    assert_same(
+        nd.topk(nd.array([3, 2, 1]), k=3, ret_typ="mask", exclude=[0]), np.float32([0, 1, 1])
+    )
 
 
 def test_exclusions_in_each_form():
     sparse = pytest.importorskip("scipy.sparse")
     scores, mask = nd.array([[5, 4, 3], [1, 2, 3]]), np.float32([[1, 0, 0], [0, 0, 2]])
-    for seen in ([[0], [2]], [{0}, (2, 2)], np.int32([[0], [2]]), sparse.coo_matrix(mask), array(mask, mx.cpu()).tostype("csr")):
+    for seen in (
+        [[0], [2]],
+        [{0}, (2, 2)],
+        np.int32([[0], [2]]),
+        sparse.coo_matrix(mask),
+        array(mask, mx.cpu()).tostype("csr"),
+    ):
         assert_same(nd.topk(scores, exclude=seen), np.float32([[1], [1]]))
 
 
@@ -131,7 +176,9 @@ def test_rank(dtype):
     if dtype != "int32":
         values[rng.random(values.shape) < 0.2] = np.nan
     items, seen = rng.integers(600, size=70), [rng.integers(600, size=3 * i) for i in range(70)]
-    orders = [order_of(row, set(own) - {item}) for row, own, item in zip(values, seen, items, strict=True)]
+    orders = [
+        order_of(row, set(own) - {item}) for row, own, item in zip(values, seen, items, strict=True)
+    ]
     keys = np.nan_to_num(values.astype(np.float64), nan=-9)
     expected = {
         "index": [list(order).index(item) for order, item in zip(orders, items, strict=True)],

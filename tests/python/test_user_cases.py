@@ -30,7 +30,9 @@ def test_ten_values_of_a_huge_prediction(ctx, tmp_path):
         for preds, i_batch, _ in model.iter_predict(test_iter, num_batch=3):
             numbers.append(i_batch)
             assert (preds[0].shape, preds[0].context) == ((1000, WIDTH), ctx)
-            assert_same(preds[0][1][:10].as_in_context(mx.cpu()), np.arange(1, 11, dtype=np.float32))
+            assert_same(
+                preds[0][1][:10].as_in_context(mx.cpu()), np.arange(1, 11, dtype=np.float32)
+            )
             assert preds[0][716, 1539284].asscalar() == 928
             assert preds[0][999, 2997128].asscalar() == 1903
             assert "1.903e+03]]" in str(preds[0])
@@ -47,14 +49,18 @@ def test_softmax_beyond_2_to_the_31():
 
 
 def test_a_table_larger_than_the_budget(tmp_path):
-    nd.save(tmp_path / "table", nd.arange(2_000_000, ctx=mx.cpu()).reshape(-1, 1).broadcast_to((0, 16)))
+    nd.save(
+        tmp_path / "table", nd.arange(2_000_000, ctx=mx.cpu()).reshape(-1, 1).broadcast_to((0, 16))
+    )
     with spare_budget(16 * MiB), spare_budget(16 * MiB, mx.cpu()):
         (table,) = nd.load(tmp_path / "table")
         rows = nd.Embedding(nd.array([0, 1999999]), table, 2_000_000, 16)
         assert_same(rows, np.float32([[0] * 16, [1999999] * 16]))
 
 
-@pytest.mark.parametrize(("users", "k", "spare"), [(range(32), 100, 64), ([7], 3, 4), (range(1000), 20, 256)])
+@pytest.mark.parametrize(
+    ("users", "k", "spare"), [(range(32), 100, 64), ([7], 3, 4), (range(1000), 20, 256)]
+)
 def test_top_k_of_the_ramp(users, k, spare):
     scores = ramp(users, 1024 * k + 5000 if EMULATED and len(users) > 1 else WIDTH)
     with spare_budget(spare * MiB):
@@ -77,12 +83,16 @@ def test_ties_go_to_the_lowest_index(expected):
 
 
 def test_nan_comes_last():
-    assert_same(nd.topk(nd.array([1, np.nan, np.inf, -np.inf, 2]), k=5), np.float32([2, 4, 0, 3, 1]))
+    assert_same(
+        nd.topk(nd.array([1, np.nan, np.inf, -np.inf, 2]), k=5), np.float32([2, 4, 0, 3, 1])
+    )
 
 
 @pytest.mark.parametrize("seen", [[0, 2], [2, 0, 2]])
 def test_what_a_user_has_seen(seen):
-    assert_same(nd.topk(nd.array([FIVE, FIVE]), k=2, exclude=[seen, []]), np.float32([[1, 3], [0, 1]]))
+    assert_same(
+        nd.topk(nd.array([FIVE, FIVE]), k=2, exclude=[seen, []]), np.float32([[1, 3], [0, 1]])
+    )
 
 
 def test_fewer_items_than_asked_for():
@@ -105,7 +115,10 @@ def test_ids_beyond_float32(ctx, dtype):
     module = mx.mod.Module(symbol, context=ctx)
     module.bind([("data", (2,))])
     module.set_params({"e_weight": table}, {})
-    assert_same(module.predict(mx.io.NDArrayIter(np.array(ids, dtype), batch_size=2)), np.float32([[1], [2], [3]]))
+    assert_same(
+        module.predict(mx.io.NDArrayIter(np.array(ids, dtype), batch_size=2)),
+        np.float32([[1], [2], [3]]),
+    )
     with pytest.raises(IndexError, match="int64"):
         module.predict(nd.array(ids, dtype="float32"))
 
@@ -124,7 +137,12 @@ def test_outputs_outlive_their_batch(ctx):
 def test_inputs_are_matched_by_name(ctx):
     module = mx.mod.Module(mx.sym.var("user") - mx.sym.var("item"), ["user", "item"], context=ctx)
     module.bind([("user", (1,)), ("item", (1,))])
-    assert module.predict(mx.io.NDArrayIter({"user": np.float32([5]), "item": np.float32([2])})).asscalar() == 3
+    assert (
+        module.predict(
+            mx.io.NDArrayIter({"user": np.float32([5]), "item": np.float32([2])})
+        ).asscalar()
+        == 3
+    )
 
 
 def test_csr_input_and_row_sparse_weight(ctx, tmp_path):
@@ -134,7 +152,10 @@ def test_csr_input_and_row_sparse_weight(ctx, tmp_path):
         {"op": "dot", "name": "dot0", "inputs": [[0, 0, 0], [1, 0, 0]]},
     ]
     (tmp_path / "m-symbol.json").write_text(json.dumps({"nodes": nodes, "heads": [[2, 0, 0]]}))
-    nd.save(tmp_path / "m-0000.params", {"arg:weight": nd.sparse.row_sparse_array(([[30]], [2]), shape=(4, 1))})
+    nd.save(
+        tmp_path / "m-0000.params",
+        {"arg:weight": nd.sparse.row_sparse_array(([[30]], [2]), shape=(4, 1))},
+    )
     module = mx.mod.Module.load(tmp_path / "m", 0, context=ctx)
     module.bind([("data", (1, 4))])
     assert module.predict(nd.array([[0, 0, 2, 1]]).tostype("csr")).asscalar() == 60

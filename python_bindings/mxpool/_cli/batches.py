@@ -61,10 +61,15 @@ def _by_position(path: str, columns: list[int], shapes: _Shapes) -> dict[str, li
 
 
 def _shaped(values: _Values, shape: tuple[int, ...] | None) -> _Values:
-    return values.reshape(len(values), *(shape if shape is not None else values.shape[1:] if values.shape[1] > 1 else ()))
+    return values.reshape(
+        len(values),
+        *(shape if shape is not None else values.shape[1:] if values.shape[1] > 1 else ()),
+    )
 
 
-def _open_table(path: str, model: Checkpoint, shapes: _Shapes, carried: str | None) -> tuple[_core.Table, dict[str, list[int]]]:
+def _open_table(
+    path: str, model: Checkpoint, shapes: _Shapes, carried: str | None
+) -> tuple[_core.Table, dict[str, list[int]]]:
     """The table, and each input's columns in it."""
     names = [*shapes, *([carried] if carried else [])]
     try:
@@ -85,7 +90,11 @@ def _open_table(path: str, model: Checkpoint, shapes: _Shapes, carried: str | No
     if carried and len(columns) > 1 and (own := table.find_column(carried)) in columns:
         columns.remove(own)
     is_bag = _is_ids(model, model.inputs[0]) and len(columns) > 1 and None in shapes.values()
-    if header and all(math.prod(shape or ()) == 1 for shape in shapes.values()) and (len(shapes) > 1 or is_bag):
+    if (
+        header
+        and all(math.prod(shape or ()) == 1 for shape in shapes.values())
+        and (len(shapes) > 1 or is_bag)
+    ):
         found = ", ".join(name.decode(errors="replace") for name in header[:12])
         raise InvalidValueError(
             f"'{path}' has the columns {found}, but the inputs are {', '.join(shapes)}. "
@@ -94,13 +103,20 @@ def _open_table(path: str, model: Checkpoint, shapes: _Shapes, carried: str | No
     return table, _by_position(path, columns, shapes)
 
 
-def _from_csv(path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None) -> Iterator[Batch]:
+def _from_csv(
+    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
+) -> Iterator[Batch]:
     table, columns = _open_table(path, model, shapes, carried)
     text = table.find_column(carried) if carried else None
     if carried and text is None and table.num_columns:
         raise InvalidValueError(f"'{path}' has no header with the column {carried}")
     numbers = [column for name in shapes if not _is_ids(model, name) for column in columns[name]]
-    ids = [(column, model.usages[name].id_limit or _NO_LIMIT) for name in shapes if _is_ids(model, name) for column in columns[name]]
+    ids = [
+        (column, model.usages[name].id_limit or _NO_LIMIT)
+        for name in shapes
+        if _is_ids(model, name)
+        for column in columns[name]
+    ]
     size = max(min(size, _MOST_VALUES // max(table.num_columns, 1)), 1)
     while True:
         rows, *found, labels = table.read(size, numbers, ids, text)
@@ -128,7 +144,9 @@ def _checked_ids(path: str, name: str, values: _Values, first_row: int, limit: i
     return values.astype(np.int64)
 
 
-def _from_npy(path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None) -> Iterator[Batch]:
+def _from_npy(
+    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
+) -> Iterator[Batch]:
     try:
         table = np.load(path, mmap_mode="r")
         if not isinstance(table, np.ndarray) or table.ndim == 0:
@@ -136,7 +154,11 @@ def _from_npy(path: str, model: Checkpoint, shapes: _Shapes, size: int, carried:
     except _numpy_files.DAMAGE as error:
         raise InvalidValueError(f"cannot load '{path}': {error}") from None
     fields = table.dtype.names or ()
-    if missing := [name for name in [*(shapes if fields else ()), *([carried] if carried else [])] if name not in fields]:
+    if missing := [
+        name
+        for name in [*(shapes if fields else ()), *([carried] if carried else [])]
+        if name not in fields
+    ]:
         raise InvalidValueError(f"'{path}' has no field named {missing[0]}")
     width = math.prod(table.shape[1:])
     columns = {} if fields else _by_position(path, list(range(width)), shapes)
@@ -146,16 +168,30 @@ def _from_npy(path: str, model: Checkpoint, shapes: _Shapes, size: int, carried:
             if fields or (len(shapes) == 1 and shape is None and width > 1):
                 values = _sources.as_numbers(part[name] if fields else part)
             else:
-                values = _shaped(_sources.as_numbers(part).reshape(len(part), -1)[:, columns[name]], shape)
+                values = _shaped(
+                    _sources.as_numbers(part).reshape(len(part), -1)[:, columns[name]], shape
+                )
             limit = model.usages[name].id_limit or _NO_LIMIT
-            inputs[name] = _checked_ids(path, name, values, first, limit) if _is_ids(model, name) else np.array(values)
-        labels = [each if isinstance(each, bytes) else str(each).encode() for each in part[carried]] if carried else []
+            inputs[name] = (
+                _checked_ids(path, name, values, first, limit)
+                if _is_ids(model, name)
+                else np.array(values)
+            )
+        labels = (
+            [each if isinstance(each, bytes) else str(each).encode() for each in part[carried]]
+            if carried
+            else []
+        )
         yield Batch(len(part), inputs, labels)
 
 
-def _from_libsvm(path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None) -> Iterator[Batch]:
+def _from_libsvm(
+    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
+) -> Iterator[Batch]:
     if len(shapes) != 1 or carried:
-        raise InvalidValueError(f"a LibSVM file feeds one input and has no id column; the inputs are {', '.join(shapes)}")
+        raise InvalidValueError(
+            f"a LibSVM file feeds one input and has no id column; the inputs are {', '.join(shapes)}"
+        )
     ((name, shape),) = shapes.items()
     if shape is None or len(shape) != 1:
         raise InvalidValueError(f"give the number of columns in '{path}' as --shape {name}=COLUMNS")

@@ -24,8 +24,12 @@ def _named_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the model")
-    group.add_argument("prefix", nargs="?", metavar="PREFIX", help="of PREFIX-symbol.json and PREFIX-0000.params")
-    group.add_argument("--epoch", type=int, metavar="N", help="which parameters (default: the only ones)")
+    group.add_argument(
+        "prefix", nargs="?", metavar="PREFIX", help="of PREFIX-symbol.json and PREFIX-0000.params"
+    )
+    group.add_argument(
+        "--epoch", type=int, metavar="N", help="which parameters (default: the only ones)"
+    )
     group.add_argument("--symbol", metavar="FILE", help="the graph, if it has another name")
     group.add_argument("--params", metavar="FILE", help="the parameters, if they have another name")
     group.add_argument("--node", metavar="NAME", help="take this node as the output")
@@ -42,7 +46,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _only_params(prefix: str) -> str:
     found = sorted(glob.glob(f"{glob.escape(prefix)}-[0-9][0-9][0-9][0-9].params"))
     if len(found) > 1:
-        raise InvalidValueError(f"there are {len(found)} epochs, up to '{found[-1]}'; choose with --epoch")
+        raise InvalidValueError(
+            f"there are {len(found)} epochs, up to '{found[-1]}'; choose with --epoch"
+        )
     return found[0] if found else model._params_path(prefix, 0)
 
 
@@ -78,20 +84,36 @@ class Checkpoint:
             internals = self.symbol.get_internals()
             is_node = f"{source.node}_output" in internals.list_outputs()
             self.symbol = internals[f"{source.node}_output" if is_node else source.node]
-        arg_params, aux_params = model._read_params(source.params_path) if source.params_path else ({}, {})
+        arg_params, aux_params = (
+            model._read_params(source.params_path) if source.params_path else ({}, {})
+        )
         self.params: dict[str, NDArray] = arg_params | aux_params
-        self.usages = _usage.usages(self.symbol, {name: array.shape for name, array in self.params.items()})
-        self.inputs = [name for name in _core.variables_read(self.symbol._outputs) if name not in self.params]
+        self.usages = _usage.usages(
+            self.symbol, {name: array.shape for name, array in self.params.items()}
+        )
+        self.inputs = [
+            name for name in _core.variables_read(self.symbol._outputs) if name not in self.params
+        ]
 
-    def row_shapes(self, given: list[tuple[str, tuple[int, ...]]]) -> dict[str, tuple[int, ...] | None]:
+    def row_shapes(
+        self, given: list[tuple[str, tuple[int, ...]]]
+    ) -> dict[str, tuple[int, ...] | None]:
         """The shape of one row of each input, as far as --shape or the graph tells it."""
         shapes: dict[str, tuple[int, ...] | None] = {}
         for name in self.inputs:
             usage = self.usages[name]
             is_stated = usage.shape is not None and all(dim > 0 for dim in usage.shape[1:])
-            shapes[name] = usage.shape[1:] if usage.shape and is_stated else (usage.width,) if usage.width else None
+            shapes[name] = (
+                usage.shape[1:]
+                if usage.shape and is_stated
+                else (usage.width,)
+                if usage.width
+                else None
+            )
         for name, shape in given:
             if name not in shapes and (name or len(shapes) != 1):
-                raise InvalidValueError(f"--shape names '{name}', but the inputs are {', '.join(shapes)}")
+                raise InvalidValueError(
+                    f"--shape names '{name}', but the inputs are {', '.join(shapes)}"
+                )
             shapes[name or self.inputs[0]] = shape
         return shapes

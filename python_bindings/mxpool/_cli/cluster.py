@@ -37,12 +37,21 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         try:
             client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
             yield client
-        except (distributed.KilledWorker, distributed.CancelledError, distributed.TimeoutError) as error:
+        except (
+            distributed.KilledWorker,
+            distributed.CancelledError,
+            distributed.TimeoutError,
+        ) as error:
             raise MXNetError(f"the cluster could not do the work: {error}") from None
 
 
 def scores(
-    client: Any, job: Job, batches: Iterable[tuple[Batch, Pairs]], columns: range, k: int | None, shards: int
+    client: Any,
+    job: Job,
+    batches: Iterable[tuple[Batch, Pairs]],
+    columns: range,
+    k: int | None,
+    shards: int,
 ) -> Iterator[tuple[Batch, Scores]]:
     """Dask runs again what a lost worker had. Only a few batches are out at any time."""
     shards = min(shards, len(columns))

@@ -15,7 +15,13 @@ from .checkpoint import Checkpoint, Source
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     checkpoint.add_arguments(parser)
-    parser.add_argument("--batch-size", type=checkpoint.positive, default=1000, metavar="ROWS", help="(default: 1000)")
+    parser.add_argument(
+        "--batch-size",
+        type=checkpoint.positive,
+        default=1000,
+        metavar="ROWS",
+        help="(default: 1000)",
+    )
 
 
 def _print_table(title: str, rows: list[list[str]]) -> None:
@@ -29,7 +35,13 @@ def _print_table(title: str, rows: list[list[str]]) -> None:
 
 def _describe(name: str, array: NDArray) -> list[str]:
     stype = array.stype.replace("default", "dense")
-    return [name, str(array.shape), np.dtype(array.dtype).name, stype, _core.format_size(size_in_bytes(array))]
+    return [
+        name,
+        str(array.shape),
+        np.dtype(array.dtype).name,
+        stype,
+        _core.format_size(size_in_bytes(array)),
+    ]
 
 
 def _print_outputs(model: Checkpoint, shapes: dict[str, tuple[int, ...] | None], rows: int) -> None:
@@ -56,7 +68,9 @@ def run(arguments: argparse.Namespace) -> None:
         kind = "ids" if usage.holds_ids else "csr" if usage.is_csr else "numbers"
         limit = f" below {usage.id_limit}" if usage.id_limit else ""
         inputs.append([name, kind + limit, f"rows of shape {shape}" if shape else ""])
-    _print_table("Inputs" if source.params_path else "Variables (there is no file of parameters)", inputs)
+    _print_table(
+        "Inputs" if source.params_path else "Variables (there is no file of parameters)", inputs
+    )
 
     blocking = _core.problems(model.symbol._outputs, True)
     if blocking or not source.params_path:
@@ -66,4 +80,10 @@ def run(arguments: argparse.Namespace) -> None:
     total = _core.format_size(sum(map(size_in_bytes, model.params.values())))
     _print_table(f"Parameters, {total} in all", [_describe(*item) for item in model.params.items()])
     problems = _core.problems(model.symbol._outputs, False)
-    _print_table("Unsupported operators", [[each, "needed; cut before it with --node" if each in blocking else "not needed"] for each in problems])
+    _print_table(
+        "Unsupported operators",
+        [
+            [each, "needed; cut before it with --node" if each in blocking else "not needed"]
+            for each in problems
+        ],
+    )

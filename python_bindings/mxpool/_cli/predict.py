@@ -46,11 +46,26 @@ def _range(text: str) -> tuple[int, int | None]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     checkpoint.add_arguments(parser)
     files = parser.add_argument_group("input and output").add_argument
-    files("--input", required=True, metavar="FILE", help="CSV with a column for each input, .npy or LibSVM")
+    files(
+        "--input",
+        required=True,
+        metavar="FILE",
+        help="CSV with a column for each input, .npy or LibSVM",
+    )
     files("--input-format", choices=batches.READERS, help="(default: by its name and first lines)")
     files("--output", required=True, metavar="FILE", help="CSV, .npy, or - for standard output")
-    files("--top-k", type=positive, metavar="K", help=f"how many items a row gets (default: {_DEFAULT_K})")
-    files("--columns", type=_range, metavar="FROM:TO", help="write these columns; with --top-k, choose among them")
+    files(
+        "--top-k",
+        type=positive,
+        metavar="K",
+        help=f"how many items a row gets (default: {_DEFAULT_K})",
+    )
+    files(
+        "--columns",
+        type=_range,
+        metavar="FROM:TO",
+        help="write these columns; with --top-k, choose among them",
+    )
     files("--exclude", metavar="FILE", help="CSV with the columns row and item: what to leave out")
     files("--id-column", metavar="NAME", help="carry this column of the input into the output")
     work = parser.add_argument_group("the work").add_argument
@@ -60,9 +75,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     work("--batch-size", type=positive, metavar="ROWS", help=f"(default: {_DEFAULT_ROWS})")
     dask = parser.add_argument_group("on Dask")
     where = dask.add_mutually_exclusive_group().add_argument
-    where("--scheduler", metavar="ADDRESS", help="of a cluster whose workers see the model at the same path")
+    where(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="of a cluster whose workers see the model at the same path",
+    )
     where("--workers", type=positive, metavar="N", help="start this many on this machine")
-    dask.add_argument("--item-shards", type=positive, default=1, metavar="N", help="also split the items, into N parts")
+    dask.add_argument(
+        "--item-shards",
+        type=positive,
+        default=1,
+        metavar="N",
+        help="also split the items, into N parts",
+    )
 
 
 def _is_npy(path: str) -> bool:
@@ -77,7 +102,12 @@ def _check(arguments: argparse.Namespace, source: Source) -> None:
     if arguments.id_column and _is_npy(arguments.output):
         raise InvalidValueError("--id-column needs CSV as the output")
     for path in (arguments.input, arguments.exclude, source.symbol_path, source.params_path):
-        if path and os.path.isfile(path) and os.path.exists(arguments.output) and os.path.samefile(path, arguments.output):
+        if (
+            path
+            and os.path.isfile(path)
+            and os.path.exists(arguments.output)
+            and os.path.samefile(path, arguments.output)
+        ):
             raise InvalidValueError(f"the output would replace '{path}', which is an input")
 
 
@@ -137,12 +167,24 @@ def run(arguments: argparse.Namespace) -> None:
     with contextlib.ExitStack() as stack:
         write = stack.enter_context(_output(arguments.output))
         spool = stack.enter_context(contextlib.closing(Spool()))
-        spool.add_batches(read(arguments.input, scorer.model, shapes, arguments.batch_size or _DEFAULT_ROWS, arguments.id_column))
+        spool.add_batches(
+            read(
+                arguments.input,
+                scorer.model,
+                shapes,
+                arguments.batch_size or _DEFAULT_ROWS,
+                arguments.id_column,
+            )
+        )
         if spool.rows == 0:
             raise InvalidValueError(f"'{arguments.input}' has no rows of data")
         sample = scorer.output(next(iter(spool))[0].part(0, 2))
         columns = _columns(arguments.columns, sample.shape[1])
-        k = None if arguments.columns and not arguments.top_k else min(arguments.top_k or _DEFAULT_K, len(columns))
+        k = (
+            None
+            if arguments.columns and not arguments.top_k
+            else min(arguments.top_k or _DEFAULT_K, len(columns))
+        )
         if arguments.exclude:
             spool.add_seen(arguments.exclude, sample.shape[1])
 
@@ -154,7 +196,9 @@ def run(arguments: argparse.Namespace) -> None:
             client = stack.enter_context(cluster.connect(arguments.scheduler, arguments.workers))
             results = cluster.scores(client, job, pieces, columns, k, arguments.item_shards)  # type: ignore[assignment]
         writer = (
-            NpyWriter(write, (spool.rows, k or len(columns)), np.dtype(sample.dtype).type, k is not None)
+            NpyWriter(
+                write, (spool.rows, k or len(columns)), np.dtype(sample.dtype).type, k is not None
+            )
             if _is_npy(arguments.output)
             else CsvWriter(write, columns, k, arguments.id_column)
         )

@@ -13,7 +13,9 @@ from ..plugins import mxnet
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--budget", metavar="SIZE", help="such as 4GiB, for the host and for each GPU")
+    parser.add_argument(
+        "--budget", metavar="SIZE", help="such as 4GiB, for the host and for each GPU"
+    )
     parser.add_argument(
         "--spill-dir",
         metavar="FOLDER",
@@ -39,5 +41,3 @@ def run(arguments: argparse.Namespace) -> Callable[[], object]:
     sys.argv = words
     sys.path[0] = os.path.dirname(os.path.realpath(path))
     return lambda: runpy.run_path(path, run_name="__main__")
-
-

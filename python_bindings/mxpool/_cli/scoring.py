@@ -49,13 +49,19 @@ class Scorer:
         for path, fingerprint in job.fingerprints:
             _pickling.open_same_file(path, fingerprint)
         if len(names := self.model.symbol.list_outputs()) != 1:
-            raise InvalidValueError(f"the graph has the outputs {', '.join(names)}; choose one with --node")
-        self._executor = Executor(self.model.symbol, self.model.params, self.model.inputs, job.device)
+            raise InvalidValueError(
+                f"the graph has the outputs {', '.join(names)}; choose one with --node"
+            )
+        self._executor = Executor(
+            self.model.symbol, self.model.params, self.model.inputs, job.device
+        )
 
     def _array(self, name: str, given: Any) -> NDArray:
         array: NDArray
         if isinstance(given, tuple):
-            array = nd.sparse.csr_matrix(given[:3], (len(given[2]) - 1, given[3]), cpu(), np.float32)
+            array = nd.sparse.csr_matrix(
+                given[:3], (len(given[2]) - 1, given[3]), cpu(), np.float32
+            )
         else:
             keeps = self.model.usages[name].holds_ids and given.dtype in (np.int64, np.float64)
             array = nd.array(given, cpu(), given.dtype if keeps else np.float32)
@@ -63,7 +69,9 @@ class Scorer:
 
     def output(self, batch: Batch) -> NDArray:
         """Lazy, with one row for each of the batch's."""
-        (output,) = self._executor.run({name: self._array(name, given) for name, given in batch.inputs.items()})
+        (output,) = self._executor.run(
+            {name: self._array(name, given) for name, given in batch.inputs.items()}
+        )
         if output.shape[:1] != (batch.rows,):
             raise InvalidValueError(
                 f"the output has shape {output.shape} for {batch.rows} rows of input; choose one with a row for each with --node"
@@ -77,7 +85,9 @@ class Scorer:
         rows, items = seen[(seen[:, 1] >= columns.start) & (seen[:, 1] < columns.stop)].T
         parts = np.ones(len(rows), bool), (rows, items - columns.start)
         exclude = nd.sparse.csr_matrix(parts, scores.shape, scores.context) if len(rows) else None
-        values, found = nd.topk(scores, k=min(k, len(columns)), ret_typ="both", dtype="int64", exclude=exclude)
+        values, found = nd.topk(
+            scores, k=min(k, len(columns)), ret_typ="both", dtype="int64", exclude=exclude
+        )
         best = found.asnumpy()
         return Scores(np.where(best < 0, best, best + columns.start), values.asnumpy())
 

@@ -50,7 +50,9 @@ class Spool:
             row, item = 0, 1
         counts = np.zeros(len(self._first_rows) - 1, np.int64)
         with tempfile.TemporaryFile() as unsorted:
-            while (found := table.read(_PAIRS_AT_ONCE, [], [(row, self.rows), (item, num_items)], None))[0]:
+            while (
+                found := table.read(_PAIRS_AT_ONCE, [], [(row, self.rows), (item, num_items)], None)
+            )[0]:
                 unsorted.write(found[2].tobytes())
                 np.add.at(counts, self._batch_of(found[2].reshape(-1, 2)), 1)
             self._first_pairs[1:] = np.cumsum(counts)

@@ -31,5 +31,3 @@ def run(arguments: argparse.Namespace) -> None:
         print("The trace has no events.")
     if arguments.plot:
         _traces.plot(arguments.file, arguments.plot, page_size=arguments.page_size)
-
-

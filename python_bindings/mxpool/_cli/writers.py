@@ -40,10 +40,15 @@ class CsvWriter:
             row, texts = self._next_row + i, values.astype(str).tolist()
             end = f",{as_cell(batch.labels[i])}\n" if batch.labels else "\n"
             if scores.items is None:
-                lines += [f"{row},{item},{text}{end}" for item, text in zip(self._columns, texts, strict=True)]
+                lines += [
+                    f"{row},{item},{text}{end}"
+                    for item, text in zip(self._columns, texts, strict=True)
+                ]
             else:
                 found = enumerate(zip(scores.items[i].tolist(), texts, strict=True))
-                lines += [f"{row},{rank},{item},{text}{end}" for rank, (item, text) in found if item >= 0]
+                lines += [
+                    f"{row},{rank},{item},{text}{end}" for rank, (item, text) in found if item >= 0
+                ]
             if len(lines) >= _LINES_AT_ONCE or i == batch.rows - 1:
                 self._write("".join(lines).encode())
                 lines.clear()
@@ -53,11 +58,21 @@ class CsvWriter:
 class NpyWriter:
     """(rows, columns) of scores, or for top-k (rows, k) with the fields item and score."""
 
-    def __init__(self, write: _Write, shape: tuple[int, int], score_type: type, has_items: bool) -> None:
+    def __init__(
+        self, write: _Write, shape: tuple[int, int], score_type: type, has_items: bool
+    ) -> None:
         self._write = write
-        self._dtype = np.dtype([("item", np.int64), ("score", score_type)]) if has_items else np.dtype(score_type)
+        self._dtype = (
+            np.dtype([("item", np.int64), ("score", score_type)])
+            if has_items
+            else np.dtype(score_type)
+        )
         header = io.BytesIO()
-        fields = {"descr": np.lib.format.dtype_to_descr(self._dtype), "fortran_order": False, "shape": shape}
+        fields = {
+            "descr": np.lib.format.dtype_to_descr(self._dtype),
+            "fortran_order": False,
+            "shape": shape,
+        }
         np.lib.format.write_array_header_1_0(header, fields)
         write(header.getvalue())
 

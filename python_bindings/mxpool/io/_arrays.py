@@ -31,7 +31,11 @@ class _Source:
         if not self._values.shape:
             raise InvalidValueError(f"'{name}' is a scalar, and has no rows")
         self.shape = self._values.shape
-        self.dtype = self._values.dtype if isinstance(self._values, NDArray) else DTYPES[_sources.source_dtype(self._values)]
+        self.dtype = (
+            self._values.dtype
+            if isinstance(self._values, NDArray)
+            else DTYPES[_sources.source_dtype(self._values)]
+        )
 
     def rows(self, rows: npt.NDArray[np.int64]) -> NDArray:
         values = self._values
@@ -48,8 +52,14 @@ def _sources_of(given: Any, default_name: str) -> list[_Source]:
         return []
     if isinstance(given, list | tuple):
         if any(np.isscalar(entry) for entry in given):
-            raise InvalidTypeError(f"a list holds one array for each input; make '{default_name}' an array")
-        names = [default_name] if len(given) == 1 else [f"_{i}_{default_name}" for i in range(len(given))]
+            raise InvalidTypeError(
+                f"a list holds one array for each input; make '{default_name}' an array"
+            )
+        names = (
+            [default_name]
+            if len(given) == 1
+            else [f"_{i}_{default_name}" for i in range(len(given))]
+        )
         given = dict(zip(names, given, strict=True))
     elif not isinstance(given, Mapping):
         given = {default_name: given}
@@ -88,7 +98,10 @@ class NDArrayIter(DataIter):
                     f"'{source.name}' has {source.shape[0]} rows, but '{self._data[0].name}' has {self.num_data}"
                 )
         self.provide_data, self.provide_label = (
-            [DataDesc(each.name, (self.batch_size, *each.shape[1:]), each.dtype) for each in sources]
+            [
+                DataDesc(each.name, (self.batch_size, *each.shape[1:]), each.dtype)
+                for each in sources
+            ]
             for sources in (self._data, self._label)
         )
         self.hard_reset()
@@ -117,5 +130,7 @@ class NDArrayIter(DataIter):
             if self.last_batch_handle == "roll_over":
                 self._held_over = rows[: left - wanted]
             raise StopIteration
-        data, label = ([source.rows(rows) for source in sources] for sources in (self._data, self._label))
+        data, label = (
+            [source.rows(rows) for source in sources] for sources in (self._data, self._label)
+        )
         return DataBatch(data, label, pad, None, None, self.provide_data, self.provide_label)

@@ -21,7 +21,9 @@ class DataDesc(_Pair):
     dtype: Any
     layout: str
 
-    def __new__(cls, name: str, shape: ShapeLike, dtype: Any = np.float32, layout: str = "NCHW") -> "DataDesc":
+    def __new__(
+        cls, name: str, shape: ShapeLike, dtype: Any = np.float32, layout: str = "NCHW"
+    ) -> "DataDesc":
         dtype_code(dtype)
         desc = super().__new__(cls, name, shape_tuple(shape))
         desc.dtype, desc.layout = dtype, layout
@@ -55,12 +57,21 @@ class DataBatch:
     ) -> None:
         for what, arrays in (("data", data), ("label", label)):
             if arrays is not None and not isinstance(arrays, list | tuple):
-                raise InvalidTypeError(f"a batch's {what} must be a list of arrays, not {type(arrays).__name__}")
+                raise InvalidTypeError(
+                    f"a batch's {what} must be a list of arrays, not {type(arrays).__name__}"
+                )
         self.data, self.label, self.pad, self.index = data, label, pad, index
-        self.bucket_key, self.provide_data, self.provide_label = bucket_key, provide_data, provide_label
+        self.bucket_key, self.provide_data, self.provide_label = (
+            bucket_key,
+            provide_data,
+            provide_label,
+        )
 
     def __str__(self) -> str:
-        data, label = ([array.shape for array in arrays] if arrays else None for arrays in (self.data, self.label))
+        data, label = (
+            [array.shape for array in arrays] if arrays else None
+            for arrays in (self.data, self.label)
+        )
         return f"DataBatch: data shapes: {data} label shapes: {label}"
 
 

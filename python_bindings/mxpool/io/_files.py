@@ -91,13 +91,19 @@ def _joined(pieces: list[_Rows], part: str) -> npt.NDArray[Any]:
 class _FileIter(DataIter):
     """A short last batch is filled from the top. Every pass starts at the top."""
 
-    def __init__(self, batch_size: int, files: list[_Rewinding], num_parts: int, part_index: int) -> None:
+    def __init__(
+        self, batch_size: int, files: list[_Rewinding], num_parts: int, part_index: int
+    ) -> None:
         super().__init__(positive("batch_size", batch_size))
         total, parts = files[0].count, positive("num_parts", num_parts)
         if files[-1].count != total:
-            raise InvalidValueError(f"'{files[0].path}' has {total} rows, but '{files[-1].path}' has {files[-1].count}")
+            raise InvalidValueError(
+                f"'{files[0].path}' has {total} rows, but '{files[-1].path}' has {files[-1].count}"
+            )
         if not 0 <= integer("part_index", part_index) < parts:
-            raise InvalidValueError(f"part_index is {part_index}, but must be from 0 to {parts - 1}")
+            raise InvalidValueError(
+                f"part_index is {part_index}, but must be from 0 to {parts - 1}"
+            )
         self._files, self._first = files, total * part_index // parts
         self._count = total * (part_index + 1) // parts - self._first
         self.reset()
@@ -140,7 +146,9 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
         # A header's empty first name stands over the index that pandas writes.
         columns = list(range(table.header[:1] == [b""], table.num_columns))
         if columns and len(columns) != width:
-            raise InvalidValueError(f"'{name}', line {table.line}: the rows have {len(columns)} numbers, but shape {shape} needs {width}")
+            raise InvalidValueError(
+                f"'{name}', line {table.line}: the rows have {len(columns)} numbers, but shape {shape} needs {width}"
+            )
 
         def read(count: int) -> _Rows:
             if dtype == np.float32:
@@ -184,7 +192,9 @@ class CSVIter(_FileIter):
             files.append(_csv(label_csv, shapes[1], wanted))
         super().__init__(batch_size, files, 1, 0)
         label_dims = shapes[1] if len(files) > 1 else (1,)
-        self.provide_data = [DataDesc(data_name, (batch_size, *shapes[0]), files[0].dtype_for(wanted))]
+        self.provide_data = [
+            DataDesc(data_name, (batch_size, *shapes[0]), files[0].dtype_for(wanted))
+        ]
         label_dtype = files[1].dtype_for(wanted) if len(files) > 1 else wanted
         self.provide_label = [DataDesc(label_name, (batch_size, *label_dims), label_dtype)]
 
@@ -242,7 +252,10 @@ class LibSVMIter(_FileIter):
         ctx: Any = None,
     ) -> None:
         data, width = _libsvm(data_libsvm, "data_shape", data_shape)
-        files, label = [data], DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32)
+        files, label = (
+            [data],
+            DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32),
+        )
         if label_libsvm is not None and _is_given(label_libsvm):
             labels, label_width = _libsvm(label_libsvm, "label_shape", label_shape)
             files.append(labels)

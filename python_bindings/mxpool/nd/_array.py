@@ -12,7 +12,7 @@ import numpy.typing as npt
 from .. import _core, _registry
 from .._arithmetic import Arithmetic
 from .._checks import DTYPES, STYPES, choice, dtype_code, integer, shape_tuple
-from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
+from .._errors import InvalidTypeError, InvalidValueError
 from ..context import _DEVICE_TYPES, Context, _key_of
 from . import _dask, _indexing, _sources
 from ._printing import format_values
@@ -316,6 +316,8 @@ def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: 
     if out is not None:
         targets = out if isinstance(out, list | tuple) else [out]
         if len(targets) != len(results):
-            raise InvalidValueError(f"{name} has {len(results)} results, but out has {len(targets)}")
+            raise InvalidValueError(
+                f"{name} has {len(results)} results, but out has {len(targets)}"
+            )
         results = [deliver(*pair) for pair in zip(results, targets, strict=True)]
     return results[0] if len(results) == 1 else results

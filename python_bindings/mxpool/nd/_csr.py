@@ -53,13 +53,21 @@ def from_coordinates(
     data: Any, rows: Any, columns: Any, shape: tuple[int, ...] | None, key: Key, code: int
 ) -> _core.Array:
     """Values at one place are added up."""
-    values, rows, columns = _sources.as_numbers(data), _indices("row", rows), _indices("column", columns)
+    values, rows, columns = (
+        _sources.as_numbers(data),
+        _indices("row", rows),
+        _indices("column", columns),
+    )
     if not values.shape == rows.shape == columns.shape:
         raise InvalidValueError("csr_matrix: data, rows and columns must be equally long")
     shape = shape or (_sources.length_for(rows), _sources.length_for(columns))
     if len(shape) != 2 or min(shape) < 0:
         raise InvalidValueError(f"a csr array cannot have the shape {shape}")
-    if (wrong := np.flatnonzero((rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1]))).size:
+    if (
+        wrong := np.flatnonzero(
+            (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
+        )
+    ).size:
         raise InvalidIndexError(
             f"column {columns[wrong[0]]} of row {rows[wrong[0]]} is out of bounds for shape {shape}"
         )

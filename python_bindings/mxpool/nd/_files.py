@@ -23,7 +23,10 @@ def load(fname: Path, mmap: bool = True) -> list[NDArray] | dict[str, NDArray]:
     arrays = [wrap(handle) for handle in handles]
     if not names:
         return arrays
-    return {name.decode(errors="backslashreplace"): array for name, array in zip(names, arrays, strict=True)}
+    return {
+        name.decode(errors="backslashreplace"): array
+        for name, array in zip(names, arrays, strict=True)
+    }
 
 
 def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
@@ -36,4 +39,6 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     for name in names:
         if not isinstance(name, str):
             raise InvalidTypeError(f"the names of arrays must be text, not {name!r}")
-    _core.save_params(os.fspath(fname), [handle_of("what is saved", array) for array in data], names)
+    _core.save_params(
+        os.fspath(fname), [handle_of("what is saved", array) for array in data], names
+    )

@@ -36,14 +36,22 @@ def is_one(path: str) -> bool:
 
 def _header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     version = np.lib.format.read_magic(stream)
-    read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    read = (
+        np.lib.format.read_array_header_1_0
+        if version == (1, 0)
+        else np.lib.format.read_array_header_2_0
+    )
     shape, fortran, dtype = read(stream)
     if (needed := stream.tell() + math.prod(shape) * dtype.itemsize) > size:
-        raise InvalidValueError(f"it is truncated or damaged: an array needs {needed} bytes and has {size}")
+        raise InvalidValueError(
+            f"it is truncated or damaged: an array needs {needed} bytes and has {size}"
+        )
     return shape, fortran, dtype
 
 
-def _array(stream: IO[bytes], size: int, file: _core.MappedFile, start: int | None, mmap: bool) -> NDArray:
+def _array(
+    stream: IO[bytes], size: int, file: _core.MappedFile, start: int | None, mmap: bool
+) -> NDArray:
     """`start` is where the stream begins in the file, if it lies there as it is."""
     shape, fortran, dtype = _header(stream, size)
     if dtype.newbyteorder("=") not in _CODES:
@@ -87,7 +95,9 @@ class _Archive:
         with self._archive.open(f"{folder}/format.npy") as stream:
             _header(stream, 1024)
             stype = stream.read(64).replace(b"\0", b"")
-        data, indices, dims = (self._member(f"{folder}/{part}.npy")._handle for part in ("data", "indices", "shape"))
+        data, indices, dims = (
+            self._member(f"{folder}/{part}.npy")._handle for part in ("data", "indices", "shape")
+        )
         shape = _core.to_numpy(dims).tolist()
         if stype == b"csr":
             indptr = self._member(f"{folder}/indptr.npy")._handle
@@ -101,8 +111,12 @@ class _Archive:
         if any(name.endswith("data.pkl") for name in names):
             raise InvalidValueError("it is a PyTorch checkpoint, not MXNet's")
         if others := [name for name in names if not name.endswith(".npy")]:
-            raise InvalidValueError(f"it is a zip archive of other files, such as '{others[0]}'; unpack it first")
-        folders = {name.removesuffix("/format.npy") for name in names if name.endswith("/format.npy")}
+            raise InvalidValueError(
+                f"it is a zip archive of other files, such as '{others[0]}'; unpack it first"
+            )
+        folders = {
+            name.removesuffix("/format.npy") for name in names if name.endswith("/format.npy")
+        }
         arrays = {folder: self._sparse(folder) for folder in sorted(folders)}
         dense = [name for name in names if name.rpartition("/")[0] not in folders]
         return arrays | {name.removesuffix(".npy"): self._member(name) for name in dense}
@@ -120,4 +134,6 @@ def load(path: str, mmap: bool) -> list[NDArray] | dict[str, NDArray]:
     except InvalidValueError as error:
         raise InvalidValueError(f"cannot load '{path}': {error}") from None
     except (*DAMAGE, OSError) as error:  # a damaged zip makes for seeks to nowhere
-        raise InvalidValueError(f"cannot load '{path}': it is truncated or damaged ({error})") from None
+        raise InvalidValueError(
+            f"cannot load '{path}': it is truncated or damaged ({error})"
+        ) from None

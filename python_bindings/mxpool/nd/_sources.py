@@ -49,7 +49,9 @@ def has_large_integer(values: npt.NDArray[Any]) -> bool:
 
 def source_dtype(values: npt.NDArray[Any]) -> int:
     """As default_dtype, but also for ids that come as float64."""
-    is_ids = values.dtype == np.float64 and has_large_integer(values) and holds_exactly(np.int64, values)
+    is_ids = (
+        values.dtype == np.float64 and has_large_integer(values) and holds_exactly(np.int64, values)
+    )
     return dtype_code(np.int64) if is_ids else default_dtype(values)
 
 

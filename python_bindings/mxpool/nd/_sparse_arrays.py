@@ -18,7 +18,9 @@ class BaseSparseNDArray(NDArray):
 
     @property
     def size(self) -> int:
-        raise UnsupportedError(f"the size of a {self.stype} array is ambiguous; use shape or data.size")
+        raise UnsupportedError(
+            f"the size of a {self.stype} array is ambiguous; use shape or data.size"
+        )
 
     @property
     def data(self) -> NDArray:

@@ -16,11 +16,11 @@ from ._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 __all__ = [
     "BaseSparseNDArray",
     "CSRNDArray",
-    "array",
-    "csr_matrix",
     "Embedding",
     "RowSparseNDArray",
+    "array",
     "cast_storage",
+    "csr_matrix",
     "empty",
     "retain",
     "row_sparse_array",

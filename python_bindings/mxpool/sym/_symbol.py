@@ -69,7 +69,11 @@ class Symbol(Arithmetic):
 
     def attr_dict(self) -> dict[str, dict[str, str]]:
         """The attributes of each node that has any."""
-        return {each.node_name: each.attributes for each in _core.internals(self._outputs) if each.attributes}
+        return {
+            each.node_name: each.attributes
+            for each in _core.internals(self._outputs)
+            if each.attributes
+        }
 
     def __len__(self) -> int:
         return len(self._outputs)
@@ -93,7 +97,9 @@ class Symbol(Arithmetic):
         if names.count(name) == 1:
             return names.index(name)
         if name in names:
-            raise InvalidValueError(f"{names.count(name)} outputs are named '{name}'; index by number")
+            raise InvalidValueError(
+                f"{names.count(name)} outputs are named '{name}'; index by number"
+            )
         close = difflib.get_close_matches(f"{name}_output", names) or names[-3:]
         raise InvalidValueError(f"no output is named '{name}'; there are {', '.join(close)}")
 
@@ -137,13 +143,17 @@ def _one_output(operator: str, symbol: Any) -> _core.Output | None:
     if symbol is None:
         return None
     if not isinstance(symbol, Symbol):
-        raise InvalidTypeError(f"{operator} takes symbols, not {type(symbol).__name__}; use mx.sym.var")
+        raise InvalidTypeError(
+            f"{operator} takes symbols, not {type(symbol).__name__}; use mx.sym.var"
+        )
     if len(symbol) != 1:
         raise InvalidValueError(f"{operator}: an input has {len(symbol)} outputs; index it for one")
     return symbol._outputs[0]
 
 
-def compose(operator: str, inputs: list[Any], settings: dict[str, str], out: Any, name: str | None) -> Symbol:
+def compose(
+    operator: str, inputs: list[Any], settings: dict[str, str], out: Any, name: str | None
+) -> Symbol:
     if name is None:
         hint = operator.removeprefix("_contrib_").lower()
         name = f"{hint}{next(_numbers[hint])}"
@@ -170,7 +180,9 @@ def var(
         "__dtype__": None if dtype is None else dtype_code(dtype),
         "__storage_type__": None if stype is None else choice("stype", stype, STYPES),
     }
-    return Symbol(_core.variable(name, _registry.settings_as_text({**(attr or {}), **annotations, **given})))
+    return Symbol(
+        _core.variable(name, _registry.settings_as_text({**(attr or {}), **annotations, **given}))
+    )
 
 
 def Group(symbols: Iterable[Symbol]) -> Symbol:

@@ -52,7 +52,9 @@ def usages(symbol: Symbol, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, U
         own, operator, inputs = readers[node.node_id], node.operator, node.inputs
         if not operator:
             given = _annotations(node.attributes)
-            found[node.name] = dataclasses.replace(own, shape=given.shape, dtype=given.dtype, is_csr=given.is_csr)
+            found[node.name] = dataclasses.replace(
+                own, shape=given.shape, dtype=given.dtype, is_csr=given.is_csr
+            )
         for place, source in enumerate(inputs):
             use = readers[source.node_id]
             if operator in _REARRANGING:
@@ -76,6 +78,7 @@ def usages(symbol: Symbol, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, U
 def names_other_floats(symbol: Symbol) -> bool:
     """Whether anything in the graph asks for float16 or float64."""
     return any(
-        each.attributes.get("dtype") in ("float16", "float64") or each.attributes.get("__dtype__") in ("1", "2")
+        each.attributes.get("dtype") in ("float16", "float64")
+        or each.attributes.get("__dtype__") in ("1", "2")
         for each in _core.internals(symbol._outputs)
     )

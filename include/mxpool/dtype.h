@@ -1,0 +1,8 @@
+#pragma once
+
+namespace mxpool {
+
+// The numbers are MXNet's.
+enum class DType { kFloat32, kFloat64, kFloat16, kUint8, kInt32, kInt8, kInt64, kBool };
+
+}  // namespace mxpool

@@ -1,0 +1,61 @@
+// The installed interface, through its own headers.
+#include "mxpool/mxpool.h"
+#include "ops/files/array_files.h"
+#include "tests/support.h"
+
+namespace mxpool {
+namespace {
+
+using Floats = std::vector<float>;
+using Integers = std::vector<int64_t>;
+
+BOOST_AUTO_TEST_SUITE(cpp_api)
+
+BOOST_AUTO_TEST_CASE(a_layer_and_its_best_items) {
+  const nd::Array data(Floats{1, 2}, {1, 2}, TestContext());
+  const nd::Array weight = nd::Array::RowSparse(nd::Array(Floats{5, 1, 1, 1}, {2, 2}),
+                                                nd::Array(Integers{3, 0}, {2}), {4, 2});
+  const nd::Array scores =
+      nd::Invoke("FullyConnected", {data, weight}, {{"num_hidden", "4"}, {"no_bias", "True"}})[0];
+  BOOST_TEST((scores.shape() == Integers{1, 4} && scores.context() == TestContext()));
+  BOOST_TEST((scores.CopyTo(Context::Cpu()).ToVector<double>() == std::vector<double>{3, 0, 0, 7}));
+
+  const auto best =
+      nd::Invoke("topk", {scores}, {{"k", "2"}, {"ret_typ", "both"}, {"dtype", "int32"}});
+  BOOST_TEST((best[0].ToVector<float>() == Floats{7, 3}));
+  BOOST_TEST((best[1].dtype() == DType::kInt32 && best[1].ToVector<int64_t>() == Integers{3, 0}));
+}
+
+BOOST_AUTO_TEST_CASE(errors_name_their_cause) {
+  const nd::Array one(Floats{1}, {1}, TestContext());
+  BOOST_TEST(Mentions(ErrorOf([] { nd::Array(Floats{1}, {2, 3}); }), "shape (2, 3) has 6"));
+  BOOST_TEST(
+      Mentions(ErrorOf([&] { nd::Invoke("Convolution", {one}); }), "no operator 'Convolution'"));
+  const nd::Array huge = nd::Invoke("broadcast_to", {one}, {{"shape", "(1000000000000000,)"}})[0];
+  BOOST_CHECK_THROW(huge.ToVector<float>(), OutOfMemory);
+  BOOST_CHECK_THROW(huge.CopyTo(TestContext()), OutOfMemory);
+}
+
+BOOST_AUTO_TEST_CASE(budgets) {
+  const Budget restore(TestContext(), kGiB);
+  storage::SetBudget(TestContext(), "8 MiB");
+  const size_t before = storage::InUse(TestContext());
+  const nd::Array held(Floats(1024), {1024}, TestContext());
+  BOOST_TEST(storage::Budget(TestContext()) == 8 * kMiB);
+  BOOST_TEST(storage::InUse(TestContext()) - before == 4096U);
+  BOOST_TEST(storage::PeakCommitted(TestContext()) >= 4096U);
+  BOOST_TEST(Mentions(storage::Report(TestContext()), "(1024,) float32"));
+}
+
+BOOST_AUTO_TEST_CASE(arrays_without_names_are_numbered) {
+  const std::string path = Concat("/tmp/mxpool-test-", getpid(), ".params");
+  SaveParams(path, {{NDArray(ToDevice({4, 2}))}, {}});
+  const auto loaded = nd::Load(path);
+  unlink(path.c_str());
+  BOOST_TEST((loaded.at("0").ToVector<int64_t>() == Integers{4, 2}));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace
+}  // namespace mxpool

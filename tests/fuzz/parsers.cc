@@ -1,0 +1,135 @@
+#include "tests/fuzz/parsers.h"
+
+#include <sys/mman.h>
+
+#include "ops/core/consumers.h"
+#include "ops/elementwise/map.h"
+#include "ops/files/array_files.h"
+#include "ops/graph/program.h"
+#include "ops/graph/symbol_json.h"
+#include "storage/base/byte_size.h"
+#include "storage/base/file_descriptor.h"
+#include "storage/io/libsvm_reader.h"
+#include "storage/io/table_reader.h"
+#include "storage/io/trace_reader.h"
+
+namespace mxpool::fuzz {
+namespace {
+
+constexpr size_t kLineBytes = 1024;
+
+// The path of a file in memory, which holds these bytes until the next call.
+std::string FileWith(std::string_view bytes) {
+  static const int descriptor = memfd_create("fuzz", 0);
+  CHECK(ftruncate(descriptor, 0) == 0 && lseek(descriptor, 0, SEEK_SET) == 0);
+  CHECK(WriteFully(descriptor, bytes.data(), bytes.size()) == 0);
+  return Concat("/proc/self/fd/", descriptor);
+}
+
+// What was accepted must also be safe to compute.
+void ReadIfSmall(const NDArray& array) {
+  const ExprPtr values = array.Snapshot();
+  if (static_cast<double>(values->shape().size()) * std::max(values->bulk().work, 1.0) > 1e5)
+    return;
+  Materialize(values, Context::Cpu());
+}
+
+void Params(std::string_view bytes) {
+  for (const NDArray& array : LoadParams(FileWith(bytes), bytes.size() % 2 == 0).arrays)
+    ReadIfSmall(array);
+}
+
+// A variable's name gives its shape: "x23" has (2, 3).
+NDArray ValueOf(const std::string& name) {
+  Dims dims;
+  for (const char c : name) {
+    if (c >= '0' && c <= '9' && dims.size() < 4) dims.push_back(c - '0');
+  }
+  const DType dtype = StartsWith(name, "i") ? DType::kInt64 : DType::kFloat32;
+  return NDArray(Constant(Context::Cpu(), Shape(dims), dtype, Number::Of(1)));
+}
+
+void RunGraph(const Symbol& symbol) {
+  const Program program(symbol);
+  Arrays values;
+  for (const std::string& name : program.inputs()) values.push_back(ValueOf(name));
+  for (const NDArray& output : program.Run(values)) ReadIfSmall(output);
+}
+
+void Graph(std::string_view bytes) {
+  const Symbol symbol = ParseSymbol(bytes);
+  const std::string written = SymbolToJson(symbol);
+  CHECK(ParseSymbol(written).size() == symbol.size());
+  ListVariables(symbol, true);
+  RunGraph(symbol);
+}
+
+// Lines: an operator's name, then its settings as key=value and the names of its variables.
+void Settings(std::string_view bytes) {
+  std::istringstream lines{std::string(bytes)};
+  std::string op;
+  std::getline(lines, op);
+  Attributes attributes;
+  std::vector<std::optional<Output>> inputs;
+  for (std::string line; std::getline(lines, line);) {
+    const size_t equals = line.find('=');
+    if (equals == std::string::npos) {
+      inputs.emplace_back(Variable(line, {})[0]);
+    } else {
+      attributes[line.substr(0, equals)] = line.substr(equals + 1);
+    }
+  }
+  RunGraph(Apply(op, "node", attributes, inputs));
+}
+
+void Libsvm(std::string_view bytes) {
+  constexpr int64_t kColumns = 100;
+  LibsvmReader reader(FileWith(bytes), kColumns, kLineBytes);
+  for (SparseRows rows; !(rows = reader.Read(3)).labels.empty();) {
+    CHECK(rows.indptr.size() == rows.labels.size() + 1 &&
+          rows.indices.size() == rows.values.size());
+    for (const int64_t column : rows.indices) CHECK(column >= 0 && column < kColumns);
+  }
+}
+
+void Csv(std::string_view bytes) {
+  TableReader table(FileWith(bytes), {"row", "item"}, TableReader::Header::kOptional, kLineBytes);
+  const std::optional<size_t> item = table.FindColumn("item");
+  while (table.NextRow()) {
+    for (size_t column = 0; column < table.num_columns(); ++column) {
+      CHECK(column == item ? table.Index(column, INT64_MAX) >= 0
+                           : std::isfinite(table.Number(column)));
+    }
+  }
+}
+
+void Trace(std::string_view bytes) {
+  for (const PoolTrace& trace : ReadTrace(FileWith(bytes))) {
+    CHECK(Replay(trace.steps, kGiB, 2 * kMiB).peak_committed <= kGiB);
+  }
+}
+
+void Size(std::string_view bytes) {
+  const size_t size = ParseByteSize(bytes, kGiB);
+  CHECK(size == 0 || ParseByteSize(std::to_string(size), kGiB) == size);
+}
+
+}  // namespace
+
+const std::map<std::string, Parser>& Parsers() {
+  static const std::map<std::string, Parser> parsers{
+      {"params", Params}, {"graph", Graph}, {"settings", Settings}, {"libsvm", Libsvm},
+      {"csv", Csv},       {"trace", Trace}, {"size", Size}};
+  return parsers;
+}
+
+bool Accepts(Parser parser, std::string_view bytes) {
+  try {
+    parser(bytes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace mxpool::fuzz
