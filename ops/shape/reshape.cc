@@ -190,10 +190,16 @@ const bool kRebuilds = RegisterRecipe("reshape", [](const Ingredients& parts) ->
   return Reshape(parts.inputs[0], parts.shape);
 });
 
+void RequireSameSize(const Shape& from, const Shape& to) {
+  if (from.size() == to.size()) return;
+  throw InvalidArgument(Concat("cannot reshape an array of shape ", from, ", with ", from.size(),
+                               " elements, into shape ", to));
+}
+
 }  // namespace
 
 ExprPtr Reshape(ExprPtr input, const Shape& shape) {
-  CHECK_EQ(input->shape().size(), shape.size());
+  RequireSameSize(input->shape(), shape);
   input = Unreshaped(input);
   if (input->shape() == shape) return input;
   return std::make_shared<ReshapeExpr>(input, shape);
@@ -208,10 +214,7 @@ NDArray ReshapedView(const NDArray& array, const Shape& shape) {
     throw InvalidArgument(
         Concat("a ", array.stype(), " array cannot be reshaped; use tostype('default') first"));
   }
-  if (array.shape().size() != shape.size()) {
-    throw InvalidArgument(Concat("cannot reshape an array of shape ", array.shape(), ", with ",
-                                 array.shape().size(), " elements, into shape ", shape));
-  }
+  RequireSameSize(array.shape(), shape);
   return array.View(0, shape, [&](const ExprPtr& whole) { return Reshape(whole, shape); });
 }
 

@@ -1,5 +1,6 @@
 """A graph with its parameters in place, which turns batches into lazy outputs."""
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -32,10 +33,8 @@ def _placed(params: Mapping[str, NDArray], ctx: Context) -> dict[str, NDArray]:
         if ctx.device_type == "gpu" and array.context != ctx:
             stats = storage.stats(ctx)
             if size_in_bytes(array) <= stats.budget * (1 - _SPARE_SHARE) - stats.in_use:
-                try:
+                with contextlib.suppress(OutOfMemoryError):  # others may be using the GPU too
                     array = array.copyto(ctx)
-                except OutOfMemoryError:
-                    pass  # others may be using the GPU too
         if array.context.device_type == "gpu" and array.context != ctx:
             array = array.copyto(Context("cpu"))
         placed[name] = array
@@ -80,7 +79,8 @@ class Executor:
         if self.missing:
             names = ", ".join(f"'{name}'" for name in self.missing)
             raise InvalidValueError(
-                f"the outputs need {names}, which is missing from the parameters and is not named as data"
+                f"the outputs need {names}, "
+                "which is missing from the parameters and is not named as data"
             )
 
     def converted(self, name: str, array: NDArray, bound_dtype: Any) -> NDArray:
@@ -91,7 +91,7 @@ class Executor:
             may_round = not np.can_cast(array.dtype, dtype) and (
                 usage.holds_ids or np.dtype(array.dtype).kind == "i"
             )
-            stored = array if array.stype == "default" else array.data  # type: ignore[attr-defined]
+            stored = array.data if isinstance(array, nd.sparse.BaseSparseNDArray) else array
             if not may_round or _sources.holds_exactly(dtype, stored.asnumpy()):
                 array = array.astype(dtype)
         return array.as_in_context(self._ctx)

@@ -64,7 +64,7 @@ def _no_training(*_args: Any, **_kwargs: Any) -> NoReturn:
 
 
 class Module:
-    """A graph with its parameters. Its outputs are lazy, and stay valid for as long as they are kept.
+    """A graph with its parameters. Its outputs are lazy, and stay valid while they are kept.
 
     Of a list of contexts, the first is used. The arguments about training have no effect.
     """
@@ -86,16 +86,17 @@ class Module:
             raise InvalidTypeError(f"Module takes a symbol, not {type(symbol).__name__}")
         if state_names:
             raise UnsupportedError("state_names is not supported; name the states as data")
-        first = context[0] if isinstance(context, list | tuple) and context else context
-        self._context = Context("cpu") if first is None else first
-        _key_of(self._context)  # type: ignore[arg-type]
+        first: Any = context[0] if isinstance(context, list | tuple) and context else context
+        self._context: Context = Context("cpu") if first is None else first
+        _key_of(self._context)
         self._symbol = symbol
         variables = symbol.list_arguments()
         self._data_names = _names("data_names", data_names)
         for name in self._data_names:
             if name not in variables:
                 raise InvalidValueError(
-                    f"the graph has no input '{name}'; set data_names from {', '.join(variables[:12])}"
+                    f"the graph has no input '{name}'; "
+                    f"set data_names from {', '.join(variables[:12])}"
                 )
         labels = _names("label_names", label_names)
         self._label_names = [name for name in labels if name in variables]
@@ -174,7 +175,8 @@ class Module:
         data = descriptions(data_shapes)
         if sorted(desc.name for desc in data) != sorted(self._data_names):
             raise InvalidValueError(
-                f"data_shapes names {[desc.name for desc in data]}, but data_names is {self._data_names}"
+                f"data_shapes names {[desc.name for desc in data]}, "
+                f"but data_names is {self._data_names}"
             )
         self._needed = _core.Program(self._symbol._outputs).inputs
         labels = [desc for desc in descriptions(label_shapes) if desc.name in self._label_names]
@@ -204,7 +206,7 @@ class Module:
             fed,
             self._context,
             floats[0] if floats else np.float32,
-        )  # type: ignore[arg-type]
+        )
         if not allow_missing:
             executor.require_parameters()
         inputs = {desc.name: (desc.shape, desc.dtype) for desc in data + labels}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <dmlc/logging.h>
+
 #include <cstdint>
 #include <initializer_list>
 #include <ostream>

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <dmlc/logging.h>
-
 #include <algorithm>
 #include <initializer_list>
 #include <type_traits>
 
+#include "storage/base/error.h"
+
 namespace mxpool {
 
-// A vector of plain values inside the object. Copies cost only the elements in use, which keeps
+// A plain value for each axis, inside the object. Copies cost only the elements in use, which keeps
 // shapes and regions off the heap and cheap on the path of a small read.
 template <typename T, int kCapacity>
 class SmallVector {
@@ -54,7 +54,7 @@ class SmallVector {
 
  private:
   __attribute__((noinline, cold)) static void Overflow() {
-    LOG(FATAL) << "a SmallVector holds " << kCapacity << " items";
+    throw InvalidArgument(Concat("an array has at most ", kCapacity, " axes, and this needs more"));
   }
 
   int size_ = 0;

@@ -101,7 +101,7 @@ class Parser {
     }
     const int32_t stype = magic >= kVersion2 ? Next<int32_t>() : 0;
     if (stype < 0 || stype > 2) throw Damage(Concat("the storage type ", stype, " is unknown"));
-    const Shape stored = stype != 0 ? NextStoredShape() : Shape{};
+    Shape stored = stype != 0 ? NextStoredShape() : Shape{};
     const std::optional<Shape> shape = magic < kVersion1
                                            ? NextDims<uint32_t>(magic, false)
                                            : NextDims<int64_t>(Next<int32_t>(), magic == kVersion3);
@@ -114,6 +114,8 @@ class Parser {
       const auto index_code = Next<int32_t>();
       index_headers.emplace_back(index_code, NextStoredShape());
     }
+    // MXNet writes this shape before it waits for the array, and so goes by the count of indices.
+    if (stype != 0) stored = stored.Replace(0, index_headers.back().second);
     ParamsRecord record{static_cast<StorageType>(stype),
                         *shape,
                         NextValues(stype != 0 ? stored : *shape, code),

@@ -35,7 +35,7 @@ BOOST_AUTO_TEST_CASE(seeds_and_their_mutations) {
       const std::string bytes(MappedFile(seed.path()).text());
       BOOST_TEST(Accepts(parser, bytes) != StartsWith(seed.path().filename().string(), "bad"));
       Random random(0);
-      for (int i = 0; i < 200; ++i) BOOST_REQUIRE_NO_THROW(Accepts(parser, Mutated(bytes, random)));
+      for (int i = 0; i < 200; ++i) Accepts(parser, Mutated(bytes, random));
     }
   }
 }

@@ -103,7 +103,10 @@ CASES = [
     "[a.as_in_context(a.context) is a, a.astype('float32', copy=False) is a, str(mx.cpu(1))]",
 ]
 
-UNARY = "abs sign square exp relu sigmoid tanh softsign negative reciprocal floor ceil zeros_like ones_like"
+UNARY = (
+    "abs sign square exp relu sigmoid tanh softsign negative reciprocal floor ceil "
+    "zeros_like ones_like"
+)
 BINARY = (
     "add sub mul div mod maximum minimum equal not_equal greater greater_equal lesser lesser_equal"
 )
@@ -148,7 +151,7 @@ CASES += [
     *[
         "a.astype('int32').sum(1)",
         "x.astype('float64').mean(0)",
-        "nd._internal._square_sum(s, axis=1, keepdims=True)",
+        "nd._internal._square_sum(s, axis=1, keepdims=True).tostype('default')",
     ],
     *(f"nd.L2Normalization(x, mode='{mode}')" for mode in ["instance", "channel", "spatial"]),
     *(

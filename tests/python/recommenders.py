@@ -140,7 +140,6 @@ def save(mx, model, prefix):
         params[name][::3] = 0
         params[name] = params[name].tostype("row_sparse")
     states = [mx.nd.array(0.5 + rng.random(shape)) for shape in state_shapes]
-    mx.nd.waitall()  # else MXNet may save a sparse array's shape from before it was computed
     mx.model.save_checkpoint(
         prefix, 0, symbol, params, dict(zip(symbol.list_auxiliary_states(), states, strict=True))
     )

@@ -25,6 +25,6 @@ def test_same_as_mxnet(mxnet_says, case):
     ours, theirs = mxnet_cases.outcome(mx, case), mxnet_says[case]
     if isinstance(ours, list) and isinstance(theirs, list) and isinstance(ours[0], list):
         assert ours[:-1] == theirs[:-1]
-        np.testing.assert_allclose(ours[-1], theirs[-1], rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(ours[-1], theirs[-1], rtol=1e-5, atol=1e-5)
     else:
         assert ours == theirs

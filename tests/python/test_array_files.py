@@ -120,7 +120,8 @@ def test_a_10_gb_file_opens_without_being_read(tmp_path):
         file.write(np.ones(64, np.float32).tobytes() + bytes(8))
     output = run_python(f"""
         (table,) = mx.nd.load('{tmp_path}/a')
-        print(mx.nd.Embedding(mx.nd.array([5, 39_999_999], ctx), table, 40_000_000, 64).sum(1).asnumpy())
+        ids = mx.nd.array([5, 39_999_999], ctx)
+        print(mx.nd.Embedding(ids, table, 40_000_000, 64).sum(1).asnumpy())
         print(int(open('/proc/self/status').read().split('RssFile:')[1].split()[0]) < 500_000)
     """)
     assert output == "[ 0. 64.]\nTrue\n"
@@ -230,6 +231,12 @@ def row_sparse_record(row):
     return head + shape_bytes(1) + struct.pack("<fq", 1, row)
 
 
+def test_a_stale_count_of_stored_rows(tmp_path):
+    fresh = row_sparse_record(2)
+    (tmp_path / "a").write_bytes(container(fresh[:8] + shape_bytes(0, 1) + fresh[28:]))
+    assert_same(nd.load(tmp_path / "a")[0], np.float32([[0], [0], [1]]))
+
+
 FAULTS = {
     "empty": b"",
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:1\n",
@@ -279,6 +286,10 @@ def test_files_that_mxnet_wrote(data, name):
         nd.load(data / f"mxnet_written/{name}.params"),
         dict(np.load(data / f"mxnet_written/{name}.npz")),
     )
+    for key in [key for key in loaded if loaded[key].stype != "default"]:
+        for part in ("data", "indices", "indptr"):
+            if f"{key}_{part}" in expected:
+                loaded[f"{key}_{part}"] = getattr(loaded[key], part)
     assert sorted(loaded) == sorted(expected)
     for key, values in expected.items():
         assert_same(

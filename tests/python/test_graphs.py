@@ -92,7 +92,8 @@ hidden = mx.sym.BatchNorm(mx.sym.FullyConnected(data, num_hidden=4, name='fc'), 
 parts = mx.sym.split(hidden, num_outputs=2, name='parts')
 both = mx.sym.concat(parts[1].relu(name='r'), parts[0], dim=1, name='both')
 net = mx.sym.Group([mx.sym.SoftmaxOutput(both, name='softmax'), parts])
-facts = [net.list_arguments(), net.list_auxiliary_states(), net.list_outputs(), net.list_inputs(), repr(both)]
+facts = [net.list_arguments(), net.list_auxiliary_states(), net.list_outputs(),
+         net.list_inputs(), repr(both)]
 """
 
 
@@ -147,5 +148,6 @@ def test_other_peoples_graphs_can_be_cut_before_what_is_unsupported(data):
         lstm.get_internals()["embed_output"].eval(data=array(X), embed_weight=array(table))[0],
         table[X.astype(int)],
     )
-    cut = wide.get_internals()["split0_output25"]
-    assert cut.eval(**{cut.list_arguments()[0]: nd.arange(39).reshape(1, 39)})[0].asscalar() == 25
+    cut = wide.get_internals()["slice1_output"]
+    (numbers,) = cut.eval(**{cut.list_arguments()[0]: nd.arange(39).reshape(1, 39)})
+    assert_same(numbers, np.float32([range(26, 39)]))

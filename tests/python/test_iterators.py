@@ -10,16 +10,18 @@ PASSES = """
 def passes(batches, count):
     found = []
     for _ in range(count):
-        found.append([[b.pad, [each.asnumpy().tolist() for each in b.data + b.label]] for b in batches])
+        found.append([[b.pad, [each.asnumpy().tolist() for each in b.data + b.label]]
+                      for b in batches])
         batches.reset()
-    shapes = [[each.name, list(each.shape)] for each in batches.provide_data + batches.provide_label]
+    shapes = [[name, list(shape)] for name, shape in batches.provide_data + batches.provide_label]
     return [found, shapes]
 rows = np.arange(14).reshape(7, 2)
 found = [passes(mx.io.NDArrayIter(data, np.arange(7), size, last_batch_handle=last), 3)
          for data in (rows, [rows, -rows], {'b': mx.nd.array(rows), 'a': rows + 1})
          for size, last in [(3, 'pad'), (7, 'pad'), (16, 'pad'), (3, 'discard'), (3, 'roll_over')]]
 found.append(passes(mx.io.CSVIter(data_csv=csv, data_shape=(2, 1), batch_size=2), 1))
-found.append(passes(mx.io.CSVIter(data_csv=csv, data_shape=(2,), label_csv=csv, label_shape=(2,), batch_size=3, dtype='int64'), 1))
+found.append(passes(mx.io.CSVIter(data_csv=csv, data_shape=(2,), label_csv=csv, label_shape=(2,),
+                                  batch_size=3, dtype='int64'), 1))
 found.append(passes(mx.io.LibSVMIter(data_libsvm=svm, data_shape=(4,), batch_size=2), 1))
 """
 ROWS = np.float32([[1, 2.5], [30, -4], [999, 0.125]])

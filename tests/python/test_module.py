@@ -45,8 +45,9 @@ def test_a_gluon_export(ctx, tmp_path):
     run_mxnet(f"""
         nn = mx.gluon.nn
         net = nn.HybridSequential()
-        net.add(nn.Embedding(9, 6), nn.LayerNorm(), nn.Dense(5, flatten=False), nn.PReLU(), nn.Flatten(),
-                nn.BatchNorm(), nn.Dropout(0.5), nn.Dense(7, 'softrelu', use_bias=False), nn.GELU(), nn.ELU())
+        net.add(nn.Embedding(9, 6), nn.LayerNorm(), nn.Dense(5, flatten=False), nn.PReLU(),
+                nn.Flatten(), nn.BatchNorm(), nn.Dropout(0.5),
+                nn.Dense(7, 'softrelu', use_bias=False), nn.GELU(), nn.ELU())
         net.initialize(mx.init.Normal(0.5))
         net.hybridize()
         np.save('{tmp_path}/out.npy', net(mx.nd.arange(8).reshape(4, 2)).asnumpy())

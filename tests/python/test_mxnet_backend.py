@@ -298,7 +298,13 @@ def test_the_library_exports_only_the_two_functions():
 
 
 def compile_program(wheel, name, output, *options):
-    includes = ["-isystem", wheel / "include", f"-I{ROOT}", "-DMSHADOW_STAND_ALONE=1"]
+    includes = [
+        "-isystem",
+        wheel / "include",
+        f"-I{ROOT}",
+        f"-I{ROOT}/include",
+        "-DMSHADOW_STAND_ALONE=1",
+    ]
     includes += ["-DMSHADOW_USE_F16C=0", "-DMSHADOW_USE_SSE=0"]
     run("g++", "-std=c++17", *includes, PROGRAMS / name, "-o", output, *options)
 

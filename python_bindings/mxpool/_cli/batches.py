@@ -53,8 +53,10 @@ def _by_position(path: str, columns: list[int], shapes: _Shapes) -> dict[str, li
         widths = dict.fromkeys(shapes, len(columns))
     if sum(widths.values()) != len(columns):
         raise InvalidValueError(
-            f"'{path}' has {len(columns)} columns, but the inputs {', '.join(shapes)} take {sum(widths.values())}. "
-            "Name the columns in a header, or give --shape. An input that is a parameter is missing from the checkpoint"
+            f"'{path}' has {len(columns)} columns, "
+            f"but the inputs {', '.join(shapes)} take {sum(widths.values())}. "
+            "Name the columns in a header, or give --shape. "
+            "An input that is a parameter is missing from the checkpoint"
         )
     rest = iter(columns)
     return {name: [next(rest) for _ in range(width)] for name, width in widths.items()}
@@ -190,7 +192,8 @@ def _from_libsvm(
 ) -> Iterator[Batch]:
     if len(shapes) != 1 or carried:
         raise InvalidValueError(
-            f"a LibSVM file feeds one input and has no id column; the inputs are {', '.join(shapes)}"
+            "a LibSVM file feeds one input and has no id column; "
+            f"the inputs are {', '.join(shapes)}"
         )
     ((name, shape),) = shapes.items()
     if shape is None or len(shape) != 1:

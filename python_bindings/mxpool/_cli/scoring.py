@@ -74,7 +74,8 @@ class Scorer:
         )
         if output.shape[:1] != (batch.rows,):
             raise InvalidValueError(
-                f"the output has shape {output.shape} for {batch.rows} rows of input; choose one with a row for each with --node"
+                f"the output has shape {output.shape} for {batch.rows} rows of input; "
+                "choose one with a row for each with --node"
             )
         return (output if output.stype == "default" else output.tostype("default")).reshape(0, -1)
 
@@ -97,7 +98,7 @@ _scorer_for = functools.lru_cache(maxsize=1)(Scorer)
 
 
 def score_in_worker(job: Job, batch: Batch, seen: Pairs, columns: range, k: int | None) -> Scores:
-    """A worker loads the model at its first task, so one that replaces another needs no setting up."""
+    """A worker loads the model at its first task, so a replacement needs no setting up."""
     with _loading:
         scorer = _scorer_for(job)
     return scorer.score(batch, seen, columns, k)

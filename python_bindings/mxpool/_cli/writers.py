@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class NpyWriter:
         self, write: _Write, shape: tuple[int, int], score_type: type, has_items: bool
     ) -> None:
         self._write = write
-        self._dtype = (
+        self._dtype: np.dtype[Any] = (
             np.dtype([("item", np.int64), ("score", score_type)])
             if has_items
             else np.dtype(score_type)

@@ -95,7 +95,8 @@ class NDArrayIter(DataIter):
         for source in self._data + self._label:
             if source.shape[0] != self.num_data:
                 raise InvalidValueError(
-                    f"'{source.name}' has {source.shape[0]} rows, but '{self._data[0].name}' has {self.num_data}"
+                    f"'{source.name}' has {source.shape[0]} rows, "
+                    f"but '{self._data[0].name}' has {self.num_data}"
                 )
         self.provide_data, self.provide_label = (
             [

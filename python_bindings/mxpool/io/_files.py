@@ -147,7 +147,8 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
         columns = list(range(table.header[:1] == [b""], table.num_columns))
         if columns and len(columns) != width:
             raise InvalidValueError(
-                f"'{name}', line {table.line}: the rows have {len(columns)} numbers, but shape {shape} needs {width}"
+                f"'{name}', line {table.line}: the rows have {len(columns)} numbers, "
+                f"but shape {shape} needs {width}"
             )
 
         def read(count: int) -> _Rows:
@@ -191,7 +192,7 @@ class CSVIter(_FileIter):
         if label_csv is not None and _is_given(label_csv):
             files.append(_csv(label_csv, shapes[1], wanted))
         super().__init__(batch_size, files, 1, 0)
-        label_dims = shapes[1] if len(files) > 1 else (1,)
+        label_dims = shapes[1] if len(files) > 1 and shapes[1] != (1,) else ()
         self.provide_data = [
             DataDesc(data_name, (batch_size, *shapes[0]), files[0].dtype_for(wanted))
         ]

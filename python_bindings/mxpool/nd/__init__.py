@@ -53,4 +53,5 @@ for _name in _registry.SPARSE:
 
 if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _registry.Function: ...
+    def __getattr__(name: str) -> _registry.Function:
+        return _generated[name]

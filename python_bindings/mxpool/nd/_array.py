@@ -112,7 +112,7 @@ class NDArray(Arithmetic):
     @property
     def T(self) -> "NDArray":
         """The axes in reverse order."""
-        return self._apply("transpose", [], {}) if self.ndim > 1 else self  # type: ignore[no-any-return]
+        return self._apply("transpose", [], {}) if self.ndim > 1 else self
 
     if TYPE_CHECKING:
 

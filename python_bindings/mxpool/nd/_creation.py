@@ -15,8 +15,8 @@ from ._array import NDArray, deliver, wrap
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of a list, a NumPy array, a SciPy matrix or an NDArray.
 
-    The last two keep their dtype. Anything else becomes float32, except that a source with an integer
-    beyond 2^24 stays int64.
+    The last two keep their dtype. Anything else becomes float32, except that a source with an
+    integer beyond 2^24 stays int64.
     """
     if _csr.is_scipy(source_array):
         code = dtype_code(source_array.dtype if dtype is None else dtype)

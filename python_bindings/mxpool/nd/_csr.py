@@ -100,7 +100,8 @@ def exclusions(exclude: Any, shape: tuple[int, int], key: Key) -> _core.Array:
         lengths = [len(entry) for entry in lists]
     except TypeError:
         raise InvalidTypeError(
-            f"exclude must be a csr array, a SciPy matrix or a list for each row, not {exclude!r:.60}"
+            "exclude must be a csr array, a SciPy matrix or a list for each row, "
+            f"not {exclude!r:.60}"
         ) from None
     if len(lists) != shape[0]:
         raise InvalidValueError(f"exclude has {len(lists)} rows, but the scores have {shape[0]}")

@@ -17,7 +17,10 @@ from ._array import NDArray, wrap
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
 # MXNet's numbers, with those of the dtypes that are widened.
-_CODES = {np.dtype(dtype): code for code, dtype in enumerate((*DTYPES, "i2", "u2", "u4", "u8"))}
+_CODES = {
+    np.dtype(dtype): code
+    for code, dtype in enumerate((*DTYPES, np.int16, np.uint16, np.uint32, np.uint64))
+}
 _WIDENED = (*DTYPES, np.int32, np.int32, np.int64, np.int64)
 _CHUNK_BYTES = 1 << 22
 _MOST_DEFLATION = 1040

@@ -6,7 +6,7 @@ from typing import Any
 from .. import _core
 from .._checks import dtype_code
 from .._errors import InvalidValueError
-from . import _array
+from . import _array, _sources
 
 _FORMAT = 1
 
@@ -29,7 +29,8 @@ def open_same_file(path: str, fingerprint: int) -> _core.MappedFile:
     file = _core.MappedFile(path)
     if file.fingerprint() != fingerprint:
         raise InvalidValueError(
-            f"'{path}' is not the file that was read before: its size, time of change or contents differ"
+            f"'{path}' is not the file that was read before: its size, "
+            "time of change or contents differ"
         )
     return file
 
@@ -43,7 +44,8 @@ def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> "_array.N
     for kind, *parts in steps:
         if kind == "values":
             context, values = parts
-            made.append(_core.borrow(values).copy_to(context, dtype_code(values.dtype)))
+            code = dtype_code(values.dtype)
+            made.append(_sources.borrowed(values, code).copy_to(context, code))
         elif kind == "file":
             path, fingerprint, offset, shape, code = parts
             if (path, fingerprint) not in files:

@@ -29,4 +29,5 @@ __all__ += _added
 
 if _TYPE_CHECKING:
 
-    def __getattr__(name: str) -> _registry.Function: ...
+    def __getattr__(name: str) -> _registry.Function:
+        return _generated[name]

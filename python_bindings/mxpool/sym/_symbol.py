@@ -51,7 +51,7 @@ class Symbol(Arithmetic):
         return [output.name for output in _core.internals(self._outputs) if not output.operator]
 
     def get_internals(self) -> "Symbol":
-        """A group of every output in the graph. Index it with "<node's name>_output" to cut there."""
+        """A group of every output in the graph. Index it with "<name>_output" to cut at a node."""
         return Symbol(_core.internals(self._outputs))
 
     def get_children(self) -> "Symbol | None":

@@ -1,0 +1,133 @@
+"""Fits a small factorisation to MovieLens ratings, and recommends each user some unseen films.
+
+    python examples/movielens.py ml-latest-small/ratings.csv --folder out
+
+It needs SciPy, and a ratings file from https://grouplens.org/datasets/movielens/: lines of user,
+film, rating and time. Each user's last rating is held out, to measure recall@10.
+"""
+
+import argparse
+import pathlib
+import re
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import scipy.sparse
+import scipy.sparse.linalg
+
+import mxpool as mx
+
+K, FACTORS = 10, 32
+Values = npt.NDArray[Any]
+
+
+def read_ratings(path: pathlib.Path) -> Values:
+    """Rows of (user, film, time). The releases differ in their separators and headers."""
+    raw = path.read_bytes()
+    text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    rows: list[tuple[float, ...]] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        separator = next((each for each in ("::", ";", "\t", ",") if each in line), None)
+        fields = [field.strip('" ') for field in line.rstrip(",;\t ").split(separator)]
+        if len(fields) == 4 and all(re.fullmatch(r"\d+([.,]\d+)?", field) for field in fields):
+            rows.append(tuple(float(fields[i].replace(",", ".")) for i in (0, 1, 3)))
+        elif any(fields) and (rows or fields[0].isdigit()):
+            raise ValueError(f"'{path}', line {number}: expected user, film, rating and time")
+    if not rows:
+        raise ValueError(f"'{path}' has no lines of user, film, rating and time")
+    return np.array(rows).astype(np.int64)
+
+
+def fit(seen: Any) -> tuple[Values, Values]:
+    """Factors of users and of films, from a truncated SVD of who has rated what."""
+    factors = min(FACTORS, min(seen.shape) - 1)
+    left, weights, right = scipy.sparse.linalg.svds(seen, factors, v0=np.ones(min(seen.shape)))
+    # On this grid float32 sums are exact in any order, so NumPy's ranking has to be the very same.
+    users, films = np.round(left * weights * 64) / 64, np.round(right.T * 1024) / 1024
+    return users.astype(np.float32), films.astype(np.float32)
+
+
+def save(prefix: pathlib.Path, users: Values, films: Values) -> None:
+    rows, width = users.shape
+    user = mx.sym.Embedding(mx.sym.var("user"), input_dim=rows, output_dim=width, name="users")
+    scores = mx.sym.FullyConnected(user, num_hidden=len(films), no_bias=True, name="films")
+    params = {"users_weight": mx.nd.array(users), "films_weight": mx.nd.array(films)}
+    mx.model.save_checkpoint(prefix, 0, scores, params, {})
+
+
+def recommend(folder: pathlib.Path, user_ids: Values, seen: Any) -> Values:
+    """The rows of top.csv: row, rank, item, score and the user's own id."""
+    tables = {
+        "users.csv": ("user,userId", (np.arange(len(user_ids)), user_ids)),
+        "seen.csv": ("row,item", seen.nonzero()),
+    }
+    for name, (header, columns) in tables.items():
+        np.savetxt(folder / name, np.column_stack(columns), "%d", ",", header=header, comments="")
+    command = (
+        f"mxpool predict model --input users.csv --id-column userId --top-k {K} "
+        "--exclude seen.csv --output top.csv"
+    )
+    print(f"$ {command}")
+    subprocess.run([sys.executable, "-m", *command.split()], cwd=folder, check=True)
+    return np.loadtxt(folder / "top.csv", delimiter=",", skiprows=1, ndmin=2)
+
+
+def ranks_of(prefix: pathlib.Path, held_out: Values, seen: Any) -> Values:
+    module = mx.mod.Module.load(prefix, 0, data_names=["user"], label_names=None)
+    batches = mx.io.NDArrayIter({"user": np.arange(len(held_out))}, batch_size=1000)
+    module.bind(batches.provide_data, for_training=False)
+    return mx.nd.rank(module.predict(batches), held_out, exclude=seen).asnumpy()
+
+
+def equals_numpy(
+    users: Values, films: Values, seen: Any, held_out: Values, top: Values, ranks: Values
+) -> bool:
+    best, places = [], []
+    for user, film in enumerate(held_out):
+        order = np.argsort(-(films @ users[user]), kind="stable")
+        unseen = order[~np.isin(order, seen[user].indices)]
+        best += unseen[:K].tolist()
+        places.append(unseen.tolist().index(film))
+    return bool(top[:, 2].tolist() == best and ranks.tolist() == places)
+
+
+def main(path: pathlib.Path, folder: pathlib.Path) -> None:
+    ratings = read_ratings(path)
+    (user_ids, rows), (film_ids, columns) = (
+        np.unique(ratings[:, i], return_inverse=True) for i in (0, 1)
+    )
+    print(f"{len(ratings)} ratings of {len(film_ids)} films by {len(user_ids)} users")
+    by_time = np.lexsort((columns, ratings[:, 2], rows))
+    held_out = columns[by_time[np.flatnonzero(np.diff(rows[by_time], append=-1))]]
+    kept = columns != held_out[rows]
+    shape = len(user_ids), len(film_ids)
+    seen = scipy.sparse.csr_matrix((np.ones(kept.sum()), (rows[kept], columns[kept])), shape).sign()
+
+    users, films = fit(seen)
+    folder.mkdir(parents=True, exist_ok=True)
+    save(folder / "model", users, films)
+    top = recommend(folder, user_ids, seen)
+    print(f"Films for user {user_ids[0]}:", *film_ids[top[top[:, 0] == 0, 2].astype(int)])
+    ranks = ranks_of(folder / "model", held_out, seen)
+    print(f"recall@{K}: {np.mean(ranks < K):.4f} ({np.sum(ranks < K)} of {len(ranks)})")
+    if not equals_numpy(users, films, seen, held_out, top, ranks):
+        sys.exit("That differs from NumPy's result.")
+    print("Every recommendation and every rank equals NumPy's.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("ratings", type=pathlib.Path, help="ratings.csv, ratings.dat or u.data")
+    parser.add_argument(
+        "--folder", type=pathlib.Path, default="movielens", help="for the checkpoint and top.csv"
+    )
+    arguments = parser.parse_args()
+    try:
+        main(arguments.ratings, arguments.folder)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"movielens.py: {error}")
