@@ -29,7 +29,7 @@ gpu_step_build() {
     options+=(-DCMAKE_PREFIX_PATH="$BUILD/kit/usr" -DMXPOOL_FETCH=OFF)
   else
     install_tools libboost-test-dev libbenchmark-dev
-    BUILD=$PWD/build/dev install_python pytest torch
+    BUILD=$PWD/build/dev install_python pytest scipy torch
   fi
   build "${options[@]}" -- _core mxpool_tests mxpool_benchmarks
 }

@@ -15,6 +15,11 @@ struct ScalarParams : Parameters<ScalarParams> {
   DMLC_DECLARE_PARAMETER(ScalarParams) { DMLC_DECLARE_FIELD(scalar).set_default("1"); }
 };
 
+struct DropoutParams : Parameters<DropoutParams> {
+  Number p;
+  DMLC_DECLARE_PARAMETER(DropoutParams) { DMLC_DECLARE_FIELD(p).set_default("0.5"); }
+};
+
 struct ClipParams : Parameters<ClipParams> {
   Number a_min, a_max;
   DMLC_DECLARE_PARAMETER(ClipParams) {
@@ -41,6 +46,7 @@ struct LeakyParams : Parameters<LeakyParams> {
 };
 
 DMLC_REGISTER_PARAMETER(ScalarParams);
+DMLC_REGISTER_PARAMETER(DropoutParams);
 DMLC_REGISTER_PARAMETER(ClipParams);
 DMLC_REGISTER_PARAMETER(ActivationParams);
 DMLC_REGISTER_PARAMETER(LeakyParams);
@@ -202,7 +208,9 @@ void DefineTrainingLeftovers() {
   Define<NoParams>("MakeLoss", {"data"}, same, Identity)
       .Aliases({"make_loss"})
       .Ignores(loss_settings);
-  Define<NoParams>("Dropout", {"data"}, same, Identity).Ignores({"p", "mode", "axes", "cudnn_off"});
+  Define<DropoutParams>("Dropout", {"data"}, same, [](const DropoutParams&, const Arrays& in) {
+    return Identity({}, in);
+  }).Ignores({"mode", "axes", "cudnn_off"});
   for (const char* name : {"LinearRegressionOutput", "MAERegressionOutput"}) {
     Define<NoParams>(name, {"data", "label"}, same, Identity).TakesLabel().Ignores({"grad_scale"});
   }

@@ -24,8 +24,11 @@ constexpr int kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 
+// Highway converts to an integer on the way, which must not see NaN or a huge value.
 HWY_INLINE Floats ExpOfNonPositive(Floats x) {
-  return hn::IfThenElse(hn::Eq(x, x), hn::Exp(kFloats, x), x);
+  const Floats underflows = Splat(-105);
+  const Floats tame = hn::IfThenElse(hn::Gt(x, underflows), x, underflows);
+  return hn::IfThenElse(hn::Eq(x, x), hn::Exp(kFloats, tame), x);
 }
 
 HWY_INLINE Floats Exp(Floats x) {
@@ -42,7 +45,8 @@ HWY_INLINE Floats Log(Floats x) {
 }
 
 HWY_INLINE Floats Tanh(Floats x) {
-  const Floats saturated = hn::CopySign(hn::Min(hn::Abs(x), Splat(10)), x);
+  const Floats saturated =
+      hn::IfThenElse(hn::Lt(hn::Abs(x), Splat(10)), x, hn::CopySign(Splat(10), x));
   return hn::IfThenElse(hn::Eq(x, x), hn::Tanh(kFloats, saturated), x);
 }
 

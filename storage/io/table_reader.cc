@@ -145,7 +145,8 @@ void TableReader::StartAtNumbers(const std::vector<std::string>& names) {
     if (faulty == ahead_.end() && ahead_.size() <= 1) return ahead_.clear();
     const Line& line = faulty != ahead_.end() ? *faulty : ahead_.back();
     throw lines_.Problem(
-        Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any line near the top",
+        Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any of the first ",
+               kMaxLinesAboveData, " lines",
                names.empty() ? "" : ", and no header has the columns " + Join(names)),
         line.number);
   }

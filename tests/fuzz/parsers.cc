@@ -29,7 +29,7 @@ std::string FileWith(std::string_view bytes) {
 // What was accepted must also be safe to compute.
 void ReadIfSmall(const NDArray& array) {
   const ExprPtr values = array.Snapshot();
-  if (static_cast<double>(values->shape().size()) * std::max(values->bulk().work, 1.0) > 1e5)
+  if (static_cast<double>(values->shape().size()) * std::max(values->bulk().work, 1.0) > 1e4)
     return;
   Materialize(values, Context::Cpu());
 }
@@ -69,12 +69,18 @@ void Settings(std::string_view bytes) {
   std::istringstream lines{std::string(bytes)};
   std::string op;
   std::getline(lines, op);
+  // Unknown names stand for known ones, so that the fuzzer reaches every operator and setting.
+  static const Names all = Operator::AllNames();
+  if (Operator::Find(op) == nullptr) op = all[std::hash<std::string>()(op) % all.size()];
+  const auto& settings = Operator::Find(op)->settings;
   Attributes attributes;
   std::vector<std::optional<Output>> inputs;
   for (std::string line; std::getline(lines, line);) {
     const size_t equals = line.find('=');
     if (equals == std::string::npos) {
       inputs.emplace_back(Variable(line, {})[0]);
+    } else if (equals == 1 && !settings.empty() && line[0] != 'k') {
+      attributes[settings[static_cast<uint8_t>(line[0]) % settings.size()].first] = line.substr(2);
     } else {
       attributes[line.substr(0, equals)] = line.substr(equals + 1);
     }

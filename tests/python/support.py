@@ -13,6 +13,7 @@ CONTEXT = mx.Context(os.environ.get("MXPOOL_TEST_CONTEXT", "cpu"))
 ON_GPU = CONTEXT.device_type == "gpu"
 EMULATED = ON_GPU and "emulator" in mx._core.device_name(CONTEXT._key)
 PAGE = 2 << 20 if ON_GPU else os.sysconf("SC_PAGESIZE")
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(mx.__file__))
 MiB = 1 << 20
 WIDTH = 2_997_129
 DTYPES = ["float32", "float64", "float16", "uint8", "int8", "int32", "int64", "bool"]
@@ -85,10 +86,15 @@ def run_python(code, check=True, **environment):
     return result.stdout if check else result
 
 
-def mxnet_python():
-    if not os.environ.get("MXPOOL_MXNET_PYTHON"):
+def mxnet_python(same_version=False):
+    """With `same_version`, it can also import this build of mxpool."""
+    path = os.environ.get("MXPOOL_MXNET_PYTHON")
+    if not path:
         pytest.skip("MXPOOL_MXNET_PYTHON does not name a Python that has MXNet 1.9.1")
-    return os.environ["MXPOOL_MXNET_PYTHON"]
+    ask = [path, "-c", "import sys; print(sys.version_info[1])"]
+    if same_version and int(subprocess.check_output(ask)) != sys.version_info[1]:
+        pytest.skip("MXNet's Python is of another version than this build")
+    return path
 
 
 def run_mxnet(code):

@@ -148,6 +148,7 @@ def test_other_peoples_graphs_can_be_cut_before_what_is_unsupported(data):
         lstm.get_internals()["embed_output"].eval(data=array(X), embed_weight=array(table))[0],
         table[X.astype(int)],
     )
-    cut = wide.get_internals()["slice1_output"]
-    (numbers,) = cut.eval(**{cut.list_arguments()[0]: nd.arange(39).reshape(1, 39)})
-    assert_same(numbers, np.float32([range(26, 39)]))
+    cut = wide.get_internals()["broadcast_add0_output"]
+    values = [array(X).tostype("csr"), nd.ones((X.shape[1], 2)), nd.array([1, 2])]
+    (linear,) = cut.eval(**dict(zip(cut.list_arguments(), values, strict=True)))
+    assert_same(linear, X.sum(1, keepdims=True) + np.float32([1, 2]))

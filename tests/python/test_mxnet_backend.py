@@ -5,13 +5,12 @@ import os
 import pathlib
 import re
 import subprocess
-import sys
 import textwrap
 
 import pytest
 
 import mxpool as mx
-from support import host_only, run_python
+from support import PACKAGE_FOLDER, host_only, mxnet_python, run_python
 
 pytestmark = host_only
 
@@ -41,7 +40,7 @@ def error_of(call):
 
 
 def run(*command, check=True, **environment):
-    environment |= {"PYTHONPATH": str(pathlib.Path(mx.__file__).parents[1])}
+    environment |= {"PYTHONPATH": PACKAGE_FOLDER}
     result = subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, timeout=300
     )
@@ -51,15 +50,7 @@ def run(*command, check=True, **environment):
 
 @pytest.fixture(scope="module")
 def python():
-    path = os.environ.get("MXPOOL_MXNET_PYTHON")
-    if not path:
-        pytest.skip("MXPOOL_MXNET_PYTHON does not name a Python that has MXNet 1.9.1")
-    if (
-        run(path, "-c", "import sys; print(sys.version_info[1])").stdout
-        != f"{sys.version_info[1]}\n"
-    ):
-        pytest.skip("MXNet's Python is of another version than this build")
-    return path
+    return mxnet_python(same_version=True)
 
 
 @pytest.fixture(scope="module")
