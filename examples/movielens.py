@@ -36,6 +36,12 @@ def read_ratings(path: pathlib.Path) -> Values:
             rows.append(tuple(float(fields[i].replace(",", ".")) for i in (0, 1, 3)))
         elif any(fields) and (rows or fields[0].isdigit()):
             raise ValueError(f"'{path}', line {number}: expected user, film, rating and time")
+        elif len(fields) == 4 and not re.match(
+            "user.*,(movie|film|item).*,rat", ",".join(fields), re.I
+        ):
+            raise ValueError(
+                f"'{path}', line {number}: the columns must be user, film, rating, time"
+            )
     if not rows:
         raise ValueError(f"'{path}' has no lines of user, film, rating and time")
     return np.array(rows).astype(np.int64)
@@ -44,6 +50,8 @@ def read_ratings(path: pathlib.Path) -> Values:
 def fit(seen: Any) -> tuple[Values, Values]:
     """Factors of users and of films, from a truncated SVD of who has rated what."""
     factors = min(FACTORS, min(seen.shape) - 1)
+    if factors < 1 or seen.nnz <= factors:
+        raise ValueError("there are too few ratings to fit a model to")
     left, weights, right = scipy.sparse.linalg.svds(seen, factors, v0=np.ones(min(seen.shape)))
     # On this grid float32 sums are exact in any order, so NumPy's ranking has to be the very same.
     users, films = np.round(left * weights * 64) / 64, np.round(right.T * 1024) / 1024

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/convert/convert_array.h"
+#include "ops/convert/sparse_arithmetic.h"
 #include "ops/core/operator.h"
 #include "ops/elementwise/map.h"
 #include "ops/linear/product.h"
@@ -51,12 +52,8 @@ DMLC_REGISTER_PARAMETER(ClipParams);
 DMLC_REGISTER_PARAMETER(ActivationParams);
 DMLC_REGISTER_PARAMETER(LeakyParams);
 
-// A sparse array stays sparse under a function that leaves zeros as they are.
 NDArray MapArray(Function function, const NDArray& array, Number scalar = {}) {
-  if (array.stype() != StorageType::kDense && Apply(function, 0.0, scalar.real) == 0) {
-    return WithStoredValues(array, Map(function, Stored(StoredValuesOf(array)), scalar),
-                            array.context());
-  }
+  if (const std::optional<NDArray> sparse = SparseMap(function, array, scalar)) return *sparse;
   return NDArray::Result(Map(function, Operand(array), scalar));
 }
 
@@ -100,6 +97,8 @@ void DefineBinary(const Binary& binary) {
         Concat(binary.what, broadcasts ? ", with broadcasting." : ", of arrays of one shape."),
         [function, broadcasts](const NoParams&, const Arrays& in) {
           if (!broadcasts) RequireEqualShapes(in);
+          if (const std::optional<NDArray> sparse = SparseMap(function, in[0], in[1]))
+            return *sparse;
           const std::vector<ExprPtr> operands = Operands(in);
           return NDArray::Result(Combine(function, operands[0], operands[1]));
         })

@@ -13,6 +13,9 @@
 namespace mxpool {
 namespace {
 
+// A layer's weight lies the wrong way for a csr product, so rows this short are faster made dense.
+constexpr int64_t kShortRow = 1024;
+
 struct LayerParams : Parameters<LayerParams> {
   int64_t num_hidden;
   bool no_bias, flatten;
@@ -77,7 +80,7 @@ NDArray RunLayer(const LayerParams& params, const Arrays& in) {
     bias = Reshape(Weight(in[2], data, context), {params.num_hidden});
   }
   ExprPtr result;
-  if (data.stype() == StorageType::kCsr) {
+  if (data.stype() == StorageType::kCsr && rows.back() > kShortRow) {
     result = TimesCsr(data, weight);
     if (bias != nullptr) result = Map(Function::kAdd, result, bias);
   } else {
@@ -110,6 +113,15 @@ NDArray RunDot(const DotParams& params, const Arrays& in) {
   const int64_t depth = in[0].shape()[left_axis];
   if (in[1].shape()[right_axis] != depth) RefuseShapes(params, in);
 
+  if (in[1].stype() == StorageType::kCsr && in[0].stype() == StorageType::kDense &&
+      left_rank == 2) {
+    RequireFloats(in[0].dtype());
+    RequireSameDType(in[0].dtype(), in[1].dtype());
+    const ExprPtr flipped = TimesCsr(params.transpose_b ? in[1] : TransposeCsr(in[1]),
+                                     MoveAxis(Data(in[0], context), left_axis, 0));
+    return AsAsked(params, NDArray::Result(Cast(MoveAxis(flipped, 0, 1), in[0].dtype())),
+                   StorageType::kDense);
+  }
   const Shape columns = in[1].shape().Replace(right_axis, {});
   ExprPtr right = Weight(in[1], in[0], context);
   right = params.transpose_b ? MoveAxis(Reshape(right, {columns.size(), depth}), 0, 1)

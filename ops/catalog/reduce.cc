@@ -1,11 +1,14 @@
 // MXNet's reductions, and its softmax.
 #include "ops/reduce/reduce.h"
 
+#include "ops/convert/convert_array.h"
 #include "ops/core/operator.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/map.h"
+#include "ops/linear/csr_product.h"
 #include "ops/reduce/softmax.h"
 #include "ops/shape/reshape.h"
+#include "ops/sparse/csr.h"
 
 namespace mxpool {
 namespace {
@@ -89,14 +92,32 @@ Shape ReducedShape(Shape shape, const Dims& axes, bool keepdims) {
   return AtLeastOneAxis(shape);
 }
 
+// A product with ones, at a cost that follows the stored values.
+ExprPtr SumOfCsr(const NDArray& csr, const Dims& axes, bool averages) {
+  const bool by_columns = axes == Dims{0};
+  const NDArray rows = AsType(by_columns ? TransposeCsr(csr) : csr, DType::kFloat64);
+  ExprPtr sums = CsrProduct(
+      rows, Constant(csr.context(), {rows.shape()[1], 1}, DType::kFloat64, Number::Of(1)));
+  if (axes.size() == 2) sums = Reduce(Reduction::kSum, sums, {0});
+  const int64_t count = axes.size() == 2 ? csr.shape().size() : rows.shape()[1];
+  return averages ? Map(Function::kDivide, sums, Number::Of(static_cast<double>(count))) : sums;
+}
+
+enum class OnCsr { kDense, kSum, kMean };
+
 template <typename Reduce>
-Operator& DefineReduction(const char* name, const char* summary, Reduce reduce) {
+Operator& DefineReduction(const char* name, const char* summary, Reduce reduce,
+                          OnCsr on_csr = OnCsr::kDense) {
   return Define<ReduceParams>(
-      name, {"data"}, summary, [reduce](const ReduceParams& params, const Arrays& in) {
+      name, {"data"}, summary, [reduce, on_csr](const ReduceParams& params, const Arrays& in) {
         const Dims axes = AxesOf(in[0].shape(), params.axis, params.exclude);
         const DType dtype = in[0].dtype();
-        const ExprPtr result = Cast(reduce(Cast(Operand(in[0]), ComputeType(dtype)), axes),
-                                    dtype == DType::kBool ? DType::kInt64 : dtype);
+        const bool is_sparse = in[0].stype() == StorageType::kCsr && on_csr != OnCsr::kDense &&
+                               IsFloat(dtype) && !axes.empty();
+        const ExprPtr result =
+            Cast(is_sparse ? SumOfCsr(in[0], axes, on_csr == OnCsr::kMean)
+                           : reduce(Cast(Operand(in[0]), ComputeType(dtype)), axes),
+                 dtype == DType::kBool ? DType::kInt64 : dtype);
         return NDArray::Result(Reshape(result, ReducedShape(in[0].shape(), axes, params.keepdims)));
       });
 }
@@ -143,13 +164,13 @@ NDArray SoftmaxOfLayer(const NDArray& data, std::optional<int> axis) {
 }
 
 const bool kDefined = [] {
-  DefineReduction("sum", "The sum over some axes.", Reducing(Reduction::kSum))
+  DefineReduction("sum", "The sum over some axes.", Reducing(Reduction::kSum), OnCsr::kSum)
       .Aliases({"sum_axis"});
   DefineReduction("max", "The largest value over some axes.", Reducing(Reduction::kMax))
       .Aliases({"max_axis"});
   DefineReduction("min", "The smallest value over some axes.", Reducing(Reduction::kMin))
       .Aliases({"min_axis"});
-  DefineReduction("mean", "The mean over some axes.", Mean);
+  DefineReduction("mean", "The mean over some axes.", Mean, OnCsr::kMean);
   DefineReduction("_square_sum", "The sum of squares over some axes.",
                   [](const ExprPtr& values, const Dims& axes) {
                     return Reduce(Reduction::kSum, Map(Function::kSquare, values), axes);
@@ -174,10 +195,10 @@ const bool kDefined = [] {
       .Ignores({"grad_scale", "ignore_label", "use_ignore", "normalization", "out_grad",
                 "smooth_alpha"});
   Define<SoftmaxActivationParams>(
-      "SoftmaxActivation", {"data"}, "The softmax of each sample or channel.",
+      "SoftmaxActivation", {"data"}, "The softmax along the last axis, or the channels.",
       [](const SoftmaxActivationParams& params, const Arrays& in) {
         const bool by_channel = Choose("mode", params.mode, {"instance", "channel"}) == 1;
-        return SoftmaxOfLayer(in[0], by_channel ? std::optional(1) : std::nullopt);
+        return SoftmaxOfLayer(in[0], by_channel ? 1 : -1);
       });
   return true;
 }();

@@ -8,6 +8,7 @@
 #include "ops/shape/reshape_codes.h"
 #include "ops/shape/slice.h"
 #include "ops/shape/transpose.h"
+#include "ops/sparse/csr.h"
 
 namespace mxpool {
 namespace {
@@ -189,6 +190,17 @@ NDArray RunBroadcast(const BroadcastParams& params, const Arrays& in) {
   return NDArray::Result(Broadcast(Operand(in[0]), Shape(dims)));
 }
 
+NDArray RunConcat(const ConcatParams& params, const Arrays& in) {
+  const int axis = in[0].shape().CheckAxis(params.dim);
+  const ExprPtr joined = Concatenate(Operands(in), axis);
+  const auto is_csr_here = [&](const NDArray& array) {
+    return array.stype() == StorageType::kCsr && array.context() == joined->context();
+  };
+  if (axis == 0 && std::all_of(in.begin(), in.end(), is_csr_here))
+    return JoinCsr(in, joined->context());
+  return NDArray::Result(joined);
+}
+
 NDArray RunStack(const StackParams& params, const Arrays& in) {
   const auto [axis, shape] = Expanded(in[0].shape(), params.axis);
   std::vector<ExprPtr> parts = Operands(in);
@@ -245,6 +257,11 @@ NDArray RunSlice(const SliceParams& params, const Arrays& in) {
     ranges[i] = RangeOf(shape[i], params.begin[i], params.end[i],
                         params.step.empty() ? 1 : params.step[i].value_or(1));
   }
+  if (in[0].stype() == StorageType::kCsr && ranges[1].Covers(shape[1])) {
+    Integers rows;
+    for (int64_t i = 0; i < ranges[0].count; ++i) rows.push_back(ranges[0][i]);
+    return CsrRows(in[0], rows);
+  }
   return NDArray::Result(Slice(Operand(in[0]), ranges));
 }
 
@@ -278,11 +295,7 @@ const bool kDefined = [] {
       .Aliases({"swapaxes"});
   Define<BroadcastParams>("broadcast_to", {"data"}, "The values repeated along axes of length 1.",
                           RunBroadcast);
-  Define<ConcatParams>(
-      "Concat", {}, "The arrays joined along an axis.",
-      [](const ConcatParams& params, const Arrays& in) {
-        return NDArray::Result(Concatenate(Operands(in), in[0].shape().CheckAxis(params.dim)));
-      })
+  Define<ConcatParams>("Concat", {}, "The arrays joined along an axis.", RunConcat)
       .Aliases({"concat"})
       .Ignores({"num_args"});
   Define<StackParams>("stack", {}, "The arrays joined along a new axis.", RunStack)

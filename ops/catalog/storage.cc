@@ -1,7 +1,9 @@
 // MXNet's lookups, and its changes of dtype and storage type.
 #include "ops/convert/convert_array.h"
+#include "ops/core/consumers.h"
 #include "ops/core/operator.h"
 #include "ops/embedding/take.h"
+#include "ops/sparse/csr.h"
 #include "ops/sparse/row_sparse.h"
 
 namespace mxpool {
@@ -39,6 +41,18 @@ DMLC_REGISTER_PARAMETER(TakeParams);
 DMLC_REGISTER_PARAMETER(CastParams);
 DMLC_REGISTER_PARAMETER(StorageParams);
 
+NDArray RunTake(const TakeParams& params, const Arrays& in) {
+  const auto mode = static_cast<IdMode>(Choose("mode", params.mode, {"clip", "wrap", "raise"}));
+  const Shape& shape = in[0].shape();
+  if (in[0].stype() != StorageType::kCsr || shape.CheckAxis(params.axis) != 0 ||
+      in[1].shape().rank() != 1) {
+    return Take(in[0], in[1], params.axis, mode);
+  }
+  const DenseArray rows = ResolveIds("take", in[1], shape[0], mode, Context::Cpu());
+  return ToSparse(CsrRows(in[0], ReadVector<int64_t>(Stored(rows))), StorageType::kCsr,
+                  in[0].dtype(), ContextOf(in));
+}
+
 const bool kDefined = [] {
   Define<EmbeddingParams>("Embedding", {"data", "weight"},
                           "The rows of the weight that the ids name.",
@@ -48,11 +62,7 @@ const bool kDefined = [] {
       .Aliases({"_contrib_SparseEmbedding"})
       .Ignores({"dtype", "sparse_grad", "deterministic"});
   Define<TakeParams>("take", {"a", "indices"},
-                     "`a` with one axis replaced by the entries that are named.",
-                     [](const TakeParams& params, const Arrays& in) {
-                       const int mode = Choose("mode", params.mode, {"clip", "wrap", "raise"});
-                       return Take(in[0], in[1], params.axis, static_cast<IdMode>(mode));
-                     });
+                     "`a` with one axis replaced by the entries that are named.", RunTake);
   Define<CastParams>(
       "Cast", {"data"}, "The values in another dtype.",
       [](const CastParams& params, const Arrays& in) { return AsType(in[0], params.dtype); })

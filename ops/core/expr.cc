@@ -41,6 +41,7 @@ Expr::Expr(const char* name, Context context, const Shape& shape, DType dtype,
            std::vector<ExprPtr> inputs, double reads)
     : name_(name), context_(context), shape_(shape), dtype_(dtype), inputs_(std::move(inputs)) {
   if (!inputs_.empty()) bulk_.work = 0;
+  bulk_.widest = bytes();
   for (const ExprPtr& input : inputs_) {
     const Bulk& below = input->bulk_;
     bulk_.depth = std::max(bulk_.depth, below.depth + 1);
@@ -48,6 +49,7 @@ Expr::Expr(const char* name, Context context, const Shape& shape, DType dtype,
     bulk_.work += below.work * reads;
     bulk_.held_bytes += below.held_bytes;
     bulk_.largest_held = std::max(bulk_.largest_held, below.largest_held);
+    bulk_.widest = std::max(bulk_.widest, below.widest);
     bulk_.external |= below.external;
     bulk_.reuses_columns |= below.reuses_columns;
   }

@@ -24,6 +24,7 @@ struct Bulk {
   double work = 1;  // stored elements that one element depends on
   double held_bytes = 0;
   size_t largest_held = 0;
+  size_t widest = 0;            // the bytes of its largest step
   bool external = false;        // some input lies in borrowed or exported memory
   bool reuses_columns = false;  // many rows of a few columns cost little more than one row
 };

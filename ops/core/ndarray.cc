@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <mutex>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "ops/core/consumers.h"
 #include "ops/core/planner.h"
+#include "ops/core/recipe.h"
 #include "ops/core/upload.h"
 
 namespace mxpool {
@@ -21,7 +23,19 @@ constexpr double kManyNodes = 256;
 constexpr double kManyOperands = 4;
 constexpr size_t kChainsPerBudget = 4;
 
-bool IsWorthStoring(const Expr& expr) {
+double DistinctBytesUnder(const ExprPtr& root) {
+  std::unordered_set<const Buffer*> seen;
+  double bytes = 0;
+  for (const ExprPtr& expr : InputsFirst(root)) {
+    const DenseArray* stored = StoredArray(*expr);
+    if (stored != nullptr && seen.insert(stored->buffer().get()).second)
+      bytes += static_cast<double>(stored->bytes());
+  }
+  return bytes;
+}
+
+bool IsWorthStoring(const ExprPtr& root) {
+  const Expr& expr = *root;
   const Bulk& bulk = expr.bulk();
   const size_t bytes = expr.bytes();
   if (bytes <= kSmallResultBytes && bulk.work * static_cast<double>(expr.shape().size()) <=
@@ -29,12 +43,13 @@ bool IsWorthStoring(const Expr& expr) {
     return true;
   }
   if (bulk.depth >= Expr::kMaxDepth * 3 / 4) return true;
-  if (bytes >= bulk.largest_held && bulk.held_bytes >= kManyOperands * static_cast<double>(bytes)) {
+  const double many = kManyOperands * static_cast<double>(bytes);
+  if (bytes >= bulk.largest_held && bulk.held_bytes >= many && DistinctBytesUnder(root) >= many)
     return true;
-  }
-  // A wide output stays lazy, however many layers lead to it.
+  // A wide output stays lazy, however many layers lead to it, and so does what is made of it.
   return (bulk.depth >= kLongChain || bulk.nodes >= kManyNodes) &&
          bytes <= std::max(bulk.largest_held, Plan::kHostScratch) &&
+         bulk.widest <= std::max(bulk.largest_held, Plan::kGpuScratch) &&
          bytes <= Pool::Get(expr.context()).budget() / kChainsPerBudget;
 }
 
@@ -102,7 +117,7 @@ NDArray::NDArray(ExprPtr expr, StorageType stype) : shape_(expr->shape()) {
 }
 
 NDArray NDArray::Result(const ExprPtr& expr, bool at_once) {
-  if (at_once || IsWorthStoring(*expr)) {
+  if (at_once || IsWorthStoring(expr)) {
     try {
       return NDArray(Materialize(expr, expr->context()));
     } catch (const OutOfMemory&) {

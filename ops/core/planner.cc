@@ -11,24 +11,47 @@ constexpr size_t kLeasesPerBudget = 4;
 constexpr NamedOwner kScratchOwner("the scratch of a read");
 constexpr NamedOwner kStagingOwner("pinned staging for copies to and from a GPU");
 
+// Of the room, what each input gets if it has to be evaluated piece by piece.
+constexpr size_t kRationsPerRoom = 4;
+
+Scratch ShareOfBudgets(Context context) {
+  const size_t host = Pool::Get(Context::Cpu()).budget();
+  return Scratch{context.is_gpu() ? Pool::Get(context).budget() : host, host} / kLeasesPerBudget;
+}
+
+Scratch SizeForSpeed(Context context) {
+  return {context.is_gpu() ? Plan::kGpuScratch : Plan::kHostScratch, Plan::kGpuScratch};
+}
+
 bool IsModest(Context context, Scratch room, const Survey& survey) {
-  const auto within_share = [](Context where, size_t bytes) {
-    return bytes == 0 || bytes <= Pool::Get(where).budget() / kLeasesPerBudget;
-  };
   const Scratch kept = Memo::Needs(survey, context);
-  const size_t cache = context.is_gpu() ? Plan::kGpuScratch : Plan::kHostScratch;
-  return room.FitsIn({cache, Plan::kGpuScratch}) &&
-         kept.FitsIn({Plan::kGpuScratch, Plan::kGpuScratch}) &&
-         within_share(context, (room + kept).local) &&
-         within_share(Context::Cpu(), (room + kept).staging);
+  const Scratch lease = room + kept;
+  return lease.FitsIn({}) || (room.FitsIn(SizeForSpeed(context)) &&
+                              kept.FitsIn({Plan::kGpuScratch, Plan::kGpuScratch}) &&
+                              lease.FitsIn(ShareOfBudgets(context)));
+}
+
+Tiling Halves(const Region& region) { return {region, CeilDiv<int64_t>(SizeOf(region), 2)}; }
+
+// It does not where an input is read alike for every part, as a layer's weight is for every row.
+// Halving would then only read that input more often, and it is the input that has to be cut.
+bool HalvingHelps(const Region& region, Context context, const Plan::NeedsOfTile& needs) {
+  const auto total = [&](const Region& part) {
+    Survey survey(1);
+    Scratch scratch = needs(part, survey);
+    scratch += Memo::Needs(survey, context);
+    return static_cast<double>(scratch.local) + static_cast<double>(scratch.staging);
+  };
+  return SizeOf(region) > 1 && total(Halves(region)[0].region) < 0.8 * total(region);
 }
 
 // Shortens the workspace's blocks until the region fits. False if it does not even then.
-bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace) {
+bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace,
+             std::optional<Scratch> ration) {
   for (;;) {
-    Survey survey(workspace.stretch());
+    Survey survey(workspace.stretch(), ration);
     if (expr.Needs(region, survey).FitsIn(workspace.room())) {
-      if (workspace.memo() != nullptr) workspace.memo()->Note(survey);
+      if (workspace.memo() != nullptr && !ration) workspace.memo()->Note(survey);
       return true;
     }
     const int64_t stretch = std::min(workspace.stretch(), survey.useful_stretch());
@@ -39,9 +62,15 @@ bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace) {
 
 void Compute(const Expr& expr, const Region& region, std::byte* out, Workspace workspace) {
   CheckInterrupt();
-  const int64_t size = SizeOf(region);
-  if (MakeFit(expr, region, workspace) || size == 1) return expr.Write(region, out, workspace);
-  const Tiling halves(region, CeilDiv<int64_t>(size, 2));
+  Workspace rationed = workspace;
+  if (MakeFit(expr, region, workspace, std::nullopt)) return expr.Write(region, out, workspace);
+  const auto needs = [&](const Region& part, Survey& survey) { return expr.Needs(part, survey); };
+  if (!HalvingHelps(region, expr.context(), needs) &&
+      MakeFit(expr, region, rationed, workspace.room() / kRationsPerRoom)) {
+    return expr.Write(region, out, rationed);
+  }
+  if (SizeOf(region) == 1) return expr.Write(region, out, workspace);
+  const Tiling halves = Halves(region);
   for (int64_t number = 0; number < halves.num_tiles(); ++number) {
     const Tile tile = halves[number];
     Compute(expr, tile.region, out + tile.offset * SizeOf(expr.dtype()), workspace);
@@ -88,7 +117,9 @@ Plan::Plan(Context context, const Shape& shape, int64_t max_tile_size, const Nee
       tiles_(WholeRegion(shape), std::max<int64_t>(max_tile_size, 1)) {
   while (tiles_.num_tiles() > 0) {
     const Tile largest = tiles_[0];
-    if (LeaseFor(largest, needs)) return;
+    if (LeaseFor(largest.region, needs, std::nullopt)) return;
+    if (!HalvingHelps(largest.region, context, needs) && LeaseRations(largest.region, needs))
+      return;
     tiles_ = Tiling(WholeRegion(shape), CeilDiv<int64_t>(largest.size, 2));
   }
 }
@@ -97,17 +128,28 @@ Plan::Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs)
     : Plan(expr.context(), expr.shape(),
            static_cast<int64_t>(max_tile_bytes / SizeOf(expr.dtype())), needs) {}
 
-bool Plan::LeaseFor(const Tile& largest, const NeedsOfTile& needs) {
-  Survey tight(1);
-  const Scratch least = needs(largest.region, tight);
-  const bool last_try = largest.size == 1;
-  if (!last_try && !IsModest(context_, least, tight)) return false;
+bool Plan::LeaseFor(const Region& tile, const NeedsOfTile& needs, std::optional<Scratch> ration) {
+  Survey tight(1, ration);
+  const Scratch least = needs(tile, tight);
+  if (!IsModest(context_, least, tight)) return false;
   for (int64_t stretch = tight.useful_stretch(); stretch > 1; stretch /= 2) {
-    Survey survey(stretch);
-    const Scratch room = needs(largest.region, survey);
+    Survey survey(stretch, ration);
+    const Scratch room = needs(tile, survey);
     if (IsModest(context_, room, survey) && Lease(room, survey, false)) return true;
   }
-  return Lease(least, tight, last_try);
+  return Lease(least, tight, false);
+}
+
+// For one element, the rations shrink to nothing, and then the lease is granted or this throws.
+bool Plan::LeaseRations(const Region& tile, const NeedsOfTile& needs) {
+  Scratch ration = SizeForSpeed(context_).AtMost(ShareOfBudgets(context_)) / kRationsPerRoom;
+  if (LeaseFor(tile, needs, ration)) return true;
+  if (SizeOf(tile) > 1) return false;
+  for (;; ration = ration / 2) {
+    Survey survey(1, ration);
+    const Scratch room = needs(tile, survey);
+    if (Lease(room, survey, ration.FitsIn({}))) return true;
+  }
 }
 
 bool Plan::Lease(Scratch room, const Survey& survey, bool last_try) {

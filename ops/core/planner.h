@@ -36,7 +36,8 @@ void ForEachBlock(int64_t length, int64_t granule, Workspace workspace, const Vi
 
 // The tiles of one pass over an expression, and the one lease that serves them all. Tiles are
 // halved until their scratch suits the caches and the pool grants it, down to a single element.
-// Then the blocks within a tile are stretched as far as that still holds.
+// Where halving does not help, the inputs get a ration, and are cut instead. Then the blocks within
+// a tile are stretched as far as that still holds.
 class Plan {
  public:
   // Only bounds the time between two checks for Ctrl-C.
@@ -64,7 +65,8 @@ class Plan {
   }
 
  private:
-  bool LeaseFor(const Tile& largest, const NeedsOfTile& needs);
+  bool LeaseFor(const Region& tile, const NeedsOfTile& needs, std::optional<Scratch> ration);
+  bool LeaseRations(const Region& tile, const NeedsOfTile& needs);
   bool Lease(Scratch room, const Survey& survey, bool last_try);
 
   Context context_;

@@ -59,8 +59,9 @@ inline Region With(Region region, int number, const Axis& axis) {
   region[number] = axis;
   return region;
 }
-inline Region WithLast(const Region& region, const Axis& axis) {
-  return With(region, region.size() - 1, axis);
+inline Region WithLast(Region region, const Axis& axis) {
+  if (!region.empty()) region.back() = axis;
+  return region;
 }
 
 // Where the region starts among the elements of `shape`, if it is one unbroken run of them.

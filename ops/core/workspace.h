@@ -29,6 +29,12 @@ struct Scratch {
   Scratch Or(Scratch other) const {
     return {std::max(local, other.local), std::max(staging, other.staging)};
   }
+  Scratch AtMost(Scratch other) const {
+    return {std::min(local, other.local), std::min(staging, other.staging)};
+  }
+  Scratch operator/(size_t parts) const {
+    return {RoundDown(local / parts, kAlignment), RoundDown(staging / parts, kAlignment)};
+  }
   bool FitsIn(Scratch room) const { return local <= room.local && staging <= room.staging; }
 };
 

@@ -9,7 +9,7 @@ namespace mxpool {
 MXPOOL_API ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices);
 
 // MXNet's operators.
-MXPOOL_API NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode);
+NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode);
 MXPOOL_API NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
                              int64_t output_dim);
 

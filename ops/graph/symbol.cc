@@ -53,12 +53,12 @@ Symbol Variable(const std::string& name, const Attributes& attributes) {
 std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
                                      const Attributes& attributes,
                                      const std::vector<std::optional<Output>>& inputs,
-                                     int64_t outputs_if_unknown) {
+                                     int64_t outputs_used) {
   auto node = std::make_shared<Node>();
   node->op_name = op_name;
   node->name = name;
   node->attributes = attributes;
-  node->num_outputs = outputs_if_unknown;
+  node->num_outputs = outputs_used;
   for (const std::optional<Output>& input : inputs) {
     if (input) node->inputs.push_back(*input);
   }
@@ -66,6 +66,9 @@ std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::stri
   try {
     if (node->op == nullptr) throw InvalidArgument(Excerpt(op_name));
     Call call = node->op->Configure(attributes);
+    if (outputs_used > call.num_outputs) {
+      throw InvalidArgument(Concat(op_name, ": its output ", outputs_used - 1));
+    }
     ConnectInputs(*node, call, inputs);
     node->num_outputs = call.num_outputs;
     node->call = std::move(call);

@@ -52,11 +52,11 @@ MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes
 MXPOOL_API Symbol Apply(const std::string& op_name, const std::string& name,
                         const Attributes& attributes,
                         const std::vector<std::optional<Output>>& inputs);
-// The same, but one that cannot run is kept, and then has `outputs_if_unknown` outputs.
+// The same, but one that cannot run is kept, and then has `outputs_used` outputs.
 std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
                                      const Attributes& attributes,
                                      const std::vector<std::optional<Output>>& inputs,
-                                     int64_t outputs_if_unknown);
+                                     int64_t outputs_used);
 
 // Each node under the outputs once, after its inputs, in MXNet's order.
 enum class Reach { kEverything, kWhatIsRead };

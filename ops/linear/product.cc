@@ -40,7 +40,7 @@ class ProductExpr final : public Expr {
   int batch_axes() const { return input(1).shape().rank() - 2; }
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    return NeedsOfOperands(WithLast(region, survey.FirstBlock(region.back(), kColumnGranule)),
+    return NeedsOfOperands(WithLast(region, survey.FirstBlock(region.back(), ColumnGranule())),
                            survey.FirstBlock(Axis::Whole(depth()), kDepthGranule), survey);
   }
 
@@ -50,7 +50,7 @@ class ProductExpr final : public Expr {
         depth(), kDepthGranule, workspace, [&](int64_t start, int64_t length, Workspace outer) {
           const Axis along{start, 1, length};
           const std::byte* left = Read(input(0), WithLast(region, along), outer);
-          ForEachBlock(columns.count, kColumnGranule, outer,
+          ForEachBlock(columns.count, ColumnGranule(), outer,
                        [&](int64_t first, int64_t count, Workspace room) {
                          const ProductTask task =
                              Task(left, WithLast(region, columns.Part(first, count)), along, room);
@@ -67,8 +67,11 @@ class ProductExpr final : public Expr {
   Recipe recipe() const override { return {"product", {by_columns_}}; }
 
   Scratch NeedsOfOperands(const Region& region, const Axis& along, Survey& survey) const {
+    const Region right = InRight(region, along);
+    const bool is_all =
+        SizeOf(right) == input(1).shape().size() && input(1).bytes() <= kLargeWeight;
     return survey.ToReread(input(0), WithLast(region, along)) +
-           survey.ToRead(input(1), InRight(region, along)) +
+           (is_all ? survey.ToReread(input(1), right) : survey.ToRead(input(1), right)) +
            (has_bias() ? survey.ToRead(input(2), {region.back()}) : Scratch{});
   }
 
@@ -92,6 +95,15 @@ class ProductExpr final : public Expr {
   }
 
  private:
+  // A deep weight that has to be computed or gathered first comes in narrower blocks.
+  int64_t ColumnGranule() const {
+    constexpr int64_t kBlockElements = 1 << 15;
+    if (by_columns_ && depth() <= kDepthGranule && input(1).AllInPlace() != nullptr)
+      return kColumnGranule;
+    return std::min(RoundDown<int64_t>(kBlockElements / std::min(depth(), kDepthGranule), 32),
+                    kColumnGranule);
+  }
+
   bool has_bias() const { return inputs().size() > 2; }
 
   Region InRight(const Region& region, const Axis& along) const {

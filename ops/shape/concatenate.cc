@@ -22,8 +22,7 @@ class ConcatenateExpr final : public Expr {
     starts_.push_back(0);
     for (const ExprPtr& part : parts) {
       starts_.push_back(starts_.back() + part->shape()[axis]);
-      Survey survey(1);
-      least_ = least_.Or(part->Needs(element, survey));
+      least_ = least_.Or(Survey(1).AtLeast(*part, element));
       if (part->bulk().work > input(heaviest_).bulk().work) heaviest_ = starts_.size() - 2;
     }
   }

@@ -8,6 +8,7 @@
 #include "ops/core/stable_order.h"
 #include "ops/core/tile_reader.h"
 #include "ops/embedding/take.h"
+#include "ops/shape/concatenate.h"
 #include "ops/sparse/csr_expr.h"
 
 namespace mxpool {
@@ -135,6 +136,24 @@ NDArray CsrRows(const NDArray& array, const Integers& rows) {
   };
   return Assemble({array.shape().With(0, static_cast<int64_t>(rows.size())),
                    pick(csr.parts().values), pick(csr.parts().indices), Store(starts, context)});
+}
+
+NDArray JoinCsr(const std::vector<NDArray>& arrays, Context context) {
+  std::vector<ExprPtr> values;
+  std::vector<ExprPtr> indices;
+  Integers starts{0};
+  for (const NDArray& array : arrays) {
+    const ExprPtr snapshot = array.Snapshot();
+    const CsrExpr& csr = AsCsr(snapshot);
+    values.push_back(Stored(csr.parts().values));
+    indices.push_back(Stored(csr.parts().indices));
+    const int64_t before = starts.back();
+    for (int64_t row = 1; row <= array.shape()[0]; ++row)
+      starts.push_back(before + csr.host_indptr()[row]);
+  }
+  return Assemble({arrays[0].shape().With(0, static_cast<int64_t>(starts.size()) - 1),
+                   Materialize(Concatenate(values, 0), context),
+                   Materialize(Concatenate(indices, 0), context), Store(starts, context)});
 }
 
 NDArray TransposeCsr(const NDArray& array) {

@@ -16,6 +16,8 @@ MXPOOL_API NDArray ToCsr(const ExprPtr& dense, Context context);
 
 // These rows, in this order. They are in range.
 MXPOOL_API NDArray CsrRows(const NDArray& array, const std::vector<int64_t>& rows);
+// The rows of one array after another. All are on `context`, and alike but for their length.
+NDArray JoinCsr(const std::vector<NDArray>& arrays, Context context);
 NDArray TransposeCsr(const NDArray& array);
 
 // The same structure with other values, on their context.

@@ -112,12 +112,6 @@ void BindLookups(nb::module_& module) {
       "join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); },
       WithoutGil());
   module.def("embedding", Embedding, WithoutGil());
-  module.def(
-      "take",
-      [](const NDArray& table, const NDArray& ids, int64_t axis, int mode) {
-        return Take(table, ids, axis, static_cast<IdMode>(mode));
-      },
-      WithoutGil());
 }
 
 void BindSparse(nb::module_& module) {

@@ -39,14 +39,13 @@ nb::tuple ReadRows(TableReader& table, int64_t count, const std::vector<size_t>&
   std::vector<double> numbers;
   std::vector<int64_t> integers;
   std::vector<std::string> texts;
-  if (text_column == 0U) table.ExpectTextFirst();
   int64_t rows = 0;
   for (; rows < count && table.NextRow(); ++rows) {
     for (const size_t column : number_columns) numbers.push_back(table.Number(column));
     for (const auto& [column, limit] : integer_columns) {
       integers.push_back(limit ? table.Index(column, *limit) : table.Integer(column));
     }
-    if (text_column) texts.push_back(table.Text(*text_column));
+    if (text_column) texts.push_back(table.Verbatim(*text_column));
   }
   return nb::make_tuple(rows, ToNumpy(std::move(numbers)), ToNumpy(std::move(integers)),
                         ToBytes(texts));

@@ -89,7 +89,7 @@ class Executor:
         dtype = usage.dtype or np.dtype(bound_dtype).type
         if array.dtype != dtype and (usage.holds_numbers or not usage.holds_ids):
             may_round = not np.can_cast(array.dtype, dtype) and (
-                usage.holds_ids or np.dtype(array.dtype).kind == "i"
+                usage.feeds_ids or np.dtype(array.dtype).kind == "i"
             )
             stored = array.data if isinstance(array, nd.sparse.BaseSparseNDArray) else array
             if not may_round or _sources.holds_exactly(dtype, stored.asnumpy()):
@@ -103,10 +103,17 @@ class Executor:
             raise InvalidValueError(
                 f"the outputs need '{missing[0]}', which the batch does not give"
             )
-        return [
-            wrap(handle)
-            for handle in self._program.run([values[name]._handle for name in self._inputs])
-        ]
+        try:
+            outputs = self._program.run([values[name]._handle for name in self._inputs])
+        except InvalidValueError as error:
+            wide = [name for name, array in batch.items() if array.dtype in (np.int64, np.float64)]
+            if "astype" not in str(error) or not wide:
+                raise
+            raise InvalidValueError(
+                f"{error}. The input '{wide[0]}' is not narrowed if it has a whole number beyond "
+                "2^24, which float32 would round"
+            ) from None
+        return [wrap(handle) for handle in outputs]
 
     def rehearse(self, inputs: Mapping[str, tuple[tuple[int, ...], Any]]) -> list[NDArray]:
         """Runs on lazy zeros of these shapes and dtypes, which checks every shape in the graph."""

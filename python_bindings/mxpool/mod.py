@@ -251,11 +251,9 @@ class Module:
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """As set_params. Random initial values are for training, which is not supported."""
+        """As set_params. Nothing is set at random, so a parameter that never comes is an error."""
         if arg_params is not None:
             self.set_params(arg_params, aux_params, allow_missing, force_init)
-        elif not self.params_initialized or force_init:
-            _no_training()
 
     def get_params(self) -> tuple[_Params, _Params]:
         """The arguments and the auxiliary states. Writes reach the module through set_params."""

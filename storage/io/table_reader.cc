@@ -1,7 +1,6 @@
 #include "storage/io/table_reader.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <utility>
 
@@ -10,89 +9,68 @@
 namespace mxpool {
 namespace {
 
-constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+using Names = std::vector<std::string>;
 
-// False if a quote is left open.
-bool Split(std::string_view line, char separator, std::vector<std::string>& fields) {
-  fields.assign(1, {});
-  bool quoted = false;
-  for (size_t i = 0; i < line.size(); ++i) {
-    const char c = line[i];
-    if (c == '"' && (quoted || Trim(fields.back()).empty())) {
-      if (quoted && line.substr(i, 2) == "\"\"") {
-        fields.back() += line[i++];
-      } else {
-        quoted = !quoted;
-      }
-    } else if (c == kNoBreakSpace[0] && line.substr(i, 2) == kNoBreakSpace) {
-      fields.back() += ' ';
-      ++i;
-    } else if (c != separator || quoted) {
-      fields.back() += c;
-    } else if (separator != ' ' || !fields.back().empty()) {
-      fields.emplace_back();
-    }
-  }
-  for (std::string& field : fields) {
-    if (!field.empty() && (field[0] <= ' ' || field.back() <= ' '))
-      field = std::string(Trim(field));
-  }
-  while (!fields.empty() && fields.back().empty()) fields.pop_back();
-  return !quoted;
-}
+// A comma comes late in a line of numbers, since it may be a decimal one.
+constexpr char kSeparatorsOfNames[] = {',', ';', '\t', '|', ' '};
+constexpr char kSeparatorsOfNumbers[] = {';', '\t', '|', ',', ' '};
+constexpr int kMaxLinesInACell = 100;
 
-std::string AsName(const std::string& field) {
-  std::string name = Lowercase(field);
+std::string AsName(const std::string& cell) {
+  std::string name = Lowercase(cell);
   std::replace(name.begin(), name.end(), ' ', '_');
   return name;
 }
 
-std::vector<std::string> AsNames(std::vector<std::string> fields) {
-  std::transform(fields.begin(), fields.end(), fields.begin(), AsName);
-  return fields;
+Names AsNames(Names cells) {
+  std::transform(cells.begin(), cells.end(), cells.begin(), AsName);
+  return cells;
 }
 
-// "1,234,567" without its marks. One point alone may as well be a decimal point, so it stays.
-std::string Ungrouped(const std::string& text) {
-  constexpr std::string_view kMarks = ",. '_";
-  const size_t first = text.find_first_not_of("0123456789");
-  if (first == 0 || first > 3 || kMarks.find(text[first]) == std::string_view::npos) return text;
-  if ((text.size() - first) % 4 != 0 || (text[first] == '.' && text.size() - first == 4) ||
-      text[0] == '0') {
-    return text;
-  }
-  std::string digits = text.substr(0, first);
-  for (size_t at = first; at < text.size(); at += 4) {
-    if (text[at] != text[first]) return text;
-    digits += text.substr(at + 1, 3);
-  }
-  return digits;
+bool StartsWithHash(std::string_view line) { return StartsWith(Trim(line), "#"); }
+
+std::string_view Uncommented(std::string_view line) {
+  return StartsWithHash(line) ? Trim(Trim(line).substr(1)) : line;
 }
 
-// Whether it was meant as a number, even if it is not a good one.
-bool LooksNumeric(std::string_view field) {
-  const size_t digit = field.find_first_not_of("+-.");
-  return digit <= 2 && field[digit] >= '0' && field[digit] <= '9';
+// Also a rule of dashes under a header.
+bool IsBlank(std::string_view line) { return Trim(line, " \t,;|\"-=").empty(); }
+
+bool HasNumber(const Cells& cells) {
+  return std::any_of(cells.texts.begin(), cells.texts.end(), LooksNumeric);
 }
 
-bool IsComment(std::string_view line) { return StartsWith(Trim(line), "#"); }
+// Whether the first quote that is not doubled ends a cell, or there is none.
+bool ContinuesCell(std::string_view line, char separator) {
+  size_t quote = line.find('"');
+  while (quote != std::string_view::npos && line.substr(quote, 2) == "\"\"")
+    quote = line.find('"', quote + 2);
+  return quote == std::string_view::npos || quote + 1 == line.size() ||
+         line[quote + 1] == separator;
+}
 
 }  // namespace
 
-TableReader::TableReader(std::string path, const std::vector<std::string>& names, Header header,
-                         size_t max_line_bytes)
-    : lines_(std::move(path), max_line_bytes) {
+TableReader::TableReader(std::string path, const Names& names, Header header, size_t max_line_bytes)
+    : lines_(std::move(path), max_line_bytes),
+      max_line_bytes_(max_line_bytes),
+      holds_numbers_(header == Header::kOptional) {
+  std::string last_words;
   // Blank lines and comments do not count against the limit.
   while (ahead_.size() <= kMaxLinesAboveData && lines_.Next()) {
     line_number_ = lines_.line_number();
     const std::string& line = lines_.line();
-    if (!names.empty() &&
-        IsHeader(IsComment(line) ? std::string(Trim(line).substr(1)) : line, names)) {
+    if (IsBlank(line)) continue;
+    if (IsHeader(Uncommented(line), names)) {
       ahead_.clear();
       return;
     }
-    if (!IsComment(line) && !Trim(line, " \t,;|\"").empty()) ahead_.push_back({line, line_number_});
-    if (header == Header::kOptional && !IsComment(line) && IsNumbers(line)) break;
+    if (holds_numbers_ && SplitsIntoNumbers(line)) {
+      StartAtNumbers(line, last_words);
+      return;
+    }
+    if (!StartsWithHash(line)) ahead_.push_back({line, line_number_});
+    if (!StartsWithHash(line) || ahead_.empty()) last_words = line;
   }
   header_.clear();
   num_columns_ = 0;
@@ -100,69 +78,81 @@ TableReader::TableReader(std::string path, const std::vector<std::string>& names
     throw InvalidArgument(
         Concat("'", lines_.path(), "' has no header with the columns ", Join(names)));
   }
-  StartAtNumbers(names);
+  RefuseUnlessEmpty(names);
 }
 
-bool TableReader::IsHeader(const std::string& line, const std::vector<std::string>& names) {
-  for (const char separator : {',', ';', '\t', '|', ' '}) {
-    // With one name to find, any title that has it as a word would do.
-    if (separator == ' ' && names.size() == 1) break;
+bool TableReader::IsHeader(std::string_view line, const Names& names) {
+  for (const char separator : kSeparatorsOfNames) {
     separator_ = separator;
-    Split(line, separator, fields_);
-    header_ = AsNames(fields_);
+    cells_.Split(line, separator);
+    header_ = AsNames(cells_.texts);
     num_columns_ = header_.size();
-    if (std::all_of(names.begin(), names.end(),
-                    [&](const std::string& name) { return FindColumn(name).has_value(); })) {
-      return true;
-    }
+    const size_t found = std::count_if(names.begin(), names.end(), [&](const std::string& name) {
+      return FindColumn(name).has_value();
+    });
+    // A title may well have one of the names as a word, or as its first part.
+    if (found == names.size() && found > (separator == ' ' ? 1 : 0)) return true;
+    if (found > 0 && holds_numbers_ && separator != ' ' && num_columns_ >= 2) return true;
   }
+  header_.clear();
   return false;
 }
 
-// Also chooses the separator. A comma comes late, since it may be a decimal one.
-bool TableReader::IsNumbers(const std::string& line) {
-  const std::string_view content = Trim(line);
-  separator_ = ',';
-  for (const char separator : {';', '\t', '|', ',', ' '}) {
-    if (content.find(separator) == std::string_view::npos) continue;
-    separator_ = separator;
-    break;
-  }
-  Split(line, separator_, fields_);
-  return !fields_.empty() && std::all_of(fields_.begin(), fields_.end(), LooksNumeric);
+// Also chooses the separator.
+bool TableReader::SplitsIntoNumbers(std::string_view line) {
+  const auto* separator =
+      std::find_if(std::begin(kSeparatorsOfNumbers), std::end(kSeparatorsOfNumbers),
+                   [&](char each) { return Trim(line).find(each) != std::string_view::npos; });
+  separator_ = separator != std::end(kSeparatorsOfNumbers) ? *separator : ',';
+  cells_.Split(line, separator_);
+  return !cells_.texts.empty() &&
+         std::all_of(cells_.texts.begin(), cells_.texts.end(), LooksNumeric);
 }
 
-void TableReader::StartAtNumbers(const std::vector<std::string>& names) {
-  const auto first = std::find_if(ahead_.begin(), ahead_.end(),
-                                  [&](const Line& line) { return IsNumbers(line.text); });
-  if (first == ahead_.end()) {
-    // Words alone are a header with no rows. Anything else is a first row with a fault.
-    const auto has_number = [&](const Line& line) {
-      IsNumbers(line.text);
-      return std::any_of(fields_.begin(), fields_.end(), LooksNumeric);
-    };
-    const auto faulty = std::find_if(ahead_.begin(), ahead_.end(), has_number);
-    if (faulty == ahead_.end() && ahead_.size() <= 1) return ahead_.clear();
-    const Line& line = faulty != ahead_.end() ? *faulty : ahead_.back();
-    throw lines_.Problem(
-        Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any of the first ",
-               kMaxLinesAboveData, " lines",
-               names.empty() ? "" : ", and no header has the columns " + Join(names)),
-        line.number);
-  }
-  num_columns_ = fields_.size();
-  line_number_ = first->number;
-  for (auto above = ahead_.begin(); above != first; ++above) {
-    Split(above->text, separator_, fields_);
-    const bool has_number = std::any_of(fields_.begin(), fields_.end(), LooksNumeric);
-    if (has_number && (fields_.size() == num_columns_ || LooksNumeric(fields_[0]))) {
+void TableReader::StartAtNumbers(const std::string& row, const std::string& last_words) {
+  const size_t most_columns = cells_.count;
+  num_columns_ = cells_.texts.size();
+  for (const Line& above : ahead_) {
+    cells_.Split(above.text, separator_);
+    if (HasNumber(cells_) &&
+        (cells_.texts.size() == num_columns_ || LooksNumeric(cells_.texts[0]))) {
       throw lines_.Problem(
-          Concat("'", Excerpt(above->text), "' is neither a header nor a row of numbers"),
-          above->number);
+          Concat("'", Excerpt(above.text), "' is neither a header nor a row of numbers"),
+          above.number);
     }
-    if (above + 1 == first && fields_.size() == num_columns_) header_ = AsNames(fields_);
   }
-  ahead_.erase(ahead_.begin(), first);
+  ahead_.assign(1, {row, line_number_});
+
+  // In a comment, or with another separator than the rows have, only several single words count.
+  for (const char separator : {separator_, ',', ';', '\t', '|'}) {
+    cells_.Split(Uncommented(last_words), separator);
+    const Names& words = cells_.texts;
+    const auto is_word = [](const std::string& cell) {
+      return cell.find(' ') == std::string::npos;
+    };
+    const bool is_plain = separator == separator_ && !StartsWithHash(last_words);
+    if (words.size() < num_columns_ || words.size() > most_columns || HasNumber(cells_)) continue;
+    if (!is_plain && (words.size() < 2 || !std::all_of(words.begin(), words.end(), is_word)))
+      continue;
+    header_ = AsNames(words);
+    num_columns_ = header_.size();
+    return;
+  }
+}
+
+// Words alone are a header with no rows. Anything else is a first row with a fault.
+void TableReader::RefuseUnlessEmpty(const Names& names) {
+  const auto faulty = std::find_if(ahead_.begin(), ahead_.end(), [&](const Line& line) {
+    SplitsIntoNumbers(line.text);
+    return HasNumber(cells_);
+  });
+  if (faulty == ahead_.end() && ahead_.size() <= 1) return ahead_.clear();
+  const Line& line = faulty != ahead_.end() ? *faulty : ahead_.back();
+  throw lines_.Problem(
+      Concat("'", Excerpt(line.text), "' is not a row of numbers, nor is any of the first ",
+             kMaxLinesAboveData, " lines",
+             names.empty() ? "" : ", and no header has the columns " + Join(names)),
+      line.number);
 }
 
 std::optional<size_t> TableReader::FindColumn(const std::string& name) const {
@@ -173,35 +163,60 @@ std::optional<size_t> TableReader::FindColumn(const std::string& name) const {
 }
 
 bool TableReader::NextRow() {
-  for (; !ahead_.empty(); ahead_.pop_front()) {
-    line_number_ = ahead_.front().number;
-    if (!ReadRow(ahead_.front().text)) continue;
-    ahead_.pop_front();
-    return true;
-  }
-  while (lines_.Next()) {
+  do {
+    if (!ahead_.empty()) {
+      row_ = std::move(ahead_.back().text);
+      ahead_.clear();
+    } else if (lines_.Next()) {
+      row_ = lines_.line();
+    } else {
+      return false;
+    }
     line_number_ = lines_.line_number();
-    if (ReadRow(lines_.line())) return true;
-  }
-  return false;
+  } while (!SplitRow());
+  return true;
 }
 
-bool TableReader::ReadRow(const std::string& line) {
-  const bool closed = Split(line, separator_, fields_);
-  const bool is_row = starts_with_text_ && fields_.size() == num_columns_;
-  if (fields_.empty() || (IsComment(line) && !is_row)) return false;
-  if (!closed) throw Problem("a quote is not closed on this line");
-  if (!LooksNumeric(fields_[0]) && AsNames(fields_) == header_) return false;
-  if (fields_.size() > num_columns_) {
-    throw Problem(Concat("the row has ", fields_.size(), " fields, but the ",
+// A name or a spreadsheet's error may start with '#' too, and dropping its row would shift the
+// rest.
+bool TableReader::IsComment() const {
+  return StartsWithHash(row_) &&
+         (!holds_numbers_ || !HasNumber(cells_) || cells_.texts.size() > num_columns_ ||
+          (separator_ == ' ' && cells_.texts[0] == "#"));
+}
+
+bool TableReader::SplitRow() {
+  cells_.Split(row_, separator_);
+  if (holds_numbers_ && num_columns_ == 1 && row_ == "\"\"") return true;  // pandas' missing value
+  if (cells_.texts.empty() || IsComment() ||
+      (holds_numbers_ && IsBlank(row_) && Trim(row_).size() >= 3))
+    return false;
+  for (int lines = 1; cells_.quote_is_open; ++lines) {
+    if (lines == kMaxLinesInACell || row_.size() > max_line_bytes_ || !lines_.Next() ||
+        !ContinuesCell(lines_.line(), separator_)) {
+      throw Problem("a quote is not closed");
+    }
+    row_ += '\n' + lines_.line();
+    cells_.Split(row_, separator_);
+  }
+  if (cells_.texts.empty() || (!LooksNumeric(cells_.texts[0]) && AsNames(cells_.texts) == header_))
+    return false;
+  if (cells_.texts.size() > num_columns_) {
+    throw Problem(Concat("the row has ", cells_.texts.size(), " fields, but the ",
                          header_.empty() ? "first" : "header", " has ", num_columns_));
   }
   return true;
 }
 
+std::string TableReader::Verbatim(size_t column) const {
+  Cells cells;
+  cells.Split(row_, separator_, Cells::Keep::kVerbatim);
+  return column < cells.texts.size() ? cells.texts[column] : "";
+}
+
 const std::string& TableReader::Text(size_t column) const {
   static const std::string kEmpty;
-  return column < fields_.size() ? fields_[column] : kEmpty;
+  return column < cells_.texts.size() ? cells_.texts[column] : kEmpty;
 }
 
 InvalidArgument TableReader::BadField(size_t column, const std::string& why) const {
@@ -213,15 +228,24 @@ InvalidArgument TableReader::BadField(size_t column, const std::string& why) con
 
 double TableReader::Number(size_t column) {
   std::string text = Text(column);
-  if (const size_t comma = text.find(','); comma != std::string::npos) {
+  if (const size_t mark = text.find_first_of(",."); mark != std::string::npos) {
+    // "1,234" is a fraction only after other decimal commas, and "1.234" only without any.
     const std::string digits(Trim(text, "+-"));
-    if (!has_decimal_commas_ && Ungrouped(digits) != digits) {
-      throw BadField(
-          column,
-          "in which the comma could be a decimal one or mark thousands; use a point, or no mark");
+    const bool could_be_thousands = text.size() - mark == 4 && digits.size() > 4 &&
+                                    digits.size() <= 7 && digits[0] != '0' &&
+                                    text.find_first_of("eE") == std::string::npos;
+    if (text[mark] == ',' && has_points_like_thousands_) {
+      throw BadField(column,
+                     "with a decimal comma, so earlier points could mark thousands; use one mark");
     }
-    has_decimal_commas_ = true;
-    text[comma] = '.';
+    if (could_be_thousands && (text[mark] == ',') != has_decimal_commas_) {
+      throw BadField(column, Concat("in which the '", text[mark],
+                                    "' could be a decimal one or mark thousands; write all "
+                                    "fractions with a point, and thousands with no mark"));
+    }
+    has_decimal_commas_ |= text[mark] == ',';
+    has_points_like_thousands_ |= text[mark] == '.' && could_be_thousands;
+    text[mark] = '.';
   }
   double value = 0;
   if (!ParseNumber(text, value) || !std::isfinite(value))

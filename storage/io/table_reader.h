@@ -3,11 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "storage/io/cells.h"
 #include "storage/io/line_reader.h"
 
 namespace mxpool {
@@ -19,8 +19,8 @@ class MXPOOL_API TableReader {
   enum class Header { kRequired, kOptional };
 
   // The header is the first line that has all of `names`, in any order and letter case. If it is
-  // optional and there is none, the rows start at the first line of numbers, and a line of as many
-  // words just above that is taken as the header.
+  // optional, some of them will do; and without any, the rows start at the first line of numbers,
+  // and a line of as many words just above that is taken as the header.
   TableReader(std::string path, const std::vector<std::string>& names, Header header,
               size_t max_line_bytes);
 
@@ -30,14 +30,13 @@ class MXPOOL_API TableReader {
   int64_t line_number() const { return line_number_; }
   std::optional<size_t> FindColumn(const std::string& name) const;
 
-  // A full row is then no comment, even if it starts with '#'.
-  void ExpectTextFirst() { starts_with_text_ = true; }
-
   // Moves to the next row that has content. False at the end of the file.
   bool NextRow();
 
   // Empty where the row is short.
   const std::string& Text(size_t column) const;
+  // The same with nothing changed but its quoting.
+  std::string Verbatim(size_t column) const;
   double Number(size_t column);
   // These also take "999.0", and digits in groups.
   int64_t Integer(size_t column) const;
@@ -55,21 +54,26 @@ class MXPOOL_API TableReader {
     int64_t number;
   };
 
-  bool IsHeader(const std::string& line, const std::vector<std::string>& names);
-  bool IsNumbers(const std::string& line);
-  void StartAtNumbers(const std::vector<std::string>& names);
-  bool ReadRow(const std::string& line);
+  bool IsHeader(std::string_view line, const std::vector<std::string>& names);
+  bool SplitsIntoNumbers(std::string_view line);
+  void StartAtNumbers(const std::string& row, const std::string& last_words);
+  void RefuseUnlessEmpty(const std::vector<std::string>& names);
+  bool IsComment() const;
+  bool SplitRow();
   InvalidArgument BadField(size_t column, const std::string& why) const;
 
   LineReader lines_;
-  std::deque<Line> ahead_;  // read while looking for the start
+  size_t max_line_bytes_;
+  bool holds_numbers_;
+  std::vector<Line> ahead_;  // titles while looking for the start, and then the first row
   int64_t line_number_ = 0;
   char separator_ = ',';
   bool has_decimal_commas_ = false;
-  bool starts_with_text_ = false;
+  bool has_points_like_thousands_ = false;
   size_t num_columns_ = 0;
   std::vector<std::string> header_;
-  std::vector<std::string> fields_;
+  std::string row_;
+  Cells cells_;
 };
 
 }  // namespace mxpool

@@ -83,6 +83,8 @@ CASES = [
     ("a.copyto('cpu')", TypeError, "str"),
     ("nd.take(a, ids, axis=2)", ValueError, "axis 2"),
     ("nd.take(a, ids, mode='nearest')", ValueError, "nearest"),
+    ("nd.topk(nd.ones((1, 3)), exclude=[[True, False]])", TypeError, "not a mask"),
+    ("nd.topk(nd.ones((1, 3)), exclude=np.float32([[1, 0, 1]]))", TypeError, "not a mask"),
     ("nd.take(a, [0])", TypeError, "list"),
     ("nd.take(a[:0], ids)", IndexError, "length 0"),
     ("nd.Embedding(ids, a, 3, 5)", ValueError, r"\(3, 4\).*\(3, 5\)"),

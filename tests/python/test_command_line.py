@@ -2,10 +2,12 @@
 
 import contextlib
 import csv
+import fcntl
 import json
 import os
 import pty
 import signal
+import struct
 import subprocess
 import termios
 
@@ -117,6 +119,40 @@ def test_a_bag_of_ids(folder, run):
     assert run(TOP) == top_lines(SCORES[1:7].reshape(2, 3, -1).sum(1), 3)
 
 
+def lookup(ids):
+    return mx.sym.Embedding(ids, input_dim=USERS, output_dim=6, name="users")
+
+
+@pytest.mark.parametrize("text", ["a,b,user\n2,3,7", "shift_1,user,x,shift_2\n2,7,9,3", "7,2,3"])
+def test_a_named_input_beside_one_of_several_columns(folder, run, text):
+    shift = mx.sym.var("shift", shape=(0, 2)).sum(axis=1, keepdims=True)
+    save_model("m", mx.sym.broadcast_add(lookup(mx.sym.var("user")), shift))
+    (folder / "ids.csv").write_text(text)
+    assert run(TOP) == top_lines([ITEM_ROWS @ (USER_ROWS[7] + 5)], 3)
+
+
+def test_an_id_outside_its_table_after_arithmetic(folder, run):
+    save_model("m", lookup(mx.sym.var("user") + 1))
+    assert "from row 1: take: id 1000" in run(f"{TOP} --batch-size 1", fails=True)
+    assert run(f"{TOP} --clip-ids") == top_lines(SCORES[[8, 999, 1, 8]], 3)
+
+
+def test_a_graph_with_a_fixed_batch_size(run):
+    save_model("m", lookup(mx.sym.var("user")).reshape((3, -1)))
+    assert run(f"{TOP} --batch-size 3") == top_lines(SCORES[IDS], 3)
+
+
+def test_a_missing_parameter_is_named(run):
+    mx.nd.save("m-0000.params", {"arg:users_weight": mx.nd.array(USER_ROWS)})
+    assert "lacks the parameters items_weight" in run(TOP, fails=True)
+
+
+def test_a_pipe_with_text_in_another_encoding(folder):
+    words = "predict m --node items --input /dev/stdin --id-column name --top-k 1 --output -"
+    printed = subprocess.check_output(command(words), input=b"user,name\n7,\xcf\xf0\n")
+    assert printed.splitlines()[1] == top_lines(SCORES[[7]], 1)[1].encode() + b",\xcf\xf0"
+
+
 def test_libsvm(folder, run):
     save_model("m", mx.sym.dot(mx.sym.var("data", stype="csr"), mx.sym.var("users_weight")))
     (folder / "rows.txt").write_text("1 7:2 999:1\n0 3:-1\n")
@@ -133,6 +169,8 @@ SAVED_AS = {
     "title and blank rows": b"Users to score, May\n\nuser\n7\n\n999\n0\n7\n\n,\n",
     "floats": b"user\n7.0\n999.0\n0.0\n7.000000000000000000e+00\n",
     "pandas": b",user\n0,7\n1,999\n2,0\n3,7\n",
+    "names with a hash": b'name,user,note\n#1 fan,7,\n# 2,999,\n"a\nb",0,x\n# remark\nb,7,\n',
+    "another name": b"uid\n7\n999\n0\n7\n",
     "UTF-16": "user\n7\n999\n0\n7\n".encode("utf-16"),
 }
 
@@ -151,6 +189,8 @@ def test_carried_text_stays_text(folder, run):
         "-5": "-5",
         "#7 é": "#7 é",
         "x;=1": "x;'=1",
+        'x;"=1': "x;\"'=1",
+        " a\xa0b, ": " a\xa0b, ",
     }
     with open("ids.csv", "w", newline="") as file:
         csv.writer(file).writerows([("name", "user"), *((name, 1) for name in names)])
@@ -163,6 +203,15 @@ FAULTS = [
     ("user\n7\n\n1.5\n", "", "line 4: user is '1.5', but must be a whole number"),
     ("user\n1.000\n", "", "line 2: user is '1.000', which could be 1 or 1000"),
     ("a,b\n1,2\n", "", "has the columns a, b, but the inputs are user"),
+    ("user\n1\n#N/A\n3\n", "", "line 3: user is '#N/A'"),
+    ('user\n1\n""\n3\n', "", "line 3: user is ''"),
+    ("uid,rating\n1,4\n", "--id-column uid", "has the columns uid, rating"),
+    ("uid,rating\n1,\n", "", "has the columns uid, rating"),
+    ("# rating,uid\n1,2\n", "", "has the columns rating, uid"),
+    ("rating;uid\n-----\n1,2\n", "", "has the columns rating, uid"),
+    ("5,1\n6,2\n", "", "the rows of 'ids.csv' do not suit"),
+    ("user,score\n7,1\n", "--id-column score", "further column named 'score'"),
+    ("user\n7\n", "--exclude=", "cannot read ''"),
     ("user\n", "", "has no rows of data"),
     ("user\n7\n", "--exclude seen.csv", "'seen.csv', line 3: row is '1', but must be from 0 to 0"),
     ("user\n7\n", "--epoch 5", "m-0005.params': No such file"),
@@ -198,8 +247,9 @@ def test_a_terminal_shows_progress_and_a_stop_leaves_the_output(folder, stop, st
     (folder / "top.csv").write_text("old")
     files = sorted(os.listdir())
     ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 80)) if hasattr(termios, "tcsetwinsize") else None
-    with subprocess.Popen(command(TOP.replace("ids.csv", "ids.npy")), stderr=theirs) as process:
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    words = ["env", "--default-signal=INT", *command(TOP.replace("ids.csv", "ids.npy"))]
+    with subprocess.Popen(words, stderr=theirs) as process:
         os.close(theirs)
         shown = b""
         while b"/400k" not in shown:

@@ -66,3 +66,16 @@ def test_the_cost_follows_the_stored_values():
     csr = nd.sparse.csr_matrix(([2, 3], [5, size - 1], [0, 2, 2]), shape=(2, size))
     weight = nd.sparse.row_sparse_array((np.float32([[1, 10]]), [size - 1]), shape=(size, 2))
     assert_same(nd.dot(nd.square(csr * 2), weight), np.float32([[36, 360], [0, 0]]))
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+@pytest.mark.parametrize("function", [np.add, np.subtract, np.multiply])
+def test_arithmetic_stays_sparse(stype, function):
+    a, b = (
+        normal(i, 30, 20) * (normal(i + 2, 30, 20) > 0) * (normal(i + 4, 30, 1) > 0) for i in (0, 1)
+    )
+    result = getattr(nd, function.__name__)(
+        nd.array(a).tostype(stype), nd.array(b, mx.cpu()).tostype(stype)
+    )
+    assert result.stype == stype
+    assert_same(result, function(a, b))

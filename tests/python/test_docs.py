@@ -61,9 +61,11 @@ def test_quoted_code_and_links(page):
     for language, code, _ in BLOCK.findall(page.read_text()):
         if language in ("cpp", "cmake"):
             assert {line.strip() for line in code.splitlines()} <= lines
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(
+        r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
+    ):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w ]", "", title).replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]

@@ -15,6 +15,7 @@ from support import (
     assert_same,
     assert_same_bits,
     from_chunks,
+    gpu_only,
     huge_lookup,
     spare_budget,
     threads,
@@ -194,14 +195,59 @@ def test_deep_residual_layers_before_a_wide_one_stay_lazy():
     assert_same(out[999, -3:], np.float32([8, 8, 8]))
 
 
-@pytest.mark.skipif(not ON_GPU, reason="counts what crosses to a GPU")
+@gpu_only
 def test_what_tiles_share_is_computed_once_for_a_read(ctx):
     """Both weights are on the host, so they are sent each time that they are needed."""
     hidden, items = nd.ones((64, 1024), mx.cpu()), nd.ones((20_000, 64), mx.cpu())
     layer = nd.FullyConnected(nd.ones((80, 1024)), hidden, no_bias=True, num_hidden=64).tanh()
     out = nd.FullyConnected(layer, items, no_bias=True, num_hidden=20_000)
     assert layer.is_lazy
+    assert bytes_sent_for(ctx, lambda: out.topk(k=1)) < 4 * (hidden.size + items.size) + 4096
+
+
+def test_overlapping_slices_of_what_is_shared():
+    x = huge_lookup()
+    for _ in range(40):
+        x = (x[:, 1:] + x[:, :-1]) / 2
+    assert_same(x[1, :10], np.arange(21, 31, dtype=np.float32))
+
+
+def test_nested_reductions_need_little_scratch():
+    size = 260 if EMULATED else 300
+    cube = (
+        nd.ones((size, 1, 1)) + nd.ones((1, size, 1)) + nd.zeros((1, 1, 20 if EMULATED else size))
+    )
+    with spare_budget(2 * MiB):
+        assert cube.sum().asscalar() == 2 * cube.size
+
+
+def bytes_sent_for(ctx, work, spare=4 * MiB):
     before = mx.storage.stats(ctx).bytes_to_device
-    with spare_budget(4 * MiB):
-        out.topk(k=1)
-    assert mx.storage.stats(ctx).bytes_to_device - before < 4 * (hidden.size + items.size) + 4096
+    with spare_budget(spare):
+        work()
+    return mx.storage.stats(ctx).bytes_to_device - before
+
+
+@gpu_only
+def test_a_lazy_item_table_is_computed_once_for_the_whole_batch(ctx):
+    """One block of it takes more scratch than a tile may have, however few rows there are."""
+    words = nd.ones((600, 32, 64), mx.cpu())
+    items = (words * nd.ones(1)).tanh().mean(axis=1)
+    out = nd.dot(nd.ones((40, 64)), items, transpose_b=True)
+    assert bytes_sent_for(ctx, lambda: out.topk(k=1)) < 1.1 * 4 * words.size
+
+
+@gpu_only
+def test_a_small_costly_step_inside_a_weight_is_computed_once(ctx):
+    table = nd.ones((80_000, 16), mx.cpu())
+    gram = nd.dot((table * nd.ones(1)).T, table)
+    assert gram.is_lazy
+    out = nd.dot(nd.ones((2, 16)), nd.dot(table, gram), transpose_b=True)
+    assert bytes_sent_for(ctx, lambda: out.topk(k=1)) < 3.1 * 4 * table.size
+
+
+def test_a_long_chain_does_not_compute_all_rows_of_a_wide_array():
+    x = huge_lookup(10**6)[:, :100_000]
+    for _ in range(12):
+        x = x - x.min(axis=1, keepdims=True)
+    assert_same(x[1, :3], np.float32([0, 1, 2]))

@@ -67,12 +67,8 @@ def test_unsupported_operators_are_reported_together_and_only_if_needed():
         ("version https://git-lfs.github.com/spec/v1", "LFS"),
         ("{}", "no array 'nodes'"),
         (graph(("exp", {})).replace("[[0, 0]]", "[[1, 0]]"), "earlier node"),
-        (graph(("exp", {})).replace("[[1, 0]]", "[[1, 1]]"), "output 1 of node 'n0'"),
+        (graph(("exp", {})).replace("[[0, 0]]", "[[0, 1]]"), "output 1 of node 'data'"),
         (graph(("exp", {})).replace('"exp"', "3"), "node 1 has no string 'op'"),
-        ('{"nodes":' + "[" * 100_000, "limit of 32"),
-        (graph(*[("exp", {})] * 10_000), "limit of 10000"),
-        ('{"nodes": [' + "0," * 100_000 + "0]}", "limit is 100000"),
-        ("{" + " " * 2**26, "limit for a graph is 67108864"),
     ],
     ids=lambda value: value[:20],
 )
@@ -80,6 +76,15 @@ def test_a_bad_graph_is_refused(tmp_path, text, cause):
     (tmp_path / "g.json").write_text(text)
     with pytest.raises(ValueError, match=rf"g\.json.*{cause}"):
         sym.load(tmp_path / "g.json")
+
+
+def test_a_graph_that_uses_a_hidden_output_can_still_be_cut():
+    symbol = sym.load_json(
+        graph(("exp", {}), ("LeakyReLU", {"act_type": "rrelu"})).replace("[[2, 0]]", "[[2, 1]]")
+    )
+    with pytest.raises(NotImplementedError, match="LeakyReLU: its output 1"):
+        symbol.eval(data=array(X))
+    assert symbol.get_internals()["n0_output"].eval(data=nd.zeros(1))[0].asscalar() == 1
 
 
 def test_the_deepest_graph_runs():

@@ -215,6 +215,7 @@ def test_ctrl_c_stops_it():
         weight = mx.nd.ones((1, 8), ctx).broadcast_to((2**40, 8))
         scores = mx.nd.dot(mx.nd.ones((2, 8), ctx), weight, transpose_b=True)
         before = mx.storage.stats(ctx).in_use
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             scores.topk(dtype='int64')

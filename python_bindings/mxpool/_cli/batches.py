@@ -12,12 +12,11 @@ import numpy.typing as npt
 
 from .. import _core
 from .._errors import InvalidValueError
-from ..nd import _numpy_files, _sources
-from .checkpoint import Checkpoint
+from ..nd import _numpy_files
+from .checkpoint import Checkpoint, Shapes
+from .columns import by_name, by_position
 
-_Shapes = dict[str, tuple[int, ...] | None]
 _Values = npt.NDArray[Any]
-_NO_LIMIT = 2**63 - 1
 # Of a CSV file's numbers, a batch holds at most this many, however wide its rows are.
 _MOST_VALUES = 1 << 21
 
@@ -28,6 +27,7 @@ class Batch:
     # An input is a NumPy array, or for csr (values, indices, indptr, width).
     inputs: dict[str, Any]
     labels: list[bytes] = dataclasses.field(default_factory=list)  # of the column that is carried
+    first_row: int = 0
 
     def part(self, first: int, count: int) -> "Batch":
         rows = slice(first, min(first + count, self.rows))
@@ -40,85 +40,45 @@ class Batch:
                 inputs[name] = values[own], indices[own], starts - starts[0], width
             else:
                 inputs[name] = given[rows]
-        return Batch(rows.stop - first, inputs, self.labels[rows])
+        return Batch(rows.stop - first, inputs, self.labels[rows], self.first_row + first)
 
+    def padded(self, rows: int) -> dict[str, Any]:
+        """The inputs, with that many rows."""
 
-def _is_ids(model: Checkpoint, name: str) -> bool:
-    return model.usages[name].holds_ids and not model.usages[name].holds_numbers
+        def extended(values: _Values) -> _Values:
+            return np.concatenate([values, np.repeat(values[-1:], rows - self.rows, axis=0)])
 
-
-def _by_position(path: str, columns: list[int], shapes: _Shapes) -> dict[str, list[int]]:
-    widths = {name: math.prod(shape or ()) for name, shape in shapes.items()}
-    if len(shapes) == 1 and None in shapes.values():
-        widths = dict.fromkeys(shapes, len(columns))
-    if sum(widths.values()) != len(columns):
-        raise InvalidValueError(
-            f"'{path}' has {len(columns)} columns, "
-            f"but the inputs {', '.join(shapes)} take {sum(widths.values())}. "
-            "Name the columns in a header, or give --shape. "
-            "An input that is a parameter is missing from the checkpoint"
-        )
-    rest = iter(columns)
-    return {name: [next(rest) for _ in range(width)] for name, width in widths.items()}
+        return {
+            name: (*given[:2], extended(given[2]), given[3])
+            if isinstance(given, tuple)
+            else extended(given)
+            for name, given in self.inputs.items()
+        }
 
 
 def _shaped(values: _Values, shape: tuple[int, ...] | None) -> _Values:
-    return values.reshape(
-        len(values),
-        *(shape if shape is not None else values.shape[1:] if values.shape[1] > 1 else ()),
-    )
-
-
-def _open_table(
-    path: str, model: Checkpoint, shapes: _Shapes, carried: str | None
-) -> tuple[_core.Table, dict[str, list[int]]]:
-    """The table, and each input's columns in it."""
-    names = [*shapes, *([carried] if carried else [])]
-    try:
-        table = _core.Table(path, names)
-    except InvalidValueError:
-        if not carried:
-            raise
-        table = _core.Table(path, [carried])
-    header = table.header
-    if table.num_columns == 0:
-        return table, {name: [] for name in shapes}
-    named = {name: table.find_column(name) for name in shapes}
-    if None not in named.values() and all(math.prod(shape or ()) == 1 for shape in shapes.values()):
-        return table, {name: [column or 0] for name, column in named.items()}
-
-    # A column without a name is the index that pandas writes.
-    columns = [i for i in range(table.num_columns) if not header or header[i]]
-    if carried and len(columns) > 1 and (own := table.find_column(carried)) in columns:
-        columns.remove(own)
-    is_bag = _is_ids(model, model.inputs[0]) and len(columns) > 1 and None in shapes.values()
-    if (
-        header
-        and all(math.prod(shape or ()) == 1 for shape in shapes.values())
-        and (len(shapes) > 1 or is_bag)
-    ):
-        found = ", ".join(name.decode(errors="replace") for name in header[:12])
-        raise InvalidValueError(
-            f"'{path}' has the columns {found}, but the inputs are {', '.join(shapes)}. "
-            "Rename the columns, or give --shape for an input that takes several"
-        )
-    return table, _by_position(path, columns, shapes)
+    if shape is None:
+        return values if values.shape[1] > 1 else values[:, 0]
+    return values.reshape(len(values), *shape)
 
 
 def _from_csv(
-    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
+    path: str, model: Checkpoint, shapes: Shapes, size: int, carried: str | None
 ) -> Iterator[Batch]:
-    table, columns = _open_table(path, model, shapes, carried)
+    table = _core.Table(path, [*shapes, *([carried] if carried else [])])
+    if table.num_columns == 0:
+        return
     text = table.find_column(carried) if carried else None
-    if carried and text is None and table.num_columns:
+    if carried and text is None:
         raise InvalidValueError(f"'{path}' has no header with the column {carried}")
-    numbers = [column for name in shapes if not _is_ids(model, name) for column in columns[name]]
-    ids = [
-        (column, model.usages[name].id_limit or _NO_LIMIT)
-        for name in shapes
-        if _is_ids(model, name)
-        for column in columns[name]
-    ]
+    limits = {name: model.id_limit(name) for name in shapes}
+    columns = (
+        by_name(path, table, shapes, limits, text)
+        if table.header
+        else by_position(path, table.num_columns, shapes)
+    )
+    numbers = [column for name in shapes if not limits[name] for column in columns[name]]
+    ids = [(column, limits[name]) for name in shapes if limits[name] for column in columns[name]]
     size = max(min(size, _MOST_VALUES // max(table.num_columns, 1)), 1)
     while True:
         rows, *found, labels = table.read(size, numbers, ids, text)
@@ -126,7 +86,7 @@ def _from_csv(
             return
         left, inputs = [np.reshape(values, (rows, -1)) for values in found], {}
         for name, shape in shapes.items():
-            kind = int(_is_ids(model, name))
+            kind = int(limits[name] is not None)
             own, left[kind] = np.split(left[kind], [len(columns[name])], axis=1)
             inputs[name] = _shaped(own, shape)
         yield Batch(rows, inputs, labels)
@@ -146,38 +106,40 @@ def _checked_ids(path: str, name: str, values: _Values, first_row: int, limit: i
     return values.astype(np.int64)
 
 
-def _from_npy(
-    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
-) -> Iterator[Batch]:
+def _mapped_rows(path: str) -> _Values:
     try:
         table = np.load(path, mmap_mode="r")
-        if not isinstance(table, np.ndarray) or table.ndim == 0:
+        if not isinstance(table, np.ndarray) or table.ndim == 0 or 0 in table.shape[1:]:
             raise ValueError("it is not one array of rows")
+        return table
     except _numpy_files.DAMAGE as error:
         raise InvalidValueError(f"cannot load '{path}': {error}") from None
+
+
+def _from_npy(
+    path: str, model: Checkpoint, shapes: Shapes, size: int, carried: str | None
+) -> Iterator[Batch]:
+    table = _mapped_rows(path)
     fields = table.dtype.names or ()
-    if missing := [
-        name
-        for name in [*(shapes if fields else ()), *([carried] if carried else [])]
-        if name not in fields
-    ]:
-        raise InvalidValueError(f"'{path}' has no field named {missing[0]}")
+    for name in [*(shapes if fields else ()), *([carried] if carried else [])]:
+        if name not in fields:
+            raise InvalidValueError(f"'{path}' has no field named {name}")
     width = math.prod(table.shape[1:])
-    columns = {} if fields else _by_position(path, list(range(width)), shapes)
+    columns = {} if fields else by_position(path, width, shapes)
     for first in range(0, len(table), size):
-        part, inputs = table[first : first + size], {}
+        part, inputs = (
+            _mapped_rows(path)[first : first + size],
+            {},
+        )  # afresh, to let go of its pages
         for name, shape in shapes.items():
-            if fields or (len(shapes) == 1 and shape is None and width > 1):
-                values = _sources.as_numbers(part[name] if fields else part)
-            else:
-                values = _shaped(
-                    _sources.as_numbers(part).reshape(len(part), -1)[:, columns[name]], shape
-                )
-            limit = model.usages[name].id_limit or _NO_LIMIT
+            values = part[name] if fields else part
+            if values.dtype.kind not in "biuf":
+                raise InvalidValueError(f"'{path}' holds {values.dtype} values, and not numbers")
+            if not fields and (len(shapes) > 1 or shape is not None or width == 1):
+                values = _shaped(values.reshape(len(part), -1)[:, columns[name]], shape)
+            limit = model.id_limit(name)
             inputs[name] = (
-                _checked_ids(path, name, values, first, limit)
-                if _is_ids(model, name)
-                else np.array(values)
+                _checked_ids(path, name, values, first, limit) if limit else np.array(values)
             )
         labels = (
             [each if isinstance(each, bytes) else str(each).encode() for each in part[carried]]
@@ -188,7 +150,7 @@ def _from_npy(
 
 
 def _from_libsvm(
-    path: str, model: Checkpoint, shapes: _Shapes, size: int, carried: str | None
+    path: str, model: Checkpoint, shapes: Shapes, size: int, carried: str | None
 ) -> Iterator[Batch]:
     if len(shapes) != 1 or carried:
         raise InvalidValueError(

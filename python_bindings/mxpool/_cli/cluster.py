@@ -2,19 +2,38 @@
 
 import collections
 import contextlib
+import dataclasses
 import itertools
 import logging
+import signal
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._checks import import_extra
 from .._errors import MXNetError
 from .batches import Batch
-from .scoring import Job, Scores, merge, score_in_worker
+from .scoring import Job, Request, Scores, merge, score_in_worker
 from .spool import Pairs
 
 _SECONDS_TO_CONNECT = 30
 _TASKS_AHEAD_OF_A_THREAD = 2
+
+
+def _start_workers(distributed: Any, count: int | None) -> Any:
+    # They inherit this, and so leave Ctrl-C to the process that closes them.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return distributed.LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            memory_limit=0,  # Dask's would count the mapped files; the budget is the limit
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextlib.contextmanager
@@ -22,17 +41,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     distributed = import_extra("distributed", "dask")
     with contextlib.ExitStack() as stack:
         if scheduler is None:
-            scheduler = stack.enter_context(
-                distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    host="127.0.0.1",
-                    dashboard_address=None,
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                    memory_limit=0,  # Dask's would count the mapped files; the budget is the limit
-                    silence_logs=logging.CRITICAL,
-                )
-            )
+            scheduler = stack.enter_context(_start_workers(distributed, workers))
         client = stack.enter_context(distributed.Client(scheduler, timeout=_SECONDS_TO_CONNECT))
         try:
             client.wait_for_workers(1, timeout=_SECONDS_TO_CONNECT)
@@ -46,14 +55,10 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
 
 
 def scores(
-    client: Any,
-    job: Job,
-    batches: Iterable[tuple[Batch, Pairs]],
-    columns: range,
-    k: int | None,
-    shards: int,
+    client: Any, job: Job, batches: Iterable[tuple[Batch, Pairs]], request: Request, shards: int
 ) -> Iterator[tuple[Batch, Scores]]:
     """Dask runs again what a lost worker had. Only a few batches are out at any time."""
+    _, columns, k = request
     shards = min(shards, len(columns))
     bounds = [columns.start + len(columns) * i // shards for i in range(shards + 1)]
     waiting: collections.deque[tuple[Batch, list[Any]]] = collections.deque()
@@ -69,7 +74,12 @@ def scores(
             # A shard keeps to the same workers, which then read only their part of the table.
             home = sorted(threads)[number % max(len(threads), 1) :: shards] if shards > 1 else []
             where = {"workers": home, "allow_other_workers": True} if home else {}
-            work = job, Batch(batch.rows, batch.inputs), seen, range(start, stop), k
+            work = (
+                job,
+                dataclasses.replace(batch, labels=[]),
+                seen,
+                request._replace(columns=range(start, stop)),
+            )
             futures.append(client.submit(score_in_worker, *work, pure=False, **where))
         waiting.append((batch, futures))
         while len(waiting) > _TASKS_AHEAD_OF_A_THREAD * max(sum(threads.values()), 1):

@@ -15,14 +15,12 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from .. import _core, storage
 from .._errors import InvalidValueError
 from ..context import Context, cpu, gpu, num_gpus
-from . import batches, checkpoint
+from . import batches, checkpoint, cluster
 from .checkpoint import Source, positive
-from .scoring import Job, Scorer
+from .scoring import Job, Request, Scorer, Scores, fingerprints
 from .spool import Spool
 from .writers import CsvWriter, NpyWriter
 
@@ -68,6 +66,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     files("--exclude", metavar="FILE", help="CSV with the columns row and item: what to leave out")
     files("--id-column", metavar="NAME", help="carry this column of the input into the output")
+    files(
+        "--clip-ids",
+        action="store_true",
+        help="take the nearest row for an id outside its table, as MXNet does",
+    )
     work = parser.add_argument_group("the work").add_argument
     work("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if there is one)")
     work("--budget", metavar="SIZE", help="such as 256MiB: for the host, the GPU and each worker")
@@ -99,6 +102,9 @@ def _check(arguments: argparse.Namespace, source: Source) -> None:
         raise InvalidValueError("--exclude needs --top-k")
     if arguments.item_shards > 1 and not (arguments.scheduler or arguments.workers):
         raise InvalidValueError("--item-shards needs --scheduler or --workers")
+    carried = arguments.id_column or ""
+    if not carried.isprintable() or carried.lower() in ("row", "rank", "item", "score"):
+        raise InvalidValueError(f"the output cannot have a further column named {carried!a}")
     if arguments.id_column and _is_npy(arguments.output):
         raise InvalidValueError("--id-column needs CSV as the output")
     for path in (arguments.input, arguments.exclude, source.symbol_path, source.params_path):
@@ -150,57 +156,61 @@ def _in_pieces(pairs: Iterator[Any], size: int) -> Iterator[Any]:
             yield batch.part(first, size), seen[own] - (first, 0)
 
 
+def _job(arguments: argparse.Namespace, source: Source, is_remote: bool) -> Job:
+    device = arguments.device or (gpu() if not is_remote and num_gpus() else cpu())
+    share = max(storage.num_threads() // arguments.workers, 1) if arguments.workers else None
+    threads = arguments.threads or share
+    return Job(source, fingerprints(source), device, arguments.budget, threads, arguments.clip_ids)
+
+
+def _take_in(arguments: argparse.Namespace, scorer: Scorer, spool: Spool) -> tuple[Request, type]:
+    """Reads and checks every input. Returns what to compute, and the type of a score."""
+    if not scorer.model.inputs:
+        raise InvalidValueError("the output depends on no input, so there is nothing to score")
+    path, shapes = arguments.input, scorer.model.row_shapes(arguments.shape)
+    read = batches.READERS[arguments.input_format or batches.format_of(path)]
+    size = arguments.batch_size or _DEFAULT_ROWS
+    spool.add_batches(read(path, scorer.model, shapes, size, arguments.id_column))
+    if spool.rows == 0:
+        raise InvalidValueError(f"'{path}' has no rows of data")
+    first, _ = next(iter(spool))
+    size = arguments.batch_size or max(first.rows, 2)  # squeeze would drop the axis of one row
+    try:
+        sample = scorer.output(first, size)
+    except InvalidValueError as error:
+        raise InvalidValueError(f"the rows of '{path}' do not suit the graph: {error}") from None
+    columns = _columns(arguments.columns, sample.shape[1])
+    k = min(arguments.top_k or _DEFAULT_K, len(columns))
+    if arguments.exclude is not None:
+        spool.add_seen(arguments.exclude, sample.shape[1])
+    wants_all = arguments.columns and not arguments.top_k
+    return Request(size, columns, None if wants_all else k), sample.dtype
+
+
 def run(arguments: argparse.Namespace) -> None:
     source = Source.named_by(arguments)
     _check(arguments, source)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     is_remote = bool(arguments.scheduler or arguments.workers)
-    device = arguments.device or (gpu() if not is_remote and num_gpus() else cpu())
-    share = max(storage.num_threads() // arguments.workers, 1) if arguments.workers else None
-    job = Job.of(source, device, arguments.budget, arguments.threads or share)
+    job = _job(arguments, source, is_remote)
     scorer = Scorer(dataclasses.replace(job, device=cpu()) if is_remote else job)
-    if not scorer.model.inputs:
-        raise InvalidValueError("the output depends on no input, so there is nothing to score")
-
-    read = batches.READERS[arguments.input_format or batches.format_of(arguments.input)]
-    shapes = scorer.model.row_shapes(arguments.shape)
     with contextlib.ExitStack() as stack:
         write = stack.enter_context(_output(arguments.output))
         spool = stack.enter_context(contextlib.closing(Spool()))
-        spool.add_batches(
-            read(
-                arguments.input,
-                scorer.model,
-                shapes,
-                arguments.batch_size or _DEFAULT_ROWS,
-                arguments.id_column,
-            )
-        )
-        if spool.rows == 0:
-            raise InvalidValueError(f"'{arguments.input}' has no rows of data")
-        sample = scorer.output(next(iter(spool))[0].part(0, 2))
-        columns = _columns(arguments.columns, sample.shape[1])
-        k = (
-            None
-            if arguments.columns and not arguments.top_k
-            else min(arguments.top_k or _DEFAULT_K, len(columns))
-        )
-        if arguments.exclude:
-            spool.add_seen(arguments.exclude, sample.shape[1])
+        request, score_type = _take_in(arguments, scorer, spool)
+        width = request.k or len(request.columns)
 
-        pieces = _in_pieces(iter(spool), max(_MOST_RESULTS // (k or len(columns)), 1))
-        results = ((batch, scorer.score(batch, seen, columns, k)) for batch, seen in pieces)
+        pieces = _in_pieces(iter(spool), max(_MOST_RESULTS // width, 1))
+        results: Iterator[tuple[batches.Batch, Scores]]
         if is_remote:
-            from . import cluster
-
             client = stack.enter_context(cluster.connect(arguments.scheduler, arguments.workers))
-            results = cluster.scores(client, job, pieces, columns, k, arguments.item_shards)  # type: ignore[assignment]
+            results = cluster.scores(client, job, pieces, request, arguments.item_shards)
+        else:
+            results = ((batch, scorer.score(batch, seen, request)) for batch, seen in pieces)
         writer = (
-            NpyWriter(
-                write, (spool.rows, k or len(columns)), np.dtype(sample.dtype).type, k is not None
-            )
+            NpyWriter(write, (spool.rows, width), score_type, request.k is not None)
             if _is_npy(arguments.output)
-            else CsvWriter(write, columns, k, arguments.id_column)
+            else CsvWriter(write, request.columns, request.k, arguments.id_column)
         )
         advance = stack.enter_context(_progress(spool.rows))
         for batch, scores in results:

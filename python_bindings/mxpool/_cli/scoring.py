@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core, nd, storage
-from .._errors import InvalidValueError
+from .._errors import InvalidIndexError, InvalidValueError
 from .._executor import Executor
 from ..context import Context, cpu
 from ..nd import NDArray, _pickling
@@ -30,12 +30,18 @@ class Job:
     device: Context
     budget: str | None
     threads: int | None
+    clips_ids: bool
 
-    @staticmethod
-    def of(source: Source, device: Context, budget: str | None, threads: int | None) -> "Job":
-        paths = [path for path in (source.symbol_path, source.params_path) if path]
-        fingerprints = tuple((path, _core.MappedFile(path).fingerprint()) for path in paths)
-        return Job(source, fingerprints, device, budget, threads)
+
+def fingerprints(source: Source) -> tuple[tuple[str, int], ...]:
+    paths = [path for path in (source.symbol_path, source.params_path) if path]
+    return tuple((path, _core.MappedFile(path).fingerprint()) for path in paths)
+
+
+class Request(NamedTuple):
+    batch_size: int  # shorter batches are padded, since a graph may depend on it
+    columns: range
+    k: int | None
 
 
 class Scorer:
@@ -45,7 +51,8 @@ class Scorer:
                 storage.set_budget(ctx, job.budget)
         if job.threads is not None:
             storage.set_num_threads(job.threads)
-        self.model = Checkpoint(job.source)
+        self.model = Checkpoint(job.source, job.clips_ids)
+        self.model.require_parameters()
         for path, fingerprint in job.fingerprints:
             _pickling.open_same_file(path, fingerprint)
         if len(names := self.model.symbol.list_outputs()) != 1:
@@ -53,7 +60,7 @@ class Scorer:
                 f"the graph has the outputs {', '.join(names)}; choose one with --node"
             )
         self._executor = Executor(
-            self.model.symbol, self.model.params, self.model.inputs, job.device
+            self.model.runnable(), self.model.params, self.model.inputs, job.device
         )
 
     def _array(self, name: str, given: Any) -> NDArray:
@@ -63,24 +70,33 @@ class Scorer:
                 given[:3], (len(given[2]) - 1, given[3]), cpu(), np.float32
             )
         else:
-            keeps = self.model.usages[name].holds_ids and given.dtype in (np.int64, np.float64)
+            keeps = self.model.usages[name].feeds_ids and given.dtype in (np.int64, np.float64)
             array = nd.array(given, cpu(), given.dtype if keeps else np.float32)
         return self._executor.converted(name, array, np.float32)
 
-    def output(self, batch: Batch) -> NDArray:
+    def output(self, batch: Batch, batch_size: int) -> NDArray:
         """Lazy, with one row for each of the batch's."""
-        (output,) = self._executor.run(
-            {name: self._array(name, given) for name, given in batch.inputs.items()}
-        )
-        if output.shape[:1] != (batch.rows,):
+        inputs = {
+            name: self._array(name, given) for name, given in batch.padded(batch_size).items()
+        }
+        try:
+            (output,) = self._executor.run(inputs)
+        except InvalidIndexError as error:
+            raise InvalidIndexError(
+                f"in the batch from row {batch.first_row}: {error}. "
+                "--clip-ids takes the nearest row of the table, as MXNet does"
+            ) from None
+        if output.shape[:1] != (batch_size,):
             raise InvalidValueError(
-                f"the output has shape {output.shape} for {batch.rows} rows of input; "
+                f"the output has shape {output.shape} for {batch_size} rows of input; "
                 "choose one with a row for each with --node"
             )
-        return (output if output.stype == "default" else output.tostype("default")).reshape(0, -1)
+        dense = output if output.stype == "default" else output.tostype("default")
+        return dense.reshape(0, -1)[: batch.rows]
 
-    def score(self, batch: Batch, seen: Pairs, columns: range, k: int | None) -> Scores:
-        scores = self.output(batch)[:, columns.start : columns.stop]
+    def score(self, batch: Batch, seen: Pairs, request: Request) -> Scores:
+        batch_size, columns, k = request
+        scores = self.output(batch, batch_size)[:, columns.start : columns.stop]
         if k is None:
             return Scores(None, scores.asnumpy())
         rows, items = seen[(seen[:, 1] >= columns.start) & (seen[:, 1] < columns.stop)].T
@@ -97,11 +113,11 @@ _loading = threading.Lock()
 _scorer_for = functools.lru_cache(maxsize=1)(Scorer)
 
 
-def score_in_worker(job: Job, batch: Batch, seen: Pairs, columns: range, k: int | None) -> Scores:
+def score_in_worker(job: Job, batch: Batch, seen: Pairs, request: Request) -> Scores:
     """A worker loads the model at its first task, so a replacement needs no setting up."""
     with _loading:
         scorer = _scorer_for(job)
-    return scorer.score(batch, seen, columns, k)
+    return scorer.score(batch, seen, request)
 
 
 def merge(shards: list[Scores], k: int | None) -> Scores:

@@ -25,8 +25,10 @@ class Spool:
 
     def add_batches(self, batches: Iterable[Batch]) -> None:
         """All of them at once."""
-        sizes = [0]
+        sizes, total = [0], 0
         for batch in batches:
+            batch.first_row = total
+            total += batch.rows
             pickle.dump(batch, self._batches)
             sizes.append(batch.rows)
         self._first_rows = np.cumsum(sizes)

@@ -17,13 +17,10 @@ _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 def as_cell(raw: bytes) -> str:
     """Text that a spreadsheet will not run as a formula, whichever separator it expects."""
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
+    text = raw.decode(errors="surrogateescape")  # other encodings pass through
     if text.lstrip().startswith(("=", "+", "-", "@")) and not _PLAIN_NUMBER.fullmatch(text):
         text = "'" + text
-    text = re.sub(r"([;\t] *)(?=[=+@-])", r"\1'", text)
+    text = re.sub(r'([;\t\r\n][ "]*)(?=[=+@-])', r"\1'", text)
     return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
 
 
@@ -51,7 +48,7 @@ class CsvWriter:
                     f"{row},{rank},{item},{text}{end}" for rank, (item, text) in found if item >= 0
                 ]
             if len(lines) >= _LINES_AT_ONCE or i == batch.rows - 1:
-                self._write("".join(lines).encode())
+                self._write("".join(lines).encode(errors="surrogateescape"))
                 lines.clear()
         self._next_row += batch.rows
 

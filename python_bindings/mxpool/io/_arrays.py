@@ -41,8 +41,6 @@ class _Source:
         values = self._values
         if not isinstance(values, NDArray):
             return nd.array(values[rows], self._ctx, self.dtype)
-        if values.stype == "csr":
-            return wrap(_core.csr_rows(values._handle, rows.tolist()))
         return values.take(nd.array(rows, values.context, np.int64))
 
 

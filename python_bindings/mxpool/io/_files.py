@@ -125,9 +125,10 @@ class _FileIter(DataIter):
             for file, taken in zip(self._files, pieces, strict=True):
                 file.rewind(self._first)
                 taken += file.take(min(missing, self._count))
+        index = self._first + (self._count - self._left + np.arange(self.batch_size)) % self._count
         self._left -= count
         data, label = self._arrays(pieces)
-        return DataBatch([data], [label], self.batch_size - count)
+        return DataBatch([data], [label], self.batch_size - count, index.astype(np.uint64))
 
 
 def _is_given(path: _Path | None) -> bool:
@@ -183,6 +184,7 @@ class CSVIter(_FileIter):
         data_name: str = "data",
         label_name: str = "softmax_label",
         prefetch_buffer: int | None = None,
+        preprocess_threads: int | None = None,
         ctx: Any = None,
     ) -> None:
         wanted = DTYPES[dtype_code(dtype)]
@@ -250,6 +252,7 @@ class LibSVMIter(_FileIter):
         data_name: str = "data",
         label_name: str = "softmax_label",
         prefetch_buffer: int | None = None,
+        preprocess_threads: int | None = None,
         ctx: Any = None,
     ) -> None:
         data, width = _libsvm(data_libsvm, "data_shape", data_shape)

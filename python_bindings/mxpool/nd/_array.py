@@ -20,7 +20,6 @@ from ._printing import format_values
 _Self = TypeVar("_Self", bound="NDArray")
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_TAKE_MODES = ("clip", "wrap", "raise")
 _SPARSE_CLASSES: dict[int, type["NDArray"]] = {}
 # NumPy's functions of these names would call our methods, which follow MXNet's rules.
 _NUMPY_NAMESAKES = {*_registry.METHODS, "amax", "amin", "moveaxis", "rollaxis"}
@@ -152,9 +151,9 @@ class NDArray(Arithmetic):
 
     def take(self, indices: "NDArray", axis: int = 0, mode: str = "clip") -> "NDArray":
         """This array with one axis replaced by the entries that `indices` name."""
-        ids = handle_of("take: indices", indices)
-        mode_code = choice("take: mode", mode, _TAKE_MODES)
-        return NDArray(_core.take(self._handle, ids, integer("take: axis", axis), mode_code))
+        settings = {"axis": str(integer("take: axis", axis)), "mode": str(mode)}
+        result: NDArray = self._apply("take", [indices], settings)
+        return result
 
     def materialize(self: _Self) -> _Self:
         """A stored array with these values. Writing to either leaves the other as it is."""

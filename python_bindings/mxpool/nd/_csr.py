@@ -89,8 +89,6 @@ def exclusions(exclude: Any, shape: tuple[int, int], key: Key) -> _core.Array:
     code = dtype_code(np.bool_)
     if is_scipy(exclude):
         return from_scipy(exclude.astype(bool), key, code)
-    if isinstance(exclude, np.ndarray) and exclude.dtype == bool:
-        raise InvalidTypeError("exclude takes column numbers, not a mask; make the mask csr")
     try:
         if isinstance(exclude, str | dict):
             raise TypeError
@@ -106,6 +104,9 @@ def exclusions(exclude: Any, shape: tuple[int, int], key: Key) -> _core.Array:
     if len(lists) != shape[0]:
         raise InvalidValueError(f"exclude has {len(lists)} rows, but the scores have {shape[0]}")
     plain = (entry.asnumpy() if isinstance(entry, NDArray) else entry for entry in lists)
-    columns = list(itertools.chain.from_iterable(plain))
+    columns = _sources.as_numbers(list(itertools.chain.from_iterable(plain)))
+    is_full = shape[1] > 2 and set(lengths) == {shape[1]}
+    if columns.dtype == bool or (is_full and np.isin(columns, (0, 1)).all()):
+        raise InvalidTypeError("exclude takes column numbers, not a mask; make the mask csr")
     rows = np.repeat(np.arange(shape[0]), lengths)
     return from_coordinates(np.ones(len(rows), bool), rows, columns, shape, key, code)

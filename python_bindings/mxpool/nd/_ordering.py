@@ -52,6 +52,7 @@ def rank(scores: NDArray, items: Any, exclude: Any = None, ties: str = "index") 
     even if `exclude` names it.
     """
     excluded = _exclusions(exclude, scores, -1)
+    items = items if isinstance(items, NDArray) or np.ndim(items) else [items]
     arrays = [scores, wrap(handle_or_values(items, dtype_code(np.int64))), *excluded]
     text = settings_as_text({"ties": ties, "use_exclude": bool(excluded)})
     result: NDArray = invoke("rank", arrays, text, None, None)

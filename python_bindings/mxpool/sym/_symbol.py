@@ -128,6 +128,14 @@ class Symbol(Arithmetic):
         handles = [handle_of(f"eval: {name}", arrays[name]) for name in program.inputs]
         return [wrap(handle) for handle in program.run(handles)]
 
+    def bind(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        """Raises: there are no executors."""
+        raise UnsupportedError(
+            "this is not supported; use eval, or mod.Module and its output_shapes"
+        )
+
+    simple_bind = infer_shape = infer_type = __call__ = bind
+
     def astype(self, dtype: Any) -> "Symbol":
         return self._apply("Cast", [], _registry.settings_as_text({"dtype": dtype}))
 

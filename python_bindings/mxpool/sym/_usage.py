@@ -25,6 +25,7 @@ class Usage:
     is_csr: bool = False
     holds_ids: bool = False
     holds_numbers: bool = False
+    feeds_ids: bool = False  # perhaps after arithmetic
     id_limit: int = 0  # the rows of the largest table that it indexes; 0 if it is not known
     width: int | None = None  # from a weight that it is multiplied by
 
@@ -57,6 +58,8 @@ def usages(symbol: Symbol, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, U
             )
         for place, source in enumerate(inputs):
             use = readers[source.node_id]
+            is_ids = (operator, place) in (("Embedding", 0), ("take", 1))
+            use.feeds_ids |= is_ids or own.feeds_ids
             if operator in _REARRANGING:
                 use.holds_ids |= own.holds_ids
                 use.holds_numbers |= own.holds_numbers

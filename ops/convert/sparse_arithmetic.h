@@ -1,0 +1,15 @@
+// Arithmetic whose result stays sparse, as in MXNet, at a cost that follows the stored values.
+#pragma once
+
+#include <optional>
+
+#include "ops/core/ndarray.h"
+#include "ops/elementwise/map_kernel.h"
+
+namespace mxpool {
+
+// Each gives nothing if the result is dense, or if its values do not fit the budget.
+std::optional<NDArray> SparseMap(Function function, const NDArray& a, Number b);
+std::optional<NDArray> SparseMap(Function function, const NDArray& a, const NDArray& b);
+
+}  // namespace mxpool

@@ -1,0 +1,64 @@
+"""Which columns of a file feed which input."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from .. import _core
+from .._errors import InvalidValueError
+from .checkpoint import Shapes
+
+Columns = dict[str, list[int]]
+
+
+def by_position(path: str, count: int, shapes: Shapes) -> Columns:
+    widths = {name: math.prod(shape or ()) for name, shape in shapes.items()}
+    if len(shapes) == 1 and None in shapes.values():
+        widths = dict.fromkeys(shapes, count)
+    if sum(widths.values()) != count:
+        raise InvalidValueError(
+            f"'{path}' has {count} columns, but the inputs {', '.join(shapes)} "
+            f"take {sum(widths.values())}. Name the columns in a header, or give --shape"
+        )
+    rest = iter(range(count))
+    return {name: [next(rest) for _ in range(width)] for name, width in widths.items()}
+
+
+def _named_after(name: str, table: _core.Table) -> list[int]:
+    """The column of that name, or else those such as name_1 and name_2."""
+    if (column := table.find_column(name)) is not None:
+        return [column]
+    numbered = re.compile(re.escape(name.lower().encode()) + rb"[-_.]?\d+")
+    return [column for column, title in enumerate(table.header) if numbered.fullmatch(title)]
+
+
+def by_name(
+    path: str,
+    table: _core.Table,
+    shapes: Shapes,
+    id_limits: Mapping[str, int | None],
+    carried: int | None,
+) -> Columns:
+    """One input that no column is named after takes the others, if nothing else could be meant."""
+    columns = {name: _named_after(name, table) for name in shapes}
+    unnamed = [name for name in shapes if not columns[name]]
+    taken = {column for own in columns.values() for column in own}
+    # A column without a name is the index that pandas writes.
+    rest = [column for column, title in enumerate(table.header) if title and column not in taken]
+    if len(unnamed) == 1:
+        (name,) = unnamed
+        is_one_id = id_limits[name] and math.prod(shapes[name] or ()) == 1
+        if not is_one_id:
+            columns[name] = [column for column in rest if column != carried]
+        elif len(rest) == 1:
+            columns[name] = rest
+    for name, shape in shapes.items():
+        if not columns[name] or (shape is not None and len(columns[name]) != math.prod(shape)):
+            found = ", ".join(title.decode(errors="replace") for title in table.header[:12])
+            wanted = "" if shape is None else f" Input {name} takes {math.prod(shape)}."
+            raise InvalidValueError(
+                f"'{path}' has the columns {found}, "
+                f"but the inputs are {', '.join(shapes)}.{wanted} "
+                f"Name the column {name}, or several {name}_1, {name}_2 and so on"
+            )
+    return columns
