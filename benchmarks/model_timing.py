@@ -43,7 +43,7 @@ def main(library: str, name: str, folder: str, rows: int, batch_size: int) -> di
         )
 
     times = []
-    for _ in range(6):
+    for _ in range(4):
         start = time.perf_counter()
         checksum = score()
         times.append(time.perf_counter() - start)

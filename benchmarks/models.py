@@ -14,13 +14,13 @@ import mxpool as mx
 from measure import Row, speedup
 
 SCRIPT = pathlib.Path(__file__).with_name("model_timing.py")
-# (model, rows, batch sizes)
+# Each model, with pairs of rows and batch size.
 CASES = [
-    ("factorisation", 20_000, (1, 1000)),
-    ("factorisation_machine", 20_000, (1, 1000)),
-    ("wide_and_deep", 20_000, (1, 1000)),
-    ("neumf", 20_000, (1, 1000)),
-    ("bag_softmax", 1000, (1, 250)),
+    ("factorisation", ((200, 1), (20_000, 1000))),
+    ("factorisation_machine", ((50, 1), (1000, 250))),
+    ("wide_and_deep", ((200, 1), (1000, 250))),
+    ("neumf", ((200, 1), (20_000, 1000))),
+    ("bag_softmax", ((100, 1), (1000, 250))),
 ]
 
 
@@ -37,11 +37,11 @@ def run(ctx: mx.Context) -> Iterator[Row]:
     mxnet = os.environ.get("MXPOOL_MXNET_PYTHON")
     if not mxnet or ctx.device_type == "gpu":
         return
-    for model, rows, batch_sizes in CASES:
+    for model, sizes in CASES:
         with tempfile.TemporaryDirectory() as folder:
             measure(mxnet, "mxnet", model, folder, 0, 0)
-            for batch_size in batch_sizes:
-                case = model, folder, min(rows, 200 * batch_size), batch_size
+            for rows, batch_size in sizes:
+                case = model, folder, rows, batch_size
                 ours, peer = (
                     measure(sys.executable, "mxpool", *case),
                     measure(mxnet, "mxnet", *case),

@@ -13,6 +13,7 @@ import mxpool as mx
 from measure import Row, Work, race, speedup, torch_device
 
 ITEMS, QUERIES, SPARE = 2_997_129, 1000, 256 * 2**20
+FMA_LIMIT = "the multiply-adds alone"
 NDArray = mx.nd.NDArray
 
 
@@ -90,6 +91,12 @@ def peers(model: Model) -> dict[str, Work]:
     return found
 
 
+def fma_limit(model: Model, limits: ctypes.CDLL | None) -> dict[str, Work]:
+    """As many multiply-adds as the product has, in registers alone. There is none for a GPU."""
+    count = ctypes.c_int64(model.multiply_adds)
+    return {FMA_LIMIT: lambda: limits.mxpool_multiply_add(count)} if limits else {}
+
+
 def within(work: str, ours: float, base: float, target: float) -> Row:
     return Row(
         work, "mxpool", ours, "s", f"{ours / base:.2f}x top-10", f"{target}x", ours / base <= target
@@ -117,13 +124,12 @@ def variations(model: Model, limits: ctypes.CDLL | None) -> Iterator[Row]:
         "top-100, 200 exclusions a row": lambda: mx.nd.topk(model.scores(), k=100, exclude=seen),
         "top-10 of the softmax": lambda: mx.nd.topk(model.scores().softmax(), k=10, ret_typ="both"),
         "top-10 of rising scores": lambda: mx.nd.topk(model.scores(model.queries * 0, ramp), k=10),
+        **fma_limit(model, limits),
     }
-    if limits:
-        entrants["limit"] = lambda: limits.mxpool_multiply_add(ctypes.c_int64(model.multiply_adds))
     with spare_budget(ctx):
         times = race(entrants, ctx, rounds=7)
     if limits:
-        yield share("top-10, 64 floats", times["top-10"], times["limit"], "FMA", 85)
+        yield share("top-10, 64 floats", times["top-10"], times[FMA_LIMIT], "FMA", 85)
     for work, target in zip(list(entrants)[1:4], (1.15, 1.5, 3), strict=True):
         yield within(work, times[work], times["top-10"], target)
 
@@ -139,19 +145,26 @@ def one_query(model: Model, limits: ctypes.CDLL) -> Row:
     return share("top-10 for one query", times["ours"], times["limit"], "read", 80)
 
 
+def beside_peers(model: Model, limits: ctypes.CDLL | None) -> Iterator[Row]:
+    work, rivals = "top-10 beside the peers", peers(model)
+    with spare_budget(model.ctx):
+        times = race({"ours": model.top, **rivals, **fma_limit(model, limits)}, model.ctx, rounds=3)
+    fastest = min(times[name] for name in rivals)
+    yield speedup(work, times.pop("ours"), fastest, 2.5 if limits else 2)
+    yield from (Row(work, name, seconds, "s") for name, seconds in times.items())
+
+
 def other_size(
     ctx: mx.Context, items: int, width: int, limits: ctypes.CDLL | None
 ) -> Iterator[Row]:
     model, work = Model(ctx, items, width), f"top-10, {items} items of {width}"
-    entrants: dict[str, Work] = {"ours": model.top}
-    if limits:
-        entrants["limit"] = lambda: limits.mxpool_multiply_add(ctypes.c_int64(model.multiply_adds))
+    entrants: dict[str, Work] = {"ours": model.top, **fma_limit(model, limits)}
     with spare_budget(ctx):
         mx.storage.reset_peak(ctx)
         held = mx.storage.stats(ctx).in_use
         times = race(entrants, ctx, rounds=3)
     yield (
-        share(work, times["ours"], times["limit"], "FMA", None)
+        share(work, times["ours"], times[FMA_LIMIT], "FMA", None)
         if limits
         else Row(work, "mxpool", times["ours"], "s")
     )
@@ -171,16 +184,7 @@ def run(ctx: mx.Context, program: str) -> Iterator[Row]:
     yield from variations(model, limits)
     if limits:
         yield one_query(model, limits)
-    rivals = peers(model)
-    with spare_budget(ctx):
-        times = race({"ours": model.top, **rivals}, ctx, rounds=2)
-    yield speedup(
-        "top-10, 64 floats",
-        times["ours"],
-        min(times[name] for name in rivals),
-        2 if on_gpu else 2.5,
-    )
-    yield from (Row("top-10, 64 floats", name, times[name], "s") for name in rivals)
-    del model, rivals
+    yield from beside_peers(model, limits)
+    del model
     for items, width in [(ITEMS, 16), (ITEMS, 256), (10 * ITEMS, 16)]:
         yield from other_size(ctx, items, width, limits)

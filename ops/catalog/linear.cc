@@ -96,10 +96,9 @@ NDArray RunLayer(const LayerParams& params, const Arrays& in) {
 }
 
 NDArray AsAsked(const DotParams& params, const NDArray& result, StorageType usual) {
-  const int stype = params.forward_stype ? Choose("forward_stype", *params.forward_stype,
-                                                  {"default", "row_sparse", "csr"})
-                                         : static_cast<int>(usual);
-  return stype == 0 ? result : ToStorageType(result, static_cast<StorageType>(stype));
+  const StorageType stype =
+      params.forward_stype ? ChooseStorageType("forward_stype", *params.forward_stype) : usual;
+  return stype == StorageType::kDense ? result : ToStorageType(result, stype);
 }
 
 // The last axis of the left against the first of the right; a transpose takes the other end.

@@ -16,8 +16,6 @@ namespace {
 using Integers = std::vector<int64_t>;
 using Bounds = std::vector<std::optional<int64_t>>;
 
-constexpr int64_t kMostOutputs = 100'000;
-
 struct ReshapeParams : Parameters<ReshapeParams> {
   Integers shape;
   bool reverse;
@@ -78,9 +76,9 @@ struct SplitParams : Parameters<SplitParams> {
     DMLC_DECLARE_FIELD(squeeze_axis).set_default("False");
   }
   int64_t NumOutputs() const {
-    if (num_outputs >= 1 && num_outputs <= kMostOutputs) return num_outputs;
+    if (num_outputs >= 1 && num_outputs <= Call::kMostOutputs) return num_outputs;
     throw InvalidArgument(
-        Concat("num_outputs must be from 1 to ", kMostOutputs, ", not ", num_outputs));
+        Concat("num_outputs must be from 1 to ", Call::kMostOutputs, ", not ", num_outputs));
   }
 };
 

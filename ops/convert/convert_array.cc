@@ -28,8 +28,7 @@ DenseArray StoredValuesOf(const NDArray& sparse) {
 }
 
 NDArray WithStoredValues(const NDArray& sparse, const ExprPtr& values, Context context) {
-  const DenseArray stored(context, values->shape(), values->dtype(), "a sparse array's values");
-  WriteInto(values, stored);
+  const DenseArray stored = Materialize(values, context, "a sparse array's values");
   return sparse.stype() == StorageType::kCsr ? WithCsrValues(sparse, stored)
                                              : WithRowSparseValues(sparse, stored);
 }
@@ -57,10 +56,8 @@ NDArray ToStorageType(const NDArray& array, StorageType stype) {
 NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* origin) {
   if (IsSparse(array)) return ConvertSparse(array, dtype, context);
   const ExprPtr values = Cast(array.Snapshot(), dtype);
-  if (array.is_lazy()) return NDArray(Materialize(values, context));
-  const DenseArray copy(context, array.shape(), dtype, origin);
-  WriteInto(values, copy);
-  return NDArray(copy);
+  return NDArray(array.is_lazy() ? Materialize(values, context)
+                                 : Materialize(values, context, origin));
 }
 
 NDArray Materialized(const NDArray& array) {

@@ -77,4 +77,8 @@ int Choose(const char* key, const std::string& value, const std::vector<std::str
       Concat(key, " is '", Excerpt(value), "', but must be one of ", Join(choices)));
 }
 
+StorageType ChooseStorageType(const char* key, const std::string& value) {
+  return static_cast<StorageType>(Choose(key, value, {"default", "row_sparse", "csr"}));
+}
+
 }  // namespace mxpool

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "storage/array/number.h"
+#include "storage/array/sparse_arrays.h"
 #include "storage/base/error.h"
 #include "storage/base/text.h"
 
@@ -40,6 +41,7 @@ const char* Parse(std::string_view text, std::optional<T>& value) {
 
 // The place of `value` among `choices`.
 int Choose(const char* key, const std::string& value, const std::vector<std::string>& choices);
+StorageType ChooseStorageType(const char* key, const std::string& value);
 
 // dmlc's own fields misround floats, know no tuples, and give messages that name no setting.
 template <typename T>
@@ -79,7 +81,7 @@ class Field final : public dmlc::parameter::FieldAccessEntry {
 };
 
 template <typename Params>
-struct Parameters : dmlc::Parameter<Params> {
+struct Parameters : dmlc::Parameter<Params> {  // NOLINT(bugprone-crtp-*): stays an aggregate
   // Hidden by the parameters whose settings decide these.
   int64_t NumInputs(int64_t declared) const { return declared; }
   int64_t NumOutputs() const { return 1; }

@@ -3,7 +3,6 @@
 #include "ops/core/column_blocks.h"
 #include "ops/core/tile_reader.h"
 #include "ops/core/upload.h"
-#include "storage/io/npy.h"
 
 namespace mxpool {
 
@@ -47,19 +46,10 @@ DenseArray Materialize(const ExprPtr& expr, Context context) {
   return out;
 }
 
-void AppendTo(AtomicFile& file, const ExprPtr& expr) {
-  TileReader reader(expr, TileReader::kGpuTileBytes);
-  Tile tile;
-  while (const std::byte* values = reader.Next(tile))
-    file.Write(values, expr->BytesOf(tile.region));
-}
-
-void SaveNpy(const ExprPtr& expr, const std::string& path) {
-  const std::string header = NpyHeader(expr->shape(), expr->dtype());
-  AtomicFile file(path, header.size() + expr->bytes());
-  file.Write(header.data(), header.size());
-  AppendTo(file, expr);
-  file.Commit();
+DenseArray Materialize(const ExprPtr& expr, Context context, const char* origin) {
+  DenseArray out(context, expr->shape(), expr->dtype(), origin);
+  WriteInto(expr, out);
+  return out;
 }
 
 }  // namespace mxpool

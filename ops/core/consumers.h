@@ -2,11 +2,9 @@
 // beyond its destination.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "ops/core/expr.h"
-#include "storage/io/atomic_file.h"
 
 namespace mxpool {
 
@@ -35,6 +33,9 @@ DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context contex
 // Allocates first, so what cannot fit is refused before anything is computed.
 MXPOOL_API DenseArray Materialize(const ExprPtr& expr, Context context);
 
+// The same, with `origin` as what reports say made it.
+DenseArray Materialize(const ExprPtr& expr, Context context, const char* origin);
+
 // The array itself if it is there already, and else a copy.
 inline DenseArray OnContext(const DenseArray& array, Context context) {
   return array.context() == context ? array : Materialize(Stored(array), context);
@@ -44,8 +45,5 @@ inline DenseArray OnContext(const DenseArray& array, Context context) {
 inline void FinishExternalReads(const Expr& expr, Stream& stream) {
   if (expr.bulk().external) stream.Synchronize();
 }
-
-void AppendTo(AtomicFile& file, const ExprPtr& expr);
-MXPOOL_API void SaveNpy(const ExprPtr& expr, const std::string& path);
 
 }  // namespace mxpool

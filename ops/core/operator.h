@@ -20,6 +20,7 @@ using Names = std::vector<std::string>;
 // An operator with its settings parsed.
 struct Call {
   static constexpr int64_t kAnyNumber = -1;
+  static constexpr int64_t kMostOutputs = 100'000;
 
   int64_t num_inputs;
   int64_t num_outputs;

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "storage/array/number.h"
+#include "storage/base/arithmetic.h"
 #include "storage/device/stream.h"
 
 namespace mxpool {
@@ -118,8 +119,8 @@ MXPOOL_HOST_DEVICE T ApplyToReals(Function function, T a, T b) {
 template <typename T>
 MXPOOL_HOST_DEVICE T Apply(Function function, T a, T b) {
   switch (function) {
-    case Function::kMaximum: return a > b || a != a ? a : b;
-    case Function::kMinimum: return a < b || a != a ? a : b;
+    case Function::kMaximum: return a > b || IsNan(a) ? a : b;
+    case Function::kMinimum: return a < b || IsNan(a) ? a : b;
     case Function::kEqual: return a == b ? 1 : 0;
     case Function::kNotEqual: return a != b ? 1 : 0;
     case Function::kGreater: return a > b ? 1 : 0;

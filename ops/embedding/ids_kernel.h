@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "storage/array/dtype.h"
+#include "storage/base/arithmetic.h"
 #include "storage/device/stream.h"
 
 namespace mxpool {
@@ -33,12 +34,12 @@ struct IdRule {
     if constexpr (std::is_floating_point_v<decltype(value)>) {
       // Compared as the real number that it is: the limit may not exist in the ids' dtype.
       const double real = value;
-      if (real != real || IsRounded(id)) return kBadId;
+      if (IsNan(real) || IsRounded(id)) return kBadId;
       if (real >= 0 && real <= static_cast<double>(limit - 1)) {
         index = static_cast<int64_t>(real);
       } else if (mode == IdMode::kWrap) {
         const double rest = fmod(real, static_cast<double>(limit));
-        if (rest != rest) return kBadId;
+        if (IsNan(rest)) return kBadId;
         index = static_cast<int64_t>(rest);
       } else {
         index = real < 0 ? -1 : limit;

@@ -1,12 +1,15 @@
 #include "ops/files/array_files.h"
 
 #include "ops/core/consumers.h"
+#include "ops/core/tile_reader.h"
 #include "ops/elementwise/map.h"
 #include "ops/files/raw_values.h"
 #include "ops/shape/reshape.h"
 #include "ops/sparse/csr.h"
 #include "ops/sparse/row_sparse.h"
 #include "storage/base/text.h"
+#include "storage/io/atomic_file.h"
+#include "storage/io/npy.h"
 
 namespace mxpool {
 namespace {
@@ -42,6 +45,13 @@ std::vector<ExprPtr> PartsOf(const NDArray& array) {
   return parts;
 }
 
+void AppendTo(AtomicFile& file, const ExprPtr& expr) {
+  TileReader reader(expr, TileReader::kGpuTileBytes);
+  Tile tile;
+  while (const std::byte* values = reader.Next(tile))
+    file.Write(values, expr->BytesOf(tile.region));
+}
+
 }  // namespace
 
 NDArray LoadRawArray(const RawArray& raw, bool map) {
@@ -49,9 +59,7 @@ NDArray LoadRawArray(const RawArray& raw, bool map) {
   if (map && raw.bits.bytes() >= kWorthMapping) {
     return StoredArray(*values) != nullptr ? NDArray::Of(raw.bits) : NDArray(values);
   }
-  const DenseArray copy(Context::Cpu(), values->shape(), values->dtype(), "load");
-  WriteInto(values, copy);
-  return NDArray(copy);
+  return NDArray(Materialize(values, Context::Cpu(), "load"));
 }
 
 NamedArrays LoadParams(const std::string& path, bool map) {
@@ -100,6 +108,14 @@ void SaveParams(const std::string& path, const NamedArrays& contents) {
     for (const ExprPtr& part : parts) AppendTo(file, part);
   }
   file.Write(names.data(), names.size());
+  file.Commit();
+}
+
+void SaveNpy(const ExprPtr& expr, const std::string& path) {
+  const std::string header = NpyHeader(expr->shape(), expr->dtype());
+  AtomicFile file(path, header.size() + expr->bytes());
+  file.Write(header.data(), header.size());
+  AppendTo(file, expr);
   file.Commit();
 }
 

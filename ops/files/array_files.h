@@ -1,4 +1,4 @@
-// nd.load and nd.save.
+// nd.load, nd.save and to_npy.
 #pragma once
 
 #include <string>
@@ -20,5 +20,6 @@ MXPOOL_API NDArray LoadRawArray(const RawArray& raw, bool map);
 
 // Lazy arrays are streamed. The old file stays whole until the new one is complete.
 MXPOOL_API void SaveParams(const std::string& path, const NamedArrays& contents);
+MXPOOL_API void SaveNpy(const ExprPtr& expr, const std::string& path);
 
 }  // namespace mxpool

@@ -13,7 +13,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kMaxNesting = 32;
-constexpr int64_t kMostOutputs = 100'000;
+constexpr int64_t kMostOutputsInAll = 1'000'000;
 constexpr int kVersionWritten = 10901;
 constexpr int kVersionIfUnstated = 800;
 constexpr int kFirstWithOptionalAxis = 905;
@@ -76,7 +76,7 @@ std::vector<Reference> ReferencesIn(const Json& object, const char* key, size_t 
   for (const Json& entry : Member(object, key, Json::value_t::array, owner)) {
     if (!entry.is_array() || entry.size() < 2 || !entry[0].is_number_unsigned() ||
         !entry[1].is_number_unsigned() || entry[0].get<uint64_t>() >= limit ||
-        entry[1].get<uint64_t>() >= kMostOutputs) {
+        entry[1].get<uint64_t>() >= Call::kMostOutputs) {
       throw InvalidArgument(Concat("it is not a valid graph: ", Excerpt(entry.dump()),
                                    " among the ", key, " of ", owner,
                                    " names no output of an earlier node"));
@@ -137,6 +137,7 @@ Symbol ParseSymbol(std::string_view json) {
   }
 
   std::vector<std::shared_ptr<const Node>> nodes;
+  int64_t outputs = 0;
   for (const Json& node : listed) {
     const size_t number = nodes.size();
     const auto op =
@@ -156,6 +157,11 @@ Symbol ParseSymbol(std::string_view json) {
     std::vector<std::optional<Output>> connected;
     for (const Reference& input : inputs[number]) connected.emplace_back(Resolve(nodes, input));
     nodes.push_back(MakeNode(op, name, attributes, connected, outputs_used[number]));
+    outputs += nodes.back()->num_outputs;
+    if (outputs > kMostOutputsInAll) {
+      throw InvalidArgument(
+          Concat("its operators have more outputs than the limit of ", kMostOutputsInAll));
+    }
   }
   Symbol symbol;
   for (const Reference& head : inputs.back()) symbol.push_back(Resolve(nodes, head));

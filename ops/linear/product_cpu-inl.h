@@ -28,6 +28,17 @@ template <typename T>
 constexpr int kPanelWidth = kTileVectors * kLanesOf<T>;
 
 #if HWY_TARGET != HWY_SCALAR
+constexpr uintptr_t kFetchChunk = 16384;
+
+// The hardware cannot follow the walk that packs a panel. Called for each line in turn, this
+// fetches a chunk as several streams side by side, which memory serves faster than one.
+HWY_INLINE void FetchInStreams(uintptr_t address) {
+  constexpr uintptr_t kStreams = 4;
+  const uintptr_t line = address % kFetchChunk / 64;
+  const uintptr_t offset = line % kStreams * (kFetchChunk / kStreams) + line / kStreams * 64;
+  __builtin_prefetch(PointerTo(RoundDown(address, kFetchChunk) + offset), 0, 2);
+}
+
 // Four floats from `values`, four from `stride` further on, and so on.
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* values, int64_t stride) {
@@ -71,13 +82,11 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
   }
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
-    constexpr int64_t kFetchAhead = 8192;  // bytes; the hardware cannot follow this walk
     const uintptr_t ahead =
-        AddressOf(right) + std::max<int64_t>(kFetchAhead, kLanes * across * sizeof(T));
+        AddressOf(right) + std::max<int64_t>(kFetchChunk, kLanes * across * sizeof(T));
     for (; count == kLanes && k + 4 <= depth; k += 4) {
-      for (int line = 0; line < kLanes / 4; ++line) {
-        __builtin_prefetch(PointerTo(ahead + k * kLanes * sizeof(T) + line * 64), 0, 2);
-      }
+      for (int line = 0; line < kLanes / 4; ++line)
+        FetchInStreams(ahead + k * kLanes * sizeof(T) + line * 64);
       TransposeFour(right + k, across, panel + k * kPanelWidth<T>);
     }
   }
@@ -101,8 +110,14 @@ HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t colu
   }
   if (task.bias == nullptr) return;
   T* bias = panel + task.depth * kPanelWidth<T>;
-  std::fill_n(bias, kPanelWidth<T>, 0);
-  std::copy_n(reinterpret_cast<const T*>(task.bias) + column, count, bias);
+  const T* given = reinterpret_cast<const T*>(task.bias) + column;
+  if (count < kPanelWidth<T>) {
+    std::fill(std::copy_n(given, count, bias), bias + kPanelWidth<T>, 0);
+    return;
+  }
+  const hn::ScalableTag<T> d;
+  for (int i = 0; i < kPanelWidth<T>; i += kLanesOf<T>)
+    hn::Store(hn::LoadU(d, given + i), d, bias + i);
 }
 
 template <typename T, int kRows, int kVectors, typename Sink>

@@ -42,7 +42,9 @@ struct Reducer {
     }
   }
 
-  MXPOOL_HOST_DEVICE static bool Beats(T a, T b) { return !(kLargest ? a <= b : a >= b) && b == b; }
+  MXPOOL_HOST_DEVICE static bool Beats(T a, T b) {
+    return !(kLargest ? a <= b : a >= b) && !IsNan(b);
+  }
 
   MXPOOL_HOST_DEVICE static State Merge(State a, State b) {
     if constexpr (kSums) {
@@ -51,7 +53,7 @@ struct Reducer {
       return Beats(b.value, a.value) || (b.index < a.index && !Beats(a.value, b.value)) ? b : a;
     } else {
       const T better = (kLargest ? b > a : b < a) ? b : a;
-      return b != b ? b : better;
+      return IsNan(b) ? b : better;
     }
   }
 

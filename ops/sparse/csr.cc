@@ -26,9 +26,14 @@ NDArray Assemble(CsrArray parts) {
 
 NDArray Assemble(const Shape& shape, const ExprPtr& values, const Integers& indices,
                  const Integers& indptr, Context context) {
-  const DenseArray stored(context, values->shape(), values->dtype(), "csr_matrix");
-  WriteInto(values, stored);
-  return Assemble({shape, stored, Store(indices, context), Store(indptr, context)});
+  return Assemble({shape, Materialize(values, context, "csr_matrix"), Store(indices, context),
+                   Store(indptr, context)});
+}
+
+// To count into. It lies outside the budget, so the pool first shows that it could take it.
+Integers ZeroIndptr(int64_t rows, Context context) {
+  const DenseArray trial(context, Shape{rows + 1}, DType::kInt64, "csr_matrix's indptr");
+  return Integers(rows + 1);
 }
 
 ExprPtr Pick(const ExprPtr& values, const Integers& places) {
@@ -96,7 +101,7 @@ NDArray ToCsr(const ExprPtr& dense, Context context) {
   const Shape& shape = dense->shape();
   RequireMatrix(shape);
   Integers columns;
-  Integers starts(shape[0] + 1);
+  Integers starts = ZeroIndptr(shape[0], context);
   // The lists grow outside the budget, so stop once they are sure not to fit in it.
   const size_t most = Pool::Get(context).budget() / sizeof(int64_t);
   const DenseArray values = VisitDType(dense->dtype(), [&](auto zero) {
@@ -163,7 +168,7 @@ NDArray TransposeCsr(const NDArray& array) {
   const Integers columns = ReadVector<int64_t>(Stored(csr.parts().indices));
   const Integers places = StableOrder(columns.data(), static_cast<int64_t>(columns.size()));
   Integers rows;
-  Integers starts(shape[1] + 1);
+  Integers starts = ZeroIndptr(shape[1], array.context());
   const int64_t* indptr = csr.host_indptr();
   for (const int64_t place : places) {
     rows.push_back(std::upper_bound(indptr, indptr + shape[0] + 1, place) - indptr - 1);

@@ -6,20 +6,6 @@
 
 namespace mxpool {
 
-// The first place in [begin, end) whose value is not below `wanted`.
-MXPOOL_HOST_DEVICE int64_t LowerBound(const int64_t* sorted, int64_t begin, int64_t end,
-                                      int64_t wanted) {
-  while (begin < end) {
-    const int64_t middle = begin + (end - begin) / 2;
-    if (sorted[middle] < wanted) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return begin;
-}
-
 // Writes a region of a csr array in its dense form, a run of one row at a time.
 struct DensifyCsr {
   static constexpr int64_t kRun = 64;

@@ -18,16 +18,16 @@ namespace mxpool::HWY_NAMESPACE {
 void FindSlotRange(const FindSlots task, int64_t begin, int64_t end) {
   const RowIndexView& index = task.index;
   if (index.hash_shift == 0) {
-    for (int64_t i = begin; i < end; ++i) task.slots[i] = index.FindInBitmap(task.Row(i));
+    for (int64_t i = begin; i < end; ++i) task.slots[i] = index.FindInBitmap(task.wanted[i]);
     return;
   }
   // A probe reads the table and then the row numbers, so each is fetched ahead in turn.
   constexpr int64_t kAhead = 12;
-  const auto home = [&](int64_t i) { return index.Home(task.Row(std::min(i, end - 1))); };
+  const auto home = [&](int64_t i) { return index.Home(task.wanted[std::min(i, end - 1)]); };
   for (int64_t i = begin; i < end; ++i) {
     hwy::Prefetch(index.words + home(i + 2 * kAhead));
     hwy::Prefetch(index.rows + std::max<uint64_t>(index.words[home(i + kAhead)], 1) - 1);
-    task.slots[i] = index.FindInHashTable(task.Row(i));
+    task.slots[i] = index.FindInHashTable(task.wanted[i]);
   }
 }
 

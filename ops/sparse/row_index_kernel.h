@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "ops/core/region.h"
-#include "storage/base/api.h"
+#include "storage/base/arithmetic.h"
 
 namespace mxpool {
 
@@ -64,15 +64,7 @@ struct InitRowIndex {
 
   MXPOOL_HOST_DEVICE uint64_t BitmapWord(int64_t word) const {
     const int64_t first = index.first_row + word * RowIndexView::kRowsPerWord;
-    int64_t slot = 0;
-    for (int64_t end = index.num_rows; slot < end;) {
-      const int64_t middle = slot + (end - slot) / 2;
-      if (index.rows[middle] < first) {
-        slot = middle + 1;
-      } else {
-        end = middle;
-      }
-    }
+    int64_t slot = LowerBound(index.rows, 0, index.num_rows, first);
     uint64_t result = static_cast<uint64_t>(slot) << 32;
     for (; slot < index.num_rows && index.rows[slot] - first < RowIndexView::kRowsPerWord; ++slot) {
       result |= uint64_t{1} << (index.rows[slot] - first);
@@ -105,10 +97,7 @@ struct FindSlots {
   Axis wanted;
   int64_t* slots;
 
-  MXPOOL_HOST_DEVICE int64_t Row(int64_t i) const {
-    return wanted.start + wanted.step * (wanted.list != nullptr ? wanted.list[i] : i);
-  }
-  MXPOOL_HOST_DEVICE void operator()(int64_t i) const { slots[i] = index.Find(Row(i)); }
+  MXPOOL_HOST_DEVICE void operator()(int64_t i) const { slots[i] = index.Find(wanted[i]); }
 };
 
 void FindSlotsOnCpu(const FindSlots& task);

@@ -73,9 +73,7 @@ DenseArray StoreIndices(const std::vector<int64_t>& indices, Context context) {
 }
 
 DenseArray StoreRows(const ExprPtr& rows, Context context) {
-  DenseArray stored(context, rows->shape(), rows->dtype(), "row_sparse_array");
-  WriteInto(rows, stored);
-  return stored;
+  return Materialize(rows, context, "row_sparse_array");
 }
 
 ExprPtr PickRows(const ExprPtr& source, const std::vector<int64_t>& rows) {

@@ -37,15 +37,10 @@ auto SelectFlagged(Stream& stream, const uint8_t* flags, int64_t rows, int64_t* 
                  });
 }
 
-void ClearFlags(Stream& stream, uint8_t* flags, int64_t rows) {
-  const CurrentDevice current(stream.context().id);
-  MXPOOL_CUDA(cudaMemsetAsync, flags, 0, rows, CudaStream::Native(stream));
-}
-
 const bool kSelectLoadsEarly = RegisterKernelLoader([](Stream& stream, void* scratch) {
   constexpr size_t kRest = kLoaderScratchBytes / 2;
   auto* flag = static_cast<uint8_t*>(scratch) + kRest;
-  ClearFlags(stream, flag, 1);
+  ZeroOnGpu(stream, flag, 1);
   auto select = SelectFlagged(stream, flag, 1, reinterpret_cast<int64_t*>(flag) + 1);
   CHECK_LE(select.scratch_bytes(), kRest);
   select.Run(scratch);
@@ -59,7 +54,7 @@ size_t SelectRowsScratchOnGpu(Stream& stream, int64_t rows) {
 
 int64_t SelectRowsOnGpu(Stream& stream, const RowBlock& block, uint8_t* flags, int64_t* selected,
                         std::byte* scratch) {
-  ClearFlags(stream, flags, block.rows);
+  ZeroOnGpu(stream, flags, block.rows);
   ForEachOnGpu(stream, block.rows * block.columns, FlagRow{block, flags});
   return SelectFlagged(stream, flags, block.rows, selected).Run(scratch);
 }

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "ops/sparse/csr_kernel.h"
+#include "storage/base/arithmetic.h"
 
 namespace mxpool {
 
@@ -37,7 +38,7 @@ struct Order {
     if constexpr (std::is_integral_v<T>) {
       return {static_cast<uint64_t>(value) ^ kSign ^ direction, 2 * index};
     } else {
-      if (value != value) return {Entry::kNanKey, 2 * index};
+      if (IsNan(value)) return {Entry::kNanKey, 2 * index};
       const auto bits = BitCast<uint64_t>(static_cast<double>(value));
       return {(bits > kSign ? ~bits : bits | kSign) ^ direction,
               2 * index + (bits == kSign ? 1 : 0)};

@@ -6,7 +6,7 @@
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/map.h"
 #include "ops/shape/reshape.h"
-#include "ops/topk/topk.h"
+#include "ops/topk/exclusions.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {

@@ -24,8 +24,8 @@ struct CountAhead {
   // Among the first `tied` of `values`, equal ones count too.
   MXPOOL_HOST_DEVICE static int Count(const T* values, int count, int tied, T own) {
     int ahead = 0;
-    if (own != own) {
-      for (int i = 0; i < count; ++i) ahead += i < tied || values[i] == values[i] ? 1 : 0;
+    if (IsNan(own)) {
+      for (int i = 0; i < count; ++i) ahead += i < tied || !IsNan(values[i]) ? 1 : 0;
       return ahead;
     }
     for (int i = 0; i < tied; ++i) ahead += values[i] >= own ? 1 : 0;

@@ -4,7 +4,6 @@
 #include <cub/device/device_merge_sort.cuh>
 
 #include "ops/linear/product_gpu.cuh"
-#include "ops/topk/rank_kernel.h"
 #include "ops/topk/selector.h"
 
 namespace mxpool {
@@ -106,16 +105,11 @@ size_t Sort(Stream& stream, Candidate* list, int64_t count, void* scratch, size_
   return bytes;
 }
 
-void Zero(Stream& stream, void* memory, size_t bytes) {
-  const CurrentDevice current(stream.context().id);
-  MXPOOL_CUDA(cudaMemsetAsync, memory, 0, bytes, CudaStream::Native(stream));
-}
-
 // A few items and many take different kernels.
 const bool kSortLoadsEarly = RegisterKernelLoader([](Stream& stream, void* scratch) {
   constexpr size_t kHalf = kLoaderScratchBytes / 2;
   auto* list = reinterpret_cast<Candidate*>(static_cast<std::byte*>(scratch) + kHalf);
-  Zero(stream, list, kHalf);
+  ZeroOnGpu(stream, list, kHalf);
   for (const int64_t count : {1, 8192}) Sort(stream, list, count, scratch, kHalf);
 });
 
@@ -174,7 +168,7 @@ class GpuSelector final : public Selector {
     constexpr int64_t kMostGrowth = 8;
     for (int64_t first = 0; first < columns;) {
       const int64_t count = std::min(columns - first, std::max(step_, SafeColumns(goal_)));
-      Zero(stream_, found_, sizeof(*found_));
+      ZeroOnGpu(stream_, found_, sizeof(*found_));
       launch(first, count);
       int64_t found = 0;
       stream_.Download(&found, found_, sizeof(found));
@@ -218,10 +212,5 @@ Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal) {
 std::unique_ptr<Selector> MakeGpuSelector(const SelectGoal& goal, Workspace& workspace) {
   return std::make_unique<GpuSelector>(goal, workspace);
 }
-
-template void ForEachOnGpu(Stream&, int64_t, const CountAhead<float>&);
-template void ForEachOnGpu(Stream&, int64_t, const CountAhead<double>&);
-template void ForEachOnGpu(Stream&, int64_t, const CountAhead<int64_t>&);
-template void ForEachOnGpu(Stream&, int64_t, const AddCounts&);
 
 }  // namespace mxpool

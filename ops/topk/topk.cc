@@ -13,6 +13,7 @@
 #include "ops/shape/reshape.h"
 #include "ops/shape/slice.h"
 #include "ops/sparse/csr.h"
+#include "ops/topk/exclusions.h"
 #include "ops/topk/search.h"
 
 namespace mxpool {
@@ -180,28 +181,6 @@ Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<
   const SelectGoal goal{shape.size() / k, scores->shape().back(), k, {ascending}, ViewOf(excluded)};
   Finder(goal, excluded, best).Find(Cast(scores, ComputeType(scores->dtype())), 0);
   return best;
-}
-
-std::optional<NDArray> ExclusionsFor(const Expr& scores, const std::optional<NDArray>& exclude) {
-  if (!exclude) return std::nullopt;
-  const Shape& shape = scores.shape();
-  const int64_t rows = shape.With(shape.rank() - 1, 1).size();
-  if (exclude->stype() != StorageType::kCsr) {
-    throw InvalidArgument(Concat("exclude must be a csr array, not a ", exclude->stype(), " one"));
-  }
-  if (exclude->shape()[0] != rows || exclude->shape()[1] > shape.back()) {
-    throw InvalidArgument(Concat("exclude has shape ", exclude->shape(), ", but the scores have ",
-                                 rows, " rows of ", shape.back(), " columns"));
-  }
-  if (exclude->context().SameDevice(scores.context()))
-    return NDArray(exclude->Snapshot(), StorageType::kCsr);
-  return ToSparse(*exclude, StorageType::kCsr, exclude->dtype(), scores.context());
-}
-
-Exclusions ViewOf(const std::optional<NDArray>& exclude) {
-  if (!exclude) return {};
-  const CsrArray parts = CsrParts(*exclude);
-  return {parts.indptr.data_as<int64_t>(), parts.indices.data_as<int64_t>()};
 }
 
 }  // namespace mxpool

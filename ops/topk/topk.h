@@ -17,8 +17,4 @@ struct Best {
 Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
           DType index_dtype);
 
-// Throws unless `exclude` suits these scores. Returns it on their device.
-std::optional<NDArray> ExclusionsFor(const Expr& scores, const std::optional<NDArray>& exclude);
-Exclusions ViewOf(const std::optional<NDArray>& exclude);
-
 }  // namespace mxpool

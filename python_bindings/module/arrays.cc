@@ -5,6 +5,7 @@
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/map.h"
 #include "ops/embedding/take.h"
+#include "ops/files/array_files.h"
 #include "ops/indexing/selection.h"
 #include "ops/shape/concatenate.h"
 #include "ops/shape/reshape.h"
@@ -90,7 +91,7 @@ void BindHandle(nb::module_& module) {
           WithoutGil());
 }
 
-void BindLookups(nb::module_& module) {
+void BindMakers(nb::module_& module) {
   module.def(
       "empty",
       [](ContextKey context, const DimList& shape, int dtype) {
@@ -159,7 +160,7 @@ void BindSparse(nb::module_& module) {
 
 void BindArrays(nb::module_& module) {
   BindHandle(module);
-  BindLookups(module);
+  BindMakers(module);
   BindSparse(module);
 }
 

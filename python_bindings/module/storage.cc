@@ -39,7 +39,7 @@ void BindDevices(nb::module_& module) {
   module.def("set_num_threads", SetNumThreads);
   module.def("build_info", BuildInfo);
   module.def("vector_targets", VectorTargets);
-  module.def("use_vector_target", UseVectorTarget);
+  module.def("use_vector_target", UseVectorTarget);  // for the tests
   module.def(
       "budget_origin", [](ContextKey key) { return Pool::Get(ToContext(key)).budget_origin(); },
       WithoutGil());

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex, TypeAlias
 import numpy as np
 
 from . import _core
-from ._errors import InvalidTypeError, InvalidValueError, MXNetError
+from ._errors import InvalidTypeError, InvalidValueError, UnsupportedError
 
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
@@ -79,4 +79,6 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MXNetError(f"this needs {module}: pip install 'mxpool[{extra}]' ({error})") from None
+        raise UnsupportedError(
+            f"this needs {module}: pip install 'mxpool[{extra}]' ({error})"
+        ) from None

@@ -19,7 +19,7 @@ from .sym import Symbol, _usage
 _SPARE_SHARE = 0.25
 
 
-def size_in_bytes(array: NDArray) -> int:
+def stored_bytes(array: NDArray) -> int:
     if array.stype != "default":
         return int(array._handle.held_bytes)
     return math.prod(array.shape) * np.dtype(array.dtype).itemsize
@@ -28,11 +28,11 @@ def size_in_bytes(array: NDArray) -> int:
 def _placed(params: Mapping[str, NDArray], ctx: Context) -> dict[str, NDArray]:
     """On a GPU, the smallest go first. What does not fit stays on the host, and is streamed."""
     placed = {}
-    for name, array in sorted(params.items(), key=lambda item: size_in_bytes(item[1])):
+    for name, array in sorted(params.items(), key=lambda item: stored_bytes(item[1])):
         array = wrap(_core.share(array._handle))
         if ctx.device_type == "gpu" and array.context != ctx:
             stats = storage.stats(ctx)
-            if size_in_bytes(array) <= stats.budget * (1 - _SPARE_SHARE) - stats.in_use:
+            if stored_bytes(array) <= stats.budget * (1 - _SPARE_SHARE) - stats.in_use:
                 with contextlib.suppress(OutOfMemoryError):  # others may be using the GPU too
                     array = array.copyto(ctx)
         if array.context.device_type == "gpu" and array.context != ctx:

@@ -68,13 +68,13 @@ def _default_of(text: str) -> Any:
         return text
 
 
-def _signature(inputs: list[str], settings: dict[str, str]) -> inspect.Signature:
+def _signature(inputs: list[str], settings: dict[str, str], common: list[str]) -> inspect.Signature:
     parameter = inspect.Parameter
     arrays = [parameter(key, parameter.POSITIONAL_OR_KEYWORD, default=None) for key in inputs]
     defaults = {key: _default_of(text) for key, text in settings.items()}
     rest = [
         parameter(key, parameter.KEYWORD_ONLY, default=default)
-        for key, default in (defaults | {"out": None, "name": None}).items()
+        for key, default in (defaults | dict.fromkeys(common)).items()
     ]
     return inspect.Signature([*(arrays or [parameter("data", parameter.VAR_POSITIONAL)]), *rest])
 
@@ -84,7 +84,8 @@ def _function(name: str, invoke: Invoke, module: str) -> Function:
     # Only nd.topk and nd.rank take exclusions, and they are written out by hand.
     inputs = [key for key in op.inputs if key != "exclude"]
     settings = {key: text for key, text in op.settings if key != "use_exclude"}
-    positional = [*inputs, *settings, "out", "name"]
+    common = ["name"] if module == "mxpool.sym" else ["out", "name"]
+    positional = [*inputs, *settings, *common]
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if inputs:
@@ -103,7 +104,7 @@ def _function(name: str, invoke: Invoke, module: str) -> Function:
 
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = module, op.summary
-    function.__signature__ = _signature(inputs, settings)  # type: ignore[attr-defined]
+    function.__signature__ = _signature(inputs, settings, common)  # type: ignore[attr-defined]
     return function
 
 

@@ -5,8 +5,8 @@ import os
 from typing import TypeAlias
 
 from . import _core
-from ._checks import size_in_bytes
-from ._errors import InvalidValueError, UnsupportedError
+from ._checks import import_extra, size_in_bytes
+from ._errors import InvalidValueError
 from .context import Context, _key_of
 
 Path: TypeAlias = str | os.PathLike[str]
@@ -61,10 +61,8 @@ def plot(
     A trace that mxpool recorded is drawn as it happened. Given a `budget` or `page_size`, and for
     other traces, it is replayed: under that budget, or else under the smallest that it needs.
     """
-    try:
-        from . import _plot
-    except ImportError as error:
-        raise UnsupportedError("plot needs matplotlib: pip install 'mxpool[plot]'") from error
+    import_extra("matplotlib", "plot")
+    from . import _plot
 
     panels = []
     for part in read(trace, ctx):

@@ -259,7 +259,11 @@ class Module:
         """The arguments and the auxiliary states. Writes reach the module through set_params."""
         if not self.params_initialized:
             raise MXNetError("the module has no parameters yet; call set_params")
-        return dict(self._arg_params), dict(self._aux_params)
+        args, states = (
+            {name: wrap(_core.share(array._handle)) for name, array in own.items()}
+            for own in (self._arg_params, self._aux_params)
+        )
+        return args, states
 
     def load_params(self, fname: str | os.PathLike[str]) -> None:
         self.set_params(*model._read_params(fname))

@@ -42,4 +42,24 @@ inline void* PointerTo(uintptr_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
+// The first place in [begin, end) whose value is not below `wanted`.
+MXPOOL_HOST_DEVICE int64_t LowerBound(const int64_t* sorted, int64_t begin, int64_t end,
+                                      int64_t wanted) {
+  while (begin < end) {
+    const int64_t middle = begin + (end - begin) / 2;
+    if (sorted[middle] < wanted) {
+      begin = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return begin;
+}
+
+// For any number type, on any device.
+template <typename T>
+MXPOOL_HOST_DEVICE bool IsNan(T value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
 }  // namespace mxpool

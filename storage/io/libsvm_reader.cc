@@ -40,9 +40,10 @@ SparseRows LibsvmReader::Read(int64_t count) {
         std::adjacent_find(line.begin(), line.end(), [](char a, char b) {
           return a >= '0' && a <= '9' && b == ':';
         }) == line.end();
-    if (is_title && lines_above_data_ >= 0 &&
-        ++lines_above_data_ <= TableReader::kMaxLinesAboveData)
+    if (is_title && lines_above_data_ >= 0 && lines_above_data_ < TableReader::kMaxLinesAboveData) {
+      ++lines_above_data_;
       continue;
+    }
     lines_above_data_ = -1;
     ReadRow(line, rows);
   }

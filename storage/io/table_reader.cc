@@ -194,7 +194,9 @@ bool TableReader::SplitRow() {
   for (int lines = 1; cells_.quote_is_open; ++lines) {
     if (lines == kMaxLinesInACell || row_.size() > max_line_bytes_ || !lines_.Next() ||
         !ContinuesCell(lines_.line(), separator_)) {
-      throw Problem("a quote is not closed");
+      throw Problem(lines == kMaxLinesInACell
+                        ? Concat("a quote is not closed within the limit of ", lines, " lines")
+                        : "a quote is not closed");
     }
     row_ += '\n' + lines_.line();
     cells_.Split(row_, separator_);

@@ -14,7 +14,7 @@ class Sizes:
     width: int
 
 
-SMALL, LARGE = Sizes(50, 300, 400, 8), Sizes(100_000, 200_000, 1_000_000, 64)
+SMALL, LARGE = Sizes(50, 300, 400, 8), Sizes(100_000, 200_000, 100_000, 64)
 
 
 @dataclasses.dataclass

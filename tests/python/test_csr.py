@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, array, assert_same, assert_same_bits, from_chunks, normal
+from support import DTYPES, array, assert_same, assert_same_bits, from_chunks, normal, spare_budget
 
 nd = mx.nd
 
@@ -79,3 +79,19 @@ def test_arithmetic_stays_sparse(stype, function):
     )
     assert result.stype == stype
     assert_same(result, function(a, b))
+
+
+def test_an_indptr_that_cannot_fit_is_refused_before_it_is_counted():
+    wide = mx.nd.sparse.csr_matrix(([1.0], [5], [0, 1]), shape=(1, 2**44))
+    with spare_budget(2**26), pytest.raises(mx.OutOfMemoryError, match="indptr"):
+        mx.nd.dot(wide, mx.nd.ones((1, 1)), transpose_a=True)
+
+
+@pytest.mark.parametrize("stype", ["csr", "row_sparse"])
+def test_assigning_zero_needs_no_dense_array(stype):
+    if stype == "csr":
+        huge = mx.nd.sparse.csr_matrix(([1.0], [5], [0, 1]), shape=(1, 2**44))
+    else:
+        huge = mx.nd.sparse.row_sparse_array(([[1.0]], [5]), shape=(2**44, 1))
+    huge[:] = 0
+    assert (huge.stype, huge.indices.size, huge.size) == (stype, 0, 2**44)

@@ -157,3 +157,11 @@ def test_other_peoples_graphs_can_be_cut_before_what_is_unsupported(data):
     values = [array(X).tostype("csr"), nd.ones((X.shape[1], 2)), nd.array([1, 2])]
     (linear,) = cut.eval(**dict(zip(cut.list_arguments(), values, strict=True)))
     assert_same(linear, X.sum(1, keepdims=True) + np.float32([1, 2]))
+
+
+def test_looking_into_a_graph():
+    net = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=3, no_bias=True, name="fc")
+    assert net.get_children().list_outputs() == ["x", "fc_weight"]
+    assert net.attr_dict()["fc"] == {"num_hidden": "3", "no_bias": "True"}
+    with pytest.raises(TypeError, match="takes no out"):
+        mx.sym.exp(net, out=net)

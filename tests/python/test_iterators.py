@@ -135,3 +135,10 @@ def test_a_libsvm_error_names_its_line(tmp_path, line, message):
     (tmp_path / "a").write_text(f"1 0:1\n{line}\n")
     with pytest.raises(ValueError, match=f"line 2: .*{message}"):
         mx.io.LibSVMIter(tmp_path / "a", 4, 1)
+
+
+def test_libsvm_rounds_no_large_id(tmp_path):
+    (tmp_path / "a").write_text(f"0 1:{2**24 + 1}\n")
+    batch = mx.io.LibSVMIter(tmp_path / "a", 2, 1, tmp_path / "a", 2).next()
+    for read in (*batch.data, *batch.label):
+        assert_same(read, np.int64([[0, 2**24 + 1]]))

@@ -23,6 +23,10 @@ def nodes(count):
     )
 
 
+def wide_splits(count):
+    return sym.Group([sym.var("x").split(100_000)[0] for _ in range(count)]).tojson()
+
+
 CALLS = [
     (lambda: nd.ones((1,) * 16).expand_dims(0), "at most 16 axes"),
     (lambda: nd.ones((1,) * 9).take(nd.zeros((1,) * 9)), "at most 16 axes"),
@@ -33,6 +37,7 @@ CALLS = [
     (lambda: sym.load_json("{" + " " * 2**26), "limit for a graph is 67108864"),
     (lambda: sym.load_json('{"nodes":' + "[" * 32), "limit of 32"),
     (lambda: sym.var("x").split(100_001), "from 1 to 100000"),
+    (lambda: sym.load_json(wide_splits(11)), "more outputs than the limit of 1000000"),
     (lambda: mx.storage.set_num_threads(1025), "from 1 to 1024"),
 ]
 
@@ -56,6 +61,7 @@ FILES = {
     "arrays": (nd.load, lambda: struct.pack("<3Q", 0x112, 0, 1_000_001), "limit of 1000000"),
     "graph": (sym.load, lambda: b"{", "limit for a graph"),
     "csv line": (csv, lambda: b"1" * (2**24 + 1), "line 1: .*limit of 16777216"),
+    "quoted cell": (csv, lambda: b'1\n"' + b"a\n" * 101, "limit of 100 lines"),
     "libsvm line": (libsvm, lambda: b"1" * (2**24 + 1), "line 1: .*limit of 16777216"),
     "trace line": (mx.storage.smallest_budget, lambda: b"x" * (2**16 + 1), "limit of 65536"),
     "csv titles": (csv, lambda: b"title\n" * 21 + b"1\n", "line 21: .*first 20"),

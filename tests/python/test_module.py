@@ -172,3 +172,14 @@ def test_parameters_that_do_not_fit_are_streamed(ctx, spare, is_streamed):
         assert_same(module.predict(np.eye(64)[:1]), weight.T[:1])
         assert (mx.storage.stats(ctx).bytes_to_device - before >= weight.nbytes) == is_streamed
         del module
+
+
+def test_written_parameters_reach_the_module_only_when_set(ctx):
+    module = mx.mod.Module(mx.sym.var("data") * mx.sym.var("w"), label_names=None, context=ctx)
+    module.bind([("data", (1, 1))], for_training=False)
+    module.init_params(arg_params={"w": mx.nd.array([[2]])})
+    params, _ = module.get_params()
+    params["w"][:] = 5
+    assert module.get_params()[0]["w"].asscalar() == 2
+    module.set_params(params)
+    assert module.predict(mx.io.NDArrayIter(np.float32([[3]]))).asscalar() == 15

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import InvalidValueError
-from .._executor import Executor, size_in_bytes
+from .._executor import Executor, stored_bytes
 from ..context import cpu
 from ..nd import NDArray
 from . import checkpoint
@@ -40,7 +40,7 @@ def _describe(name: str, array: NDArray) -> list[str]:
         str(array.shape),
         np.dtype(array.dtype).name,
         stype,
-        _core.format_size(size_in_bytes(array)),
+        _core.format_size(stored_bytes(array)),
     ]
 
 
@@ -54,7 +54,7 @@ def _print_outputs(model: Checkpoint, shapes: dict[str, tuple[int, ...] | None],
         print(f"Their sizes are not known; --shape may help. {error}\n")
         return
     _print_table(f"Outputs, for a batch of {rows}", list(map(_describe, names, outputs)))
-    total = _core.format_size(sum(map(size_in_bytes, outputs)))
+    total = _core.format_size(sum(map(stored_bytes, outputs)))
     print(f"Materialised, a batch would take {total}. mxpool computes only what is read.\n")
 
 
@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
         _print_table("Outputs", [[name] for name in model.symbol.list_outputs()])
     else:
         _print_outputs(model, shapes, arguments.batch_size)
-    total = _core.format_size(sum(map(size_in_bytes, model.params.values())))
+    total = _core.format_size(sum(map(stored_bytes, model.params.values())))
     _print_table(f"Parameters, {total} in all", [_describe(*item) for item in model.params.items()])
     problems = _core.problems(model.symbol._outputs, False)
     _print_table(

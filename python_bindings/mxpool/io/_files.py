@@ -263,9 +263,9 @@ class LibSVMIter(_FileIter):
         if label_libsvm is not None and _is_given(label_libsvm):
             labels, label_width = _libsvm(label_libsvm, "label_shape", label_shape)
             files.append(labels)
-            label = DataDesc(label_name, (batch_size, label_width))
+            label = DataDesc(label_name, (batch_size, label_width), labels.dtype_for(np.float32))
         super().__init__(batch_size, files, num_parts, part_index)
-        self.provide_data = [DataDesc(data_name, (batch_size, width))]
+        self.provide_data = [DataDesc(data_name, (batch_size, width), data.dtype_for(np.float32))]
         self.provide_label = [label]
 
     def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:

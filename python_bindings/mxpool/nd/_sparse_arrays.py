@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from .. import _core
 from .._errors import InvalidIndexError, UnsupportedError
+from . import _creation
 from ._array import NDArray, handle_of, handle_or_values, is_everything
 
 _Self = TypeVar("_Self", bound="BaseSparseNDArray")
@@ -45,7 +46,9 @@ class BaseSparseNDArray(NDArray):
     def __setitem__(self, key: Any, value: Any) -> None:
         handle = self._whole(key, "write to tostype('default')")._handle
         values = handle_or_values(value, handle.dtype)
-        if not values.shape:
+        if not values.shape and NDArray(values).asscalar() == 0:
+            values = _creation.empty(self.shape, self.context, self.dtype, self.stype)._handle
+        elif not values.shape:
             values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
             NDArray(values)[...] = NDArray(scalar)
         values.copy_into(handle)

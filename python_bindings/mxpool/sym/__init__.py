@@ -19,7 +19,7 @@ sparse = _types.SimpleNamespace(
 _generated |= {
     _name: _arithmetic.functions(__name__)[_name] for _name in ("maximum", "minimum", "power")
 }
-_added = sorted(_name for _name in _generated if not _name.startswith("_"))
+_added = sorted(_name for _name in _generated if not _name.startswith("_") and _name != "rank")
 globals().update({_name: _generated[_name] for _name in _added})
 for _name in (*_registry.METHODS, "reshape", "take"):
     setattr(Symbol, _name, _generated[_name])

@@ -162,6 +162,8 @@ def _one_output(operator: str, symbol: Any) -> _core.Output | None:
 def compose(
     operator: str, inputs: list[Any], settings: dict[str, str], out: Any, name: str | None
 ) -> Symbol:
+    if out is not None:
+        raise InvalidTypeError(f"{operator} on symbols takes no out")
     if name is None:
         hint = operator.removeprefix("_contrib_").lower()
         name = f"{hint}{next(_numbers[hint])}"

@@ -56,4 +56,9 @@ void ForEachOnGpu(Stream& stream, int64_t count, const Body& body) {
   MXPOOL_CUDA(cudaLaunchKernelEx, &config, ForEachKernel<Body>, count, body);
 }
 
+inline void ZeroOnGpu(Stream& stream, void* memory, size_t bytes) {
+  const CurrentDevice current(stream.context().id);
+  MXPOOL_CUDA(cudaMemsetAsync, memory, 0, bytes, CudaStream::Native(stream));
+}
+
 }  // namespace mxpool

@@ -1,0 +1,15 @@
+// The `exclude` of topk and rank.
+#pragma once
+
+#include <optional>
+
+#include "ops/core/ndarray.h"
+#include "ops/topk/order.h"
+
+namespace mxpool {
+
+// Throws unless `exclude` suits these scores. Returns it on their device.
+std::optional<NDArray> ExclusionsFor(const Expr& scores, const std::optional<NDArray>& exclude);
+Exclusions ViewOf(const std::optional<NDArray>& exclude);
+
+}  // namespace mxpool
