@@ -39,6 +39,12 @@ function(mxpool_add_host_objects name with_cuda)
   if(with_cuda)
     target_compile_definitions(${name} PUBLIC MXPOOL_WITH_CUDA)
   endif()
+  # Quicker, but not for the main build: it would hide missing includes, and clang-tidy cannot read it.
+  if(MXPOOL_SANITIZE)
+    target_precompile_headers(${name} PRIVATE <algorithm> <cmath> <condition_variable> <filesystem>
+      <functional> <map> <memory> <optional> <thread> <unordered_map> <dmlc/parameter.h>)
+    target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess>)
+  endif()
 endfunction()
 
 # Exports namespace mxpool alone: libmxnet, which may share the process, has its own dmlc-core.

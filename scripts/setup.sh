@@ -4,7 +4,7 @@
 BUILD=$PWD/build/dev
 PYTHON=$PWD/.venv/bin/python
 JOBS=$(nproc)
-export CCACHE_BASEDIR=$PWD
+export CCACHE_BASEDIR=$PWD CCACHE_SLOPPINESS=pch_defines,time_macros
 
 fail() {
   echo "$*" >&2
@@ -75,13 +75,13 @@ find_nvcc() {
   NVCC=$toolkit/bin/nvcc
 }
 
-# CI builds for every GPU architecture. Anyone else builds for one, which is several times quicker.
+# CI builds for GPUs from the oldest to the newest. Anyone else builds for one, which is quicker.
 configure() {
   local architecture options=(-DMXPOOL_PYTHON=ON -DPython_EXECUTABLE="$PYTHON")
   find_nvcc
   [[ -z $NVCC ]] || options+=(-DCMAKE_CUDA_COMPILER="$NVCC")
   if [[ -n ${CI:-} ]]; then
-    options+=(-UCMAKE_CUDA_ARCHITECTURES -DMXPOOL_CUDA=ON -DMXPOOL_WERROR=ON)
+    options+=("-DCMAKE_CUDA_ARCHITECTURES=75-real;80-real;90-real;120" -DMXPOOL_CUDA=ON -DMXPOOL_WERROR=ON)
   else
     architecture=$(gpu_architecture)
     options+=(-DCMAKE_CUDA_ARCHITECTURES="${architecture:-90}")

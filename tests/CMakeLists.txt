@@ -20,6 +20,9 @@ target_link_libraries(mxpool_suite PUBLIC mxpool_headers PRIVATE hwy::hwy)
 set_source_files_properties(fuzz/seeds_test.cc PROPERTIES
   COMPILE_DEFINITIONS MXPOOL_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 
+# It holds all of Boost.Test, which is slow to optimise.
+set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+
 add_executable(mxpool_tests)
 target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
 

@@ -94,4 +94,4 @@ def test_assigning_zero_needs_no_dense_array(stype):
     else:
         huge = mx.nd.sparse.row_sparse_array(([[1.0]], [5]), shape=(2**44, 1))
     huge[:] = 0
-    assert (huge.stype, huge.indices.size, huge.size) == (stype, 0, 2**44)
+    assert (huge.stype, huge.indices.size, max(huge.shape)) == (stype, 0, 2**44)
