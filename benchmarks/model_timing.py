@@ -9,11 +9,26 @@ import pathlib
 import statistics
 import sys
 import time
+from typing import Any
 
 import numpy as np
 
 sys.path.insert(0, str(pathlib.Path(__file__).parents[1] / "tests" / "python"))
 models = importlib.import_module("recommenders")
+
+
+def ready_batches(mx: Any, inputs: dict[str, Any], rows: int, batch_size: int) -> Any:
+    """Made before the clock starts, since MXNet's NDArrayIter turns each csr batch dense."""
+    arrays = {name: mx.nd.array(inputs[name]) for name in sorted(inputs)}
+    batches = [
+        mx.io.DataBatch([each[first : first + batch_size] for each in arrays.values()], pad=0)
+        for first in range(0, rows, batch_size)
+    ]
+    members = {
+        "provide_data": [(name, (batch_size, *each.shape[1:])) for name, each in arrays.items()],
+        "__iter__": lambda _: iter(batches),
+    }
+    return type("ReadyBatches", (mx.io.DataIter,), members)(batch_size)
 
 
 def peak_mib() -> float:
@@ -27,9 +42,7 @@ def main(library: str, name: str, folder: str, rows: int, batch_size: int) -> di
     if rows == 0:
         models.save(mx, model, prefix)
         return {}
-    batches = mx.io.NDArrayIter(
-        models.inputs(mx, model, rows), batch_size=batch_size, last_batch_handle="discard"
-    )
+    batches = ready_batches(mx, models.inputs(mx, model, rows), rows, batch_size)
     module = models.load(mx, model, prefix, batches)
 
     def score() -> float:
@@ -43,7 +56,7 @@ def main(library: str, name: str, folder: str, rows: int, batch_size: int) -> di
         )
 
     times = []
-    for _ in range(4):
+    for _ in range(6):
         start = time.perf_counter()
         checksum = score()
         times.append(time.perf_counter() - start)

@@ -17,8 +17,8 @@ SCRIPT = pathlib.Path(__file__).with_name("model_timing.py")
 # Each model, with pairs of rows and batch size.
 CASES = [
     ("factorisation", ((200, 1), (20_000, 1000))),
-    ("factorisation_machine", ((50, 1), (1000, 250))),
-    ("wide_and_deep", ((200, 1), (1000, 250))),
+    ("factorisation_machine", ((200, 1), (20_000, 1000))),
+    ("wide_and_deep", ((200, 1), (20_000, 1000))),
     ("neumf", ((200, 1), (20_000, 1000))),
     ("bag_softmax", ((100, 1), (1000, 250))),
 ]
