@@ -13,7 +13,7 @@ import mxpool as mx
 from measure import Row, Work, race, speedup, torch_device
 
 ITEMS, QUERIES, SPARE = 2_997_129, 1000, 256 * 2**20
-FMA_LIMIT = "the multiply-adds alone"
+FMA_LIMIT = "float32 multiply-adds alone"
 NDArray = mx.nd.NDArray
 
 

@@ -167,24 +167,29 @@ HWY_INLINE void MultiplyRows(const ProductTask& task, const T* strip, int64_t ro
   sink.EndRows(row, kRows, column, count);
 }
 
+template <typename T, typename Sink>
+HWY_INLINE void MultiplyStrip(const ProductTask& task, const T* strip, int64_t row, int64_t end_row,
+                              int64_t column, int count, Sink& sink) {
+  constexpr int kRows = ProductPart::kTileRows;
+  for (; row + kRows <= end_row; row += kRows)
+    MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
+  for (; row + 2 <= end_row; row += 2) MultiplyRows<T, 2>(task, strip, row, column, count, sink);
+  if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
+}
+
 // The sink sees kStrip columns of some rows, and then EndRows. Rows count on through the batch.
 template <typename T, int kStrip, typename Sink>
 HWY_INLINE void MultiplyPart(const ProductTask task, const ProductPart& part, Sink& sink) {
   static_assert(kStrip % kPanelWidth<T> == 0);
-  constexpr int kRows = ProductPart::kTileRows;
   alignas(64) T strip[(kChainLength + 1) * kStrip];
-  const int64_t end_row = part.batch * task.rows + part.end_row;
+  const int64_t above = part.batch * task.rows;
   for (int64_t column = part.first_column; column < part.end_column; column += kStrip) {
     const int count = static_cast<int>(std::min<int64_t>(part.end_column - column, kStrip));
     for (int done = 0; done < count; done += kPanelWidth<T>) {
       PackPanel(task, part.batch, column + done, std::min(count - done, kPanelWidth<T>),
                 strip + done * (task.depth + 1));
     }
-    int64_t row = part.batch * task.rows + part.first_row;
-    for (; row + kRows <= end_row; row += kRows)
-      MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
-    for (; row + 2 <= end_row; row += 2) MultiplyRows<T, 2>(task, strip, row, column, count, sink);
-    if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
+    MultiplyStrip(task, strip, above + part.first_row, above + part.end_row, column, count, sink);
   }
 }
 

@@ -73,7 +73,12 @@ class Searcher {
 
  private:
   SelectGoal GoalFor(int64_t first_row, int64_t rows) const {
-    return {rows, goal_.length, goal_.k, goal_.order, goal_.exclusions.From(first_row)};
+    return {rows,
+            goal_.length,
+            goal_.k,
+            goal_.order,
+            goal_.exclusions.From(first_row),
+            fuses_ ? scores_.inputs()[0]->shape().back() : 0};
   }
 
   Region InScores(Region rows, int64_t first, int64_t count) const {

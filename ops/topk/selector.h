@@ -15,6 +15,7 @@ struct SelectGoal {
   int64_t k;
   Order order;
   Exclusions exclusions;
+  int64_t depth = 0;  // of the product, if that is what will be offered
 };
 
 // Some columns of every row, in float, double or int64_t.

@@ -1,4 +1,5 @@
 #include "ops/linear/product_parts.h"
+#include "ops/topk/coarse_rows.h"
 #include "ops/topk/row_heaps.h"
 #include "storage/device/for_each.h"
 
@@ -6,8 +7,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/topk/selector_cpu.cc"
 #include <hwy/foreach_target.h>
-#include "ops/linear/product_cpu-inl.h"
 #include "ops/reduce/exp_sum-inl.h"
+#include "ops/topk/screen_cpu-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -55,6 +56,8 @@ class Bars {
     for (int64_t row = part.first_row; row < part.end_row; ++row)
       bars_[row - first_row_] = heaps.bar(row);
   }
+
+  float of(int64_t row) const { return bars_[row - first_row_]; }
 
   template <int kRows, int kVectors>
   HWY_INLINE bool AllFallShort(const Floats (&scores)[kRows][kVectors], int64_t row) const {
@@ -149,16 +152,66 @@ struct SummingSink {
   alignas(64) float block[ProductPart::kTileRows][kSoftmaxBlock];
 };
 
+HWY_NOINLINE void SelectExactly(const ProductTask& task, const ProductPart& part,
+                                SelectSink& sink) {
+  MultiplyPart<float, kPanel>(task, part, sink);
+}
+
+#if HWY_TARGET == HWY_AVX2
+HWY_NOINLINE void SelectInPanel(const ProductTask task, const float* panel, int64_t row,
+                                int64_t end_row, int64_t column, SelectSink& sink) {
+  MultiplyStrip(task, panel, row, end_row, column, kPanel, sink);
+}
+
+// Takes the whole panels of `part`, and leaves it with the rest.
+HWY_NOINLINE void SelectCoarsely(const ProductTask& task, const CoarseRows& rows, ProductPart& part,
+                                 SelectSink& sink) {
+  constexpr int kRows = CoarsePanel::kRows;
+  alignas(64) float panel[(kChainLength + 1) * kPanel];
+  CoarsePanel coarse(rows, task);
+  Patience patience;
+  for (int64_t& column = part.first_column; column + kPanel <= part.end_column; column += kPanel) {
+    PackPanel(task, 0, column, kPanel, panel);
+    int64_t row = part.first_row;
+    if (patience.Tries() && coarse.Round(panel)) {
+      int64_t passed = 0;
+      for (const int64_t last = part.end_row - kRows; row <= last; row += kRows) {
+        Floats bounds[kRows][kTileVectors];
+        coarse.Bound(row, bounds);
+        if (HWY_LIKELY(sink.bars.AllFallShort(bounds, row))) continue;
+        SelectInPanel(task, panel, row, row + kRows, column, sink);
+        passed += kRows;
+      }
+      patience.Note(passed, row - part.first_row);
+    }
+    SelectInPanel(task, panel, row, part.end_row, column, sink);
+  }
+}
+#endif
+
 }  // namespace
+
+bool ScreensCoarsely() { return HWY_TARGET == HWY_AVX2; }
 
 void ScanRow(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, int64_t count) {
   Scan(heaps, row, column, scores, count, heaps.bar(row));
 }
 
-void SelectPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
-                int64_t first_column) {
+void SelectPart(RowHeaps& heaps, const ProductTask& task, ProductPart part, int64_t first_column,
+                [[maybe_unused]] const std::optional<CoarseRows>& coarse) {
   SelectSink sink{{heaps, part, first_column}};
-  MultiplyPart<float, kPanelWidth<float>>(task, part, sink);
+  if (StreamScreen::Suits(task)) {
+    return StreamScreen(task, heaps.order())
+        .Run(
+            part.first_column, part.end_column, [&](int64_t row) { return sink.bars.of(row); },
+            [&](int64_t first, int64_t end) {
+              SelectExactly(task, {0, 0, task.rows, first, end}, sink);
+            });
+  }
+#if HWY_TARGET == HWY_AVX2
+  if (coarse) SelectCoarsely(task, *coarse, part, sink);
+#endif
+  SelectExactly(task, part, sink);
 }
 
 void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
@@ -173,6 +226,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace mxpool {
 
+HWY_EXPORT(ScreensCoarsely);
 HWY_EXPORT(ScanRow);
 HWY_EXPORT(SelectPart);
 HWY_EXPORT(SelectAndSumPart);
@@ -182,7 +236,7 @@ namespace {
 class CpuSelector final : public Selector {
  public:
   CpuSelector(const SelectGoal& goal, Workspace& workspace)
-      : rows_(goal.rows), heaps_(goal, workspace) {}
+      : rows_(goal.rows), heaps_(goal, workspace), coarse_(goal.rows, goal.depth, workspace) {}
 
   void Offer(const ScoreBlock& block) override {
     ParallelFor(rows_ * block.columns, kForEachGrain, [&](int64_t begin, int64_t end) {
@@ -205,9 +259,12 @@ class CpuSelector final : public Selector {
   }
 
   void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) override {
+    std::optional<CoarseRows> coarse;
+    if (sums == nullptr && HWY_DYNAMIC_DISPATCH(ScreensCoarsely)())
+      coarse = coarse_.Round(task, heaps_.order().ascending);
     ForEachPart(task, kSoftmaxBlock, [&](const ProductPart& part) {
       if (sums == nullptr)
-        return HWY_DYNAMIC_DISPATCH(SelectPart)(heaps_, task, part, first_column);
+        return HWY_DYNAMIC_DISPATCH(SelectPart)(heaps_, task, part, first_column, coarse);
       HWY_DYNAMIC_DISPATCH(SelectAndSumPart)(heaps_, task, part, first_column, *sums);
     });
   }
@@ -217,11 +274,14 @@ class CpuSelector final : public Selector {
  private:
   int64_t rows_;
   RowHeaps heaps_;
+  CoarseRowsMemory coarse_;
 };
 
 }  // namespace
 
-Scratch CpuSelectorNeeds(const SelectGoal& goal) { return RowHeaps::Needs(goal); }
+Scratch CpuSelectorNeeds(const SelectGoal& goal) {
+  return RowHeaps::Needs(goal) + CoarseRowsMemory::Needs(goal.rows, goal.depth);
+}
 
 std::unique_ptr<Selector> MakeCpuSelector(const SelectGoal& goal, Workspace& workspace) {
   return std::make_unique<CpuSelector>(goal, workspace);
