@@ -41,7 +41,9 @@ def assert_same_arrays(actual, expected):
 
 def test_round_trip():
     arrays = every_kind()
-    assert_same_arrays(pickle.loads(pickle.dumps(arrays)), arrays)
+    pickled = pickle.dumps(arrays)
+    assert_same_arrays(pickle.loads(pickled), arrays)
+    assert b"numpy" not in pickled  # whose own pickles do not open in its older releases
 
 
 @host_only

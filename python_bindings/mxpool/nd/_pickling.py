@@ -3,8 +3,10 @@
 import os
 from typing import Any
 
+import numpy as np
+
 from .. import _core
-from .._checks import dtype_code
+from .._checks import DTYPES
 from .._errors import InvalidValueError
 from . import _array, _sources
 
@@ -16,7 +18,9 @@ def _step(step: tuple[Any, ...]) -> tuple[Any, ...]:
         return step
     stored, place = step
     if place is None:
-        return "values", stored.context, _core.to_numpy(stored)
+        # As bytes, because NumPy 1 cannot read the pickles of NumPy 2.
+        values = _core.to_numpy(stored).tobytes()
+        return "values", stored.context, stored.shape, stored.dtype, values
     path, fingerprint, offset = place
     return "file", os.fsdecode(path), fingerprint, offset, stored.shape, stored.dtype
 
@@ -43,8 +47,8 @@ def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> "_array.N
     files: dict[tuple[str, int], _core.MappedFile] = {}
     for kind, *parts in steps:
         if kind == "values":
-            context, values = parts
-            code = dtype_code(values.dtype)
+            context, shape, code, raw = parts
+            values = np.frombuffer(raw, DTYPES[code]).reshape(shape)
             made.append(_sources.borrowed(values, code).copy_to(context, code))
         elif kind == "file":
             path, fingerprint, offset, shape, code = parts
