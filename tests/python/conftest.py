@@ -21,6 +21,8 @@ def pytest_report_header():
 @pytest.fixture(autouse=True)
 def ctx():
     """Makes the back end current, and afterwards restores budgets and checks for leaks."""
+    if mx.storage.stats(mx.cpu()).in_use > 0:
+        gc.collect()  # what a failed test or a closed Dask scheduler left behind
     before = {context: mx.storage.stats(context) for context in {CONTEXT, mx.cpu()}}
     with CONTEXT:
         yield CONTEXT

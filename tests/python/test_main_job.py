@@ -9,6 +9,7 @@ def test_ten_values_of_a_huge_output_inside_256_mib(ctx):
     mx.storage.set_budget(ctx, "256MiB")
     ctx.empty_cache()
     mx.storage.reset_peak(ctx)
+    before = mx.storage.stats(ctx).committed
     rows = np.random.default_rng(0).random((16, WIDTH), np.float32)
     row_ids = np.arange(16) * 6000
     ids = row_ids[np.arange(1000) % 16]
@@ -19,7 +20,7 @@ def test_ten_values_of_a_huge_output_inside_256_mib(ctx):
     values = out[1][:10].as_in_context(mx.cpu())
     assert (out.shape, values.context) == ((1000, WIDTH), mx.cpu())
     assert_same(values, rows[1, :10])
-    assert mx.storage.stats(ctx).peak_committed <= rows.nbytes + 3 * PAGE + MiB
+    assert mx.storage.stats(ctx).peak_committed - before <= rows.nbytes + 3 * PAGE + MiB
 
 
 @pytest.mark.parametrize("offset", [2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**32 + WIDTH])
