@@ -270,9 +270,10 @@ int64_t TableReader::Integer(size_t column) const {
   }
   // As NumPy saves it by default. With fewer digits than it has places, it may have been rounded.
   const size_t exponent = text.find_first_of("eE");
+  const size_t digits = exponent - (point < exponent ? 1 : 0);
   double real = 0;
   if (exponent != std::string::npos && ParseNumber(text, real) && real == std::floor(real) &&
-      std::fabs(real) <= 0x1p53 && exponent > Concat(static_cast<int64_t>(real)).size()) {
+      std::fabs(real) <= 0x1p53 && digits >= Concat(static_cast<int64_t>(real)).size()) {
     return static_cast<int64_t>(real);
   }
   throw BadField(column, "but must be a whole number below 2^63, written out in digits");

@@ -168,6 +168,7 @@ SAVED_AS = {
     "tabs and spaces": b" USER \tage\n 7 \t1\n999\t2\n0\t3\n7\t4\n",
     "title and blank rows": b"Users to score, May\n\nuser\n7\n\n999\n0\n7\n\n,\n",
     "floats": b"user\n7.0\n999.0\n0.0\n7.000000000000000000e+00\n",
+    "exponents": b"user\n7E+00\n9.99E+02\n0E+00\n7e0\n",
     "pandas": b",user\n0,7\n1,999\n2,0\n3,7\n",
     "names with a hash": b'name,user,note\n#1 fan,7,\n# 2,999,\n"a\nb",0,x\n# remark\nb,7,\n',
     "another name": b"uid\n7\n999\n0\n7\n",
@@ -202,6 +203,8 @@ FAULTS = [
     ("user\n7\n1000\n", "", "'ids.csv', line 3: user is '1000', but must be from 0 to 999"),
     ("user\n7\n\n1.5\n", "", "line 4: user is '1.5', but must be a whole number"),
     ("user\n1.000\n", "", "line 2: user is '1.000', which could be 1 or 1000"),
+    ("user\n1.2E+02\n", "", "written out in digits"),
+    ("user\n7\n", "--exclude empty.csv", "'empty.csv' is empty"),
     ("a,b\n1,2\n", "", "has the columns a, b, but the inputs are user"),
     ("user\n1\n#N/A\n3\n", "", "line 3: user is '#N/A'"),
     ('user\n1\n""\n3\n', "", "line 3: user is ''"),
@@ -229,6 +232,7 @@ def test_an_error_names_its_cause_and_leaves_the_output(folder, run, text, optio
     for name, content in (
         ("ids.csv", text),
         ("seen.csv", "row,item\n0,1\n1,1\n"),
+        ("empty.csv", ""),
         ("top.csv", "old"),
     ):
         (folder / name).write_text(content)

@@ -47,7 +47,9 @@ class Spool:
         table = _core.Table(path, ["row", "item"])
         row, item = table.find_column("row"), table.find_column("item")
         if row is None or item is None:
-            if table.header or table.num_columns not in (0, 2):
+            if table.num_columns == 0:  # as a failed export leaves it
+                raise InvalidValueError(f"'{path}' is empty; to exclude nothing, write its header")
+            if table.header or table.num_columns != 2:
                 raise InvalidValueError(f"'{path}' must have the columns row and item")
             row, item = 0, 1
         counts = np.zeros(len(self._first_rows) - 1, np.int64)
