@@ -12,7 +12,7 @@ from ._checks import dtype_code
 from ._errors import InvalidValueError, OutOfMemoryError
 from .context import Context
 from .nd import _sources
-from .nd._array import NDArray, wrap
+from .nd._array import NDArray, shared, wrap
 from .sym import Symbol, _usage
 
 # Parameters leave this much of a GPU's budget to scratch, batches and results.
@@ -29,7 +29,7 @@ def _placed(params: Mapping[str, NDArray], ctx: Context) -> dict[str, NDArray]:
     """On a GPU, the smallest go first. What does not fit stays on the host, and is streamed."""
     placed = {}
     for name, array in sorted(params.items(), key=lambda item: stored_bytes(item[1])):
-        array = wrap(_core.share(array._handle))
+        array = shared(array)
         if ctx.device_type == "gpu" and array.context != ctx:
             stats = storage.stats(ctx)
             if stored_bytes(array) <= stats.budget * (1 - _SPARE_SHARE) - stats.in_use:

@@ -15,7 +15,7 @@ from .context import Context, _key_of
 from .io import DataBatch, DataDesc
 from .io._batches import descriptions
 from .nd import NDArray
-from .nd._array import handle_of, wrap
+from .nd._array import shared, wrap
 from .sym import Symbol
 
 __all__ = ["Module"]
@@ -231,7 +231,7 @@ class Module:
         args, states = (
             (kept if allow_missing else {})
             | {
-                name: wrap(_core.share(handle_of(f"the parameter '{name}'", array)))
+                name: shared(array, f"the parameter '{name}'")
                 for name, array in (given or {}).items()
                 if name in known
             }
@@ -260,7 +260,7 @@ class Module:
         if not self.params_initialized:
             raise MXNetError("the module has no parameters yet; call set_params")
         args, states = (
-            {name: wrap(_core.share(array._handle)) for name, array in own.items()}
+            {name: shared(array) for name, array in own.items()}
             for own in (self._arg_params, self._aux_params)
         )
         return args, states

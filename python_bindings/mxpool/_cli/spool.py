@@ -25,15 +25,13 @@ class Spool:
 
     def add_batches(self, batches: Iterable[Batch]) -> None:
         """All of them at once."""
-        sizes, total = [0], 0
+        first_rows = [0]
         for batch in batches:
-            batch.first_row = total
-            total += batch.rows
+            batch.first_row = first_rows[-1]
             pickle.dump(batch, self._batches)
-            sizes.append(batch.rows)
-        self._first_rows = np.cumsum(sizes)
-        self._first_pairs = np.zeros(len(sizes), np.int64)
-        self.rows = int(self._first_rows[-1])
+            first_rows.append(batch.first_row + batch.rows)
+        self._first_rows, self.rows = np.array(first_rows), first_rows[-1]
+        self._first_pairs = np.zeros(len(first_rows), np.int64)
 
     def close(self) -> None:
         self._batches.close()
@@ -67,8 +65,9 @@ class Spool:
         ends = self._first_pairs.copy()
         while chunk := unsorted.read(_PAIRS_AT_ONCE * _PAIR_BYTES):
             pairs = np.frombuffer(chunk, np.int64).reshape(-1, 2)
-            order = np.argsort(self._batch_of(pairs), kind="stable")
-            numbers, firsts = np.unique(self._batch_of(pairs)[order], return_index=True)
+            batches = self._batch_of(pairs)
+            order = np.argsort(batches, kind="stable")
+            numbers, firsts = np.unique(batches[order], return_index=True)
             for number, group in zip(numbers, np.split(pairs[order], firsts[1:]), strict=True):
                 self._seen.seek(int(ends[number]) * _PAIR_BYTES)
                 self._seen.write(group.tobytes())

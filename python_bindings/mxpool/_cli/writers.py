@@ -28,14 +28,14 @@ class CsvWriter:
     """Slots that exclusions left empty get no line."""
 
     def __init__(self, write: _Write, columns: range, k: int | None, carried: str | None) -> None:
-        self._write, self._columns, self._next_row = write, columns, 0
+        self._write, self._columns = write, columns
         names = "row,item,score" if k is None else "row,rank,item,score"
         write(f"{names}{',' + as_cell(carried.encode()) if carried else ''}\n".encode())
 
     def add(self, batch: Batch, scores: Scores) -> None:
         lines: list[str] = []
         for i, values in enumerate(scores.values):
-            row, texts = self._next_row + i, values.astype(str).tolist()
+            row, texts = batch.first_row + i, values.astype(str).tolist()
             end = f",{as_cell(batch.labels[i])}\n" if batch.labels else "\n"
             if scores.items is None:
                 lines += [
@@ -50,7 +50,6 @@ class CsvWriter:
             if len(lines) >= _LINES_AT_ONCE or i == batch.rows - 1:
                 self._write("".join(lines).encode(errors="surrogateescape"))
                 lines.clear()
-        self._next_row += batch.rows
 
 
 class NpyWriter:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core, nd
+from .. import nd
 from .._checks import DTYPES, choice
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import current_context
 from ..nd import NDArray, _csr, _sources
-from ..nd._array import wrap
+from ..nd._array import shared
 from ._batches import DataBatch, DataDesc, DataIter, positive
 
 
@@ -24,7 +24,7 @@ class _Source:
         if _csr.is_scipy(given):
             self._values = nd.array(given, dtype=DTYPES[_sources.source_dtype(given.tocsr().data)])
         elif isinstance(given, NDArray):
-            self._values = wrap(_core.share(given._handle))
+            self._values = shared(given)
         else:
             values = _sources.as_numbers(given)
             self._values = values if isinstance(given, np.memmap) else values.copy()

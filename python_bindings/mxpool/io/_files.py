@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import Any, TypeGuard
 
 import numpy as np
 import numpy.typing as npt
@@ -31,8 +31,7 @@ class _Rows:
     labels: npt.NDArray[Any]
 
 
-class _Reader(Protocol):
-    def __call__(self, count: int, /) -> _Rows: ...
+_Reader = Callable[[int], _Rows]
 
 
 class _Rewinding:
@@ -131,7 +130,7 @@ class _FileIter(DataIter):
         return DataBatch([data], [label], self.batch_size - count, index.astype(np.uint64))
 
 
-def _is_given(path: _Path | None) -> bool:
+def _is_given(path: _Path | None) -> TypeGuard[_Path]:
     return path is not None and path != "NULL"
 
 
@@ -191,7 +190,7 @@ class CSVIter(_FileIter):
         choice("dtype", np.dtype(wanted).name, ("float32", "int32", "int64"))
         shapes = _row_shape("data_shape", data_shape), _row_shape("label_shape", label_shape)
         files = [_csv(data_csv, shapes[0], wanted)]
-        if label_csv is not None and _is_given(label_csv):
+        if _is_given(label_csv):
             files.append(_csv(label_csv, shapes[1], wanted))
         super().__init__(batch_size, files, 1, 0)
         label_dims = shapes[1] if len(files) > 1 and shapes[1] != (1,) else ()
@@ -260,7 +259,7 @@ class LibSVMIter(_FileIter):
             [data],
             DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32),
         )
-        if label_libsvm is not None and _is_given(label_libsvm):
+        if _is_given(label_libsvm):
             labels, label_width = _libsvm(label_libsvm, "label_shape", label_shape)
             files.append(labels)
             label = DataDesc(label_name, (batch_size, label_width), labels.dtype_for(np.float32))

@@ -304,6 +304,11 @@ def deliver(result: NDArray, out: NDArray | None) -> NDArray:
     return out
 
 
+def shared(array: NDArray, what: str = "the array") -> NDArray:
+    """Another array with these values, which copies nothing until one of the two is written to."""
+    return wrap(_core.share(handle_of(what, array)))
+
+
 def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: str | None) -> Any:
     """Runs an operator of the registry. Several results come as a list."""
     operator = _registry.operator(name)

@@ -16,9 +16,8 @@ sparse = _types.SimpleNamespace(
     retain=_generated["_sparse_retain"],
     **{_name: _generated[_name] for _name in (*_registry.SPARSE, "Embedding", "cast_storage")},
 )
-_generated |= {
-    _name: _arithmetic.functions(__name__)[_name] for _name in ("maximum", "minimum", "power")
-}
+_elementwise = _arithmetic.functions(__name__)
+_generated |= {_name: _elementwise[_name] for _name in ("maximum", "minimum", "power")}
 _added = sorted(_name for _name in _generated if not _name.startswith("_") and _name != "rank")
 globals().update({_name: _generated[_name] for _name in _added})
 for _name in (*_registry.METHODS, "reshape", "take"):
