@@ -23,6 +23,7 @@ using Floats = hn::Vec<hn::ScalableTag<float>>;
 constexpr int kLanes = hn::MaxLanes(kFloats);
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE float SumOf(Floats lanes) { return hn::GetLane(hn::SumOfLanes(kFloats, lanes)); }
 
 // Highway converts to an integer on the way, which must not see NaN or a huge value.
 HWY_INLINE Floats ExpOfNonPositive(Floats x) {

@@ -17,9 +17,9 @@ namespace mxpool::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Calls visit(load), where load(values, k) widens the vector from the k-th of some adjacent values.
-// Returns false, and does not call it, where only scalar code converts the format.
+// It does nothing for a format that only scalar code converts.
 template <typename Visit>
-HWY_INLINE bool VisitLoader(FloatFormat format, const Visit& visit) {
+HWY_INLINE void VisitLoader(FloatFormat format, const Visit& visit) {
   using D = hn::ScalableTag<float>;
   // Elsewhere Highway's float16 conversion knows no infinity.
   constexpr bool kConvertsHalves =
@@ -38,10 +38,7 @@ HWY_INLINE bool VisitLoader(FloatFormat format, const Visit& visit) {
     visit_narrow(hwy::bfloat16_t{});
   } else if constexpr (kConvertsHalves) {
     visit_narrow(hwy::float16_t{});
-  } else {
-    return false;
   }
-  return true;
 }
 
 HWY_INLINE void ReadColumn(const ProductTask& task, int64_t column, float* HWY_RESTRICT out) {

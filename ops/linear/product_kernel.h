@@ -40,6 +40,9 @@ struct ProductTask {
     return right_format == FloatFormat::kFloat32 && right_scales == nullptr &&
            AddressOf(right) % sizeof(float) == 0;
   }
+  const float* RowAt(int64_t row) const {
+    return reinterpret_cast<const float*>(left) + row * left_row_stride;
+  }
   int64_t PlaceOf(int64_t column) const { return listed != nullptr ? listed[column] : column; }
   const std::byte* ColumnAt(int64_t column) const {
     return right + PlaceOf(column) * right_column_stride * right_size();

@@ -23,8 +23,6 @@ HWY_INLINE Floats ExpOrZero(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(kNegligible)), AddExp(Splat(0), x));
 }
 
-HWY_INLINE float Total(Floats sums) { return hn::GetLane(hn::SumOfLanes(kFloats, sums)); }
-
 // `label` counts from the first of the scores. They are padded with -inf.
 HWY_INLINE int32_t CountAhead(const float* scores, int64_t count, int64_t label, float own) {
   int64_t ahead = 0;
@@ -64,7 +62,7 @@ HWY_INLINE void TakeScores(const RowSweep& sweep, int64_t row, int64_t first, in
     hn::Store(exps, kFloats, scores + i);
     sums = hn::Add(sums, exps);
   }
-  facts.others += Total(sums);
+  facts.others += SumOf(sums);
 }
 
 // The terms of up to a tile's width of rows, padded so that the rest get no gradient.
@@ -99,7 +97,7 @@ HWY_INLINE float TakeClass(const RowTerms& terms, int64_t count, int32_t number,
     hn::Store(gradients, kFloats, scores + i);
     sums = hn::Add(sums, gradients);
   }
-  return Total(sums);
+  return SumOf(sums);
 }
 
 }  // namespace

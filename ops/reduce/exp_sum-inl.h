@@ -86,7 +86,7 @@ HWY_INLINE float SumOver(const float* values, int64_t count, const Step& step) {
   Floats even = Splat(0);
   Floats odd = even;
   InTwoChains(values, count, even, odd, step);
-  return hn::GetLane(hn::SumOfLanes(kFloats, hn::Add(even, odd)));
+  return SumOf(hn::Add(even, odd));
 }
 
 HWY_INLINE ExpSum SumExps(const float* values, int64_t count, float largest) {

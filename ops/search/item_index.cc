@@ -12,10 +12,8 @@
 namespace mxpool {
 namespace {
 
-constexpr const char* kOrigin = "search.Index";
-
 DenseArray OnHost(const Shape& shape, DType dtype) {
-  return {Context::Cpu(), shape, dtype, kOrigin};
+  return {Context::Cpu(), shape, dtype, kIndexOrigin};
 }
 
 }  // namespace

@@ -25,7 +25,7 @@ ProductTask IndexItems::AsTask() const {
 IndexSegment::IndexSegment(IndexItems items)
     : items_(std::move(items)),
       table_(items_.AsTask()),
-      marks_(Context::Cpu(), {items_.count()}, DType::kInt64, "search.Index") {
+      marks_(Context::Cpu(), {items_.count()}, DType::kInt64, kIndexOrigin) {
   for (int64_t row = 0; row < items_.count(); ++row)
     new (replaced_at() + row) std::atomic<int64_t>(INT64_MAX);
   items_.rows->CheckFiles();

@@ -66,9 +66,16 @@ HWY_INLINE void RoundLanes(float* strip, int64_t depth, const Rounding& rounding
             scales + kPanel);
 }
 
-// A vector's worth of columns at their whole depth, which may be too much for a thread's stack.
+template <typename T>
+hwy::AlignedFreeUniquePtr<T[]> NewAligned(int64_t count) {
+  auto values = hwy::AllocateAligned<T>(count);
+  if (!values) throw std::bad_alloc();
+  return values;
+}
+
+// Room for one vector's width of columns at their whole depth, which a thread's stack may lack.
 inline auto NewStrip(int64_t depth) {
-  return hwy::AllocateAligned<float>(4 * ByteLayout::Quads(depth) * kLanes);
+  return NewAligned<float>(4 * ByteLayout::Quads(depth) * kLanes);
 }
 
 // Writes ByteLayout::PanelWords. `strip` is from NewStrip.

@@ -60,7 +60,7 @@ class PairScorer {
     const float* items[kPairs];
     for (int i = 0; i < kPairs; ++i) {
       const int64_t row = rows_[i < count_ ? i : 0];
-      queries[i] = reinterpret_cast<const float*>(task_.left) + row * task_.left_row_stride;
+      queries[i] = task_.RowAt(row);
       items[i] = i < count_ ? ColumnIn(task_, columns_[i], room[i]) : items[0];
     }
     float scores[kPairs];
@@ -95,7 +95,8 @@ class PairScorer {
   int64_t columns_[kPairs] = {};
 };
 
-HWY_NOINLINE void Measure(const ProductTask task, int64_t begin, int64_t end, float* lengths) {
+HWY_NOINLINE void MeasureColumns(const ProductTask task, int64_t begin, int64_t end,
+                                 float* lengths) {
   alignas(64) float room[kMostScreenedDepth];
   for (int64_t column = begin; column < end; ++column) {
     FetchAhead(task, column);
@@ -148,7 +149,7 @@ class Searcher {
 
   void ForManyRows() {
     strip_ = NewStrip(job_.task.depth);
-    words_ = hwy::AllocateAligned<int32_t>(job_.rounding->layout.PanelWords(job_.task.depth));
+    words_ = NewAligned<int32_t>(job_.rounding->layout.PanelWords(job_.task.depth));
     for (int64_t first = part_.first_column; first < part_.end_column; first += kChunk) {
       const int64_t end = std::min(first + kChunk, part_.end_column);
       if (job_.by_length != nullptr && job_.by_length->Tries()) {
@@ -196,7 +197,7 @@ class Searcher {
     float lengths[kChunk];
     int64_t order[kChunk];
     int64_t places[kChunk];
-    Measure(job_.task, begin, end, lengths);
+    MeasureColumns(job_.task, begin, end, lengths);
     SortByLength(lengths, count, order);
     for (int64_t i = 0; i < count; ++i) places[i] = job_.task.PlaceOf(begin + order[i]);
     const ProductTask sorted = job_.task.Listed(places, count);
@@ -273,10 +274,6 @@ void SearchPart(const SearchJob& job, const ProductPart& part) {
     if (job.table != nullptr) return searcher.ForRoundedTable();
     searcher.ForManyRows();
   }
-}
-
-void MeasureColumns(const ProductTask& task, int64_t begin, int64_t end, float* lengths) {
-  Measure(task, begin, end, lengths);
 }
 
 void RoundPanels(const ProductTask& sorted, const float* lengths, int64_t begin, int64_t end,

@@ -10,8 +10,6 @@
 namespace mxpool {
 namespace {
 
-constexpr const char* kIndexOrigin = "search.Index";
-
 // In rounds, between which Ctrl-C is noticed.
 template <typename Body>
 void InRounds(int64_t count, int64_t steps, const Body& body) {

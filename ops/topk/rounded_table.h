@@ -8,6 +8,9 @@
 
 namespace mxpool {
 
+// The name under which memory reports list an index's arrays.
+constexpr const char* kIndexOrigin = "search.Index";
+
 // Writes the numbers of the lengths from the longest down, to within a sixteenth of each length.
 void SortByLength(const float* lengths, int64_t count, int64_t* order);
 

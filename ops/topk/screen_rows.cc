@@ -9,10 +9,6 @@
 namespace mxpool {
 namespace {
 
-const float* RowOfLeft(const ProductTask& task, int64_t row) {
-  return reinterpret_cast<const float*>(task.left) + row * task.left_row_stride;
-}
-
 int64_t WordsInRow(int64_t depth) {
   return kFirstBlock + ByteLayout::Blocks(depth) + ByteLayout::Quads(depth);
 }
@@ -83,7 +79,7 @@ ScreenRows::ScreenRows(int64_t rows, int64_t depth, bool ascending, Workspace& w
 
 void ScreenRows::Measure(const ProductTask& task) const {
   const auto measure = [&](int64_t row) {
-    const float* values = RowOfLeft(task, row);
+    const float* values = task.RowAt(row);
     double squares = 0;
     for (int64_t k = 0; k < task.depth; ++k) squares += static_cast<double>(values[k]) * values[k];
     const double length = std::sqrt(squares) * (1 + 2.0 * SumError(task.depth));
@@ -94,9 +90,7 @@ void ScreenRows::Measure(const ProductTask& task) const {
 }
 
 void ScreenRows::Round(const ProductTask& task, const Rounding& rounding) const {
-  const auto round = [&](int64_t row) {
-    RoundRow(RowOfLeft(task, row), row, task.depth, rounding);
-  };
+  const auto round = [&](int64_t row) { RoundRow(task.RowAt(row), row, task.depth, rounding); };
   ForEachOnCpu(task.rows, round, 8 * task.depth);
 }
 

@@ -50,8 +50,6 @@ struct Candidates {
   uint64_t columns[ProductPart::kMostRows];  // a bit for each
 };
 
-HWY_INLINE float SumOf(Floats lanes) { return hn::GetLane(hn::SumOfLanes(kFloats, lanes)); }
-
 // At least a column's bias, after any rounding that it takes part in. -inf stays -inf.
 HWY_INLINE float BiasBound(const ProductTask& task, int64_t column, float sign) {
   if (task.bias == nullptr) return 0;
@@ -137,7 +135,7 @@ class SumScreen {
     const int64_t count = std::exchange(candidates.count, 0);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t row = candidates.rows[i];
-      const float* query = reinterpret_cast<const float*>(task.left) + row * task.left_row_stride;
+      const float* query = task.RowAt(row);
       const float floor = *thresholds_.floors(row);
       const float underflow = rows_.lengths[row] * kShortestLength * kMargin;
       uint64_t kept = 0;
@@ -190,7 +188,7 @@ class SumScreen {
   static HWY_INLINE void SumStreams(const ProductTask& task, int64_t row, const std::byte* item,
                                     int64_t apart, Load load, Floats (&squares)[kStreams],
                                     float* out) {
-    const float* query = reinterpret_cast<const float*>(task.left) + row * task.left_row_stride;
+    const float* query = task.RowAt(row);
     Floats sums[kStreams];
     MXPOOL_UNROLL for (int s = 0; s < kStreams; ++s) sums[s] = Splat(0);
     const auto add = [&](int64_t k, Floats factors) HWY_ATTR {

@@ -61,7 +61,6 @@ class Thresholds {
       : ids(item_ids),
         heaps_(heaps),
         rows_(rows),
-        has_bytes_(has_bytes),
         first_row_(part.first_row),
         ascending_(heaps.order().ascending),
         floors_(rows != nullptr ? part.end_row - part.first_row : 0),
@@ -91,7 +90,7 @@ class Thresholds {
     if (rows_ == nullptr) return;
     const float floor = rows_->FloorOf(threshold);
     floors_[row - first_row_] = floor;
-    if (!has_bytes_) return;
+    if (centred_floors_.empty()) return;
     const float offset = rows_->offsets[row];
     centred_floors_[row - first_row_] = floor - (offset + kMargin * std::fabs(offset));
   }
@@ -118,7 +117,6 @@ class Thresholds {
 
   RowHeaps& heaps_;
   const ScreenRows* rows_;
-  bool has_bytes_;
   int64_t first_row_;
   bool ascending_;
   float thresholds_[ProductPart::kMostRows];

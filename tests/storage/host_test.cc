@@ -90,6 +90,21 @@ BOOST_AUTO_TEST_CASE(parallel_for_visits_each_index_once) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(parallel_for_passes_on_what_any_thread_throws) {
+  for (const int threads : {1, 2, 7}) {
+    SetNumThreads(threads);
+    for (const int64_t bad : {0, 5000, 10006}) {
+      const auto fail_there = [&](int64_t begin, int64_t end) {
+        if (begin <= bad && bad < end) throw std::bad_alloc();
+      };
+      BOOST_CHECK_THROW(ParallelFor(10007, 32, fail_there), std::bad_alloc);
+    }
+    std::atomic<int64_t> visits{0};
+    ParallelFor(10007, 32, [&](int64_t begin, int64_t end) { visits += end - begin; });
+    BOOST_TEST(visits == 10007);
+  }
+}
+
 BOOST_AUTO_TEST_CASE(sizes_are_read_exactly) {
   BOOST_TEST(ParseByteSize("256MiB", 0) == 268435456U);
   BOOST_TEST(ParseByteSize(" 1.5 GB ", 0) == 1500000000U);

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <system_error>
@@ -43,9 +44,20 @@ struct Job {
   detail::RangeFunction run;
   const void* body;
   std::atomic<int64_t> next{0};
+  std::atomic<bool> has_failed{false};
+  std::exception_ptr error = nullptr;  // the first that the body threw
+
+  void Work() noexcept {
+    try {
+      TakeRanges();
+    } catch (...) {
+      next = count;
+      if (!has_failed.exchange(true)) error = std::current_exception();
+    }
+  }
 
   // Ranges shrink as the work runs out: long runs for the prefetchers first, then an even finish.
-  void Work() {
+  void TakeRanges() {
     int64_t begin = next.load(std::memory_order_relaxed);
     while (begin < count) {
       const int64_t left = count - begin;
@@ -78,6 +90,7 @@ class Team {
     job_ = nullptr;
     while (!SpinUntil([&] { return working_ == 0; })) std::this_thread::yield();
     busy_.store(false, std::memory_order_release);
+    if (job.error) std::rethrow_exception(job.error);
   }
 
  private:

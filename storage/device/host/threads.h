@@ -19,7 +19,8 @@ MXPOOL_API void RunInParallel(int64_t count, int64_t grain, RangeFunction run, c
 }  // namespace detail
 
 // Calls body(begin, end) on ranges that cover [0, count) once. Only the last may be shorter than
-// `grain`. The body must not throw.
+// `grain`. If the body throws, the ranges not yet begun are dropped, and the caller gets the first
+// exception once every thread has stopped.
 template <typename Body>
 void ParallelFor(int64_t count, int64_t grain, const Body& body) {
   if (count <= grain) {
