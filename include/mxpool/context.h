@@ -4,7 +4,7 @@
 
 namespace mxpool {
 
-// The numbers are MXNet's.
+// The enumerators have the same values as in MXNet.
 enum class DeviceType { kCpu = 1, kGpu = 2, kCpuPinned = 3 };
 
 // Where an array lives. Every host context names the same device and pool.

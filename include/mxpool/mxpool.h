@@ -1,5 +1,5 @@
-// All of mxpool's C++ interface. It is these headers alone: other symbols of the library may
-// change.
+// Includes mxpool's whole C++ interface. Only these headers are stable: the library's other symbols
+// may change.
 #pragma once
 
 #include "mxpool/context.h"

@@ -18,7 +18,7 @@
 
 namespace mxpool::nd {
 
-// A handle to values, or to an expression that computes any part of them. It never changes.
+// An immutable handle to values, or to an expression that can compute any part of them.
 class MXPOOL_API Array {
  public:
   // Copies row-major values from the host. T is float, double, int32_t or int64_t.
@@ -34,7 +34,7 @@ class MXPOOL_API Array {
   DType dtype() const;
   Context context() const;
 
-  // A stored array there.
+  // Returns a stored (not lazy) array with these values on `context`.
   Array CopyTo(Context context) const;
 
   // Computes every value, and converts it to T. The vector lies outside the budget.
@@ -70,8 +70,8 @@ class MXPOOL_API Array {
 MXPOOL_API std::vector<Array> Invoke(const std::string& name, const std::vector<Array>& inputs,
                                      const std::map<std::string, std::string>& settings = {});
 
-// The arrays of a .params file, on the host, by name or else as "0", "1" and so on. Large ones stay
-// in the file.
+// Loads a .params file onto the host. The keys are the arrays' names, or "0", "1" and so on if the
+// file has none. Large arrays are mapped from the file, not copied.
 MXPOOL_API std::map<std::string, Array> Load(const std::string& path);
 
 }  // namespace mxpool::nd

@@ -9,14 +9,15 @@
 
 namespace mxpool::storage {
 
-// Zero without a driver, and in a build without CUDA.
+// Returns 0 if there is no NVIDIA driver, or if the build has no CUDA.
 MXPOOL_API int NumGpus();
 
-// In bytes, or as text such as "256MiB" or "80%". Below the pages now live, it throws.
+// Sets the budget, in bytes or as text such as "256MiB" or "80%". Throws if the pages under live
+// arrays would not fit in it.
 MXPOOL_API void SetBudget(Context context, size_t bytes);
 MXPOOL_API void SetBudget(Context context, const std::string& size);
 
-// These are in bytes. What is committed never passes the budget.
+// These return bytes. Committed memory never exceeds the budget.
 MXPOOL_API size_t Budget(Context context);
 MXPOOL_API size_t InUse(Context context);
 MXPOOL_API size_t PeakCommitted(Context context);
