@@ -35,7 +35,7 @@ class MXPOOL_API Buffer {
   explicit Buffer(std::shared_ptr<const MappedFile> file);
 
   std::byte* data() const { return data_; }
-  // Zero for memory that is borrowed.
+  // Returns 0 for borrowed memory.
   size_t bytes() const { return label_.shape.size() * SizeOf(label_.dtype); }
   bool read_only() const { return read_only_; }
   bool is_borrowed() const { return lender_ != nullptr; }

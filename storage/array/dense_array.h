@@ -16,11 +16,13 @@ class MXPOOL_API DenseArray {
   DenseArray(Context context, const Shape& shape, DType dtype, const char* origin)
       : DenseArray(context, ArrayLabel(shape, dtype, origin, false)) {}
 
-  // `lender` keeps the memory alive. It is let go only when the device is done with the memory.
+  // Wraps memory that `lender` keeps alive. `lender` is released only when the device has finished
+  // with the memory.
   static DenseArray Borrow(Context context, const Shape& shape, DType dtype, void* data,
                            std::shared_ptr<void> lender, bool read_only);
 
-  // Read-only values in a file, which need not be aligned. They must lie within it.
+  // Wraps read-only values in a mapped file. They need not be aligned, but must lie within the
+  // file.
   static DenseArray Map(std::shared_ptr<const MappedFile> file, size_t offset, const Shape& shape,
                         DType dtype);
 
@@ -30,7 +32,7 @@ class MXPOOL_API DenseArray {
   size_t bytes() const { return shape_.size() * SizeOf(dtype_); }
   const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
 
-  // Only the copy kernel can read an array that is not.
+  // Only the copy kernel can read a misaligned array.
   bool is_aligned() const { return (AddressOf(data_) & (SizeOf(dtype_) - 1)) == 0; }
 
   std::byte* data() const { return data_; }

@@ -12,7 +12,7 @@ struct Number {
   double real = 0;
   int64_t whole = 0;
 
-  // Cut toward zero; what no int64 holds becomes the nearest that one does, and NaN becomes 0.
+  // `whole` is the value truncated toward zero and clamped to int64's range, or 0 for NaN.
   static Number Of(double value) {
     if (value > -0x1p63 && value < 0x1p63) return {value, static_cast<int64_t>(value)};
     return {value, value > 0 ? INT64_MAX : (value < 0 ? INT64_MIN : 0)};

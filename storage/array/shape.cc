@@ -12,7 +12,7 @@ Shape::Shape(const int64_t* first, const int64_t* last) {
         StrCat("an array has at most ", kMaxRank, " axes, and this one would have ", last - first));
   }
   dims_.append(first, last);
-  int64_t extent = 1;  // zeros aside, since strides must not overflow in an empty array either
+  int64_t extent = 1;  // counts zeros as 1: an empty array's strides must not overflow either
   for (const int64_t dim : dims_) {
     if (dim < 0) throw InvalidArgument(StrCat("shape ", *this, " has a negative dimension, ", dim));
     if (__builtin_mul_overflow(extent, std::max<int64_t>(dim, 1), &extent) ||

@@ -13,12 +13,12 @@
 namespace mxpool {
 
 constexpr int kMaxRank = 16;
-// Any offset in bytes, and the sum of two, then fits in 64 bits.
+// With this limit, any byte offset, and the sum of two offsets, fits in 64 bits.
 constexpr int64_t kMaxElements = int64_t{1} << 58;
 
 using Dims = SmallVector<int64_t, kMaxRank>;
 
-// Checked when it is made, so that no product of its dimensions can overflow later.
+// The constructor checks the dimensions, so that no product of them can overflow later.
 class MXPOOL_API Shape {
  public:
   Shape() = default;
@@ -42,7 +42,7 @@ class MXPOOL_API Shape {
   // This shape with one axis replaced by all of `inner`.
   Shape Replace(int axis, const Shape& inner) const;
   Shape With(int axis, int64_t dim) const { return Replace(axis, Shape{dim}); }
-  // An axis that may count from the end, as a plain one.
+  // Checks the range of an axis that may count from the end, and returns it counted from 0.
   int CheckAxis(int64_t axis) const;
 
   bool operator==(const Shape& other) const { return dims_ == other.dims_; }

@@ -7,7 +7,7 @@
 
 namespace mxpool {
 
-// The numbers are MXNet's.
+// The enumerators have the same values as in MXNet.
 enum class StorageType { kDense = 0, kRowSparse = 1, kCsr = 2 };
 
 inline std::ostream& operator<<(std::ostream& out, StorageType stype) {
@@ -27,7 +27,7 @@ struct CsrArray {
   Shape shape;
   DenseArray values;
   DenseArray indices;  // each value's column: int64, strictly increasing within a row
-  DenseArray indptr;   // where each row's values start, and the last one's end: int64
+  DenseArray indptr;   // int64: where each row's values start, then where the last row's end
 };
 
 }  // namespace mxpool

@@ -9,10 +9,11 @@
 #define MXPOOL_HOST_DEVICE inline __attribute__((always_inline))
 #endif
 
-// Before a CPU loop whose values must stay in registers.
+// Put before a CPU loop to unroll it, so that its values stay in registers.
 #define MXPOOL_UNROLL _Pragma("GCC unroll 8")
 
-// Before a short loop over independent lanes. Unrolled first, it would not be vectorised.
+// Put before a short loop over independent lanes. It prevents unrolling, which would keep the
+// compiler from vectorising the loop.
 #ifdef __CUDACC__
 #define MXPOOL_ACROSS_LANES
 #else

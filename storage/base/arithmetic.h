@@ -31,7 +31,8 @@ struct Division {
   int64_t remainder;
 };
 
-// For values that are not negative. A GPU divides 32-bit numbers several times faster.
+// Both operands must be non-negative. Uses 32-bit division where it can, which is several times
+// faster on a GPU.
 MXPOOL_HOST_DEVICE Division Divide(int64_t value, int64_t divisor) {
   const int64_t quotient = ((value | divisor) >> 32) == 0
                                ? static_cast<uint32_t>(value) / static_cast<uint32_t>(divisor)
@@ -42,7 +43,7 @@ MXPOOL_HOST_DEVICE Division Divide(int64_t value, int64_t divisor) {
 // The bits that it takes to write `value`: 0 for 0.
 inline int BitWidth(uint64_t value) { return value == 0 ? 0 : 64 - __builtin_clzll(value); }
 
-// For sums of sizes, which then stay far from wrapping around.
+// Adds sizes and caps the sum at 2^62, so that sums stay far from wrapping around.
 constexpr size_t SaturatingAdd(size_t a, size_t b) {
   constexpr size_t kTooMuch = size_t{1} << 62;
   return a >= kTooMuch || b >= kTooMuch - a ? kTooMuch : a + b;

@@ -33,7 +33,7 @@ class FileDescriptor {
   int number_;
 };
 
-// Returns 0, or the errno that stopped it.
+// Returns 0 on success, or the errno of the failed write.
 inline int WriteFully(int descriptor, const void* data, size_t bytes) {
   for (const auto* next = static_cast<const char*>(data); bytes > 0;) {
     const ssize_t written = write(descriptor, next, bytes);

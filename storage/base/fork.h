@@ -7,26 +7,28 @@
 
 namespace mxpool {
 
-// Any may be null. No code may hold the locks of two different handlers at once.
+// Any of the three may be null. No code may hold the locks of two different handlers at once.
 struct ForkHandlers {
   void (*before)();
   void (*in_parent)();
   void (*in_child)();
 };
 
-// For static initialisers. Always true.
+// Registers handlers to run around fork. Always returns true, so that a static initialiser can call
+// it.
 bool OnFork(ForkHandlers handlers);
 
-// Takes the library's place among the process's fork handlers, which the first OnFork does too.
-// An early place locks last, after libmxnet's handler has let its threads finish with the pools.
-// Safe to call before any static initialiser has run.
+// Registers the library in the process's list of fork handlers, as the first OnFork also does.
+// Handlers that register early run last before a fork, so the library then takes its locks after
+// libmxnet's handler has let its threads finish with the pools. Safe to call before any static
+// initialiser has run.
 MXPOOL_API void JoinForkHandlers();
 
-// How many forks lie between the first process and this one. Twice that, so always even.
+// Twice the number of forks between the first process and this one, and so always even.
 MXPOOL_API unsigned ForkGeneration();
 
-// A mutex of which there are too many for a fork to take them all. A child finds it unlocked,
-// whichever thread of the parent held it.
+// Wraps a mutex that has too many instances for a fork handler to lock them all. A forked child
+// finds it unlocked, whichever thread of the parent held it.
 template <typename Mutex>
 class ResetByFork {
  public:

@@ -12,8 +12,8 @@ class RangeList {
  public:
   struct Range {
     std::atomic<uintptr_t> begin{0};  // 0 while the entry is not listed
-    std::atomic<size_t> bytes{0};     // 0 while it is free
-    std::atomic<size_t> mark{0};      // the owner's own
+    std::atomic<size_t> bytes{0};     // 0 while the entry is free for reuse
+    std::atomic<size_t> mark{0};      // for the list's owner to use as it likes
     Range* next = nullptr;
   };
 

@@ -8,8 +8,8 @@
 
 namespace mxpool {
 
-// A plain value for each axis, inside the object. Copies cost only the elements in use, which keeps
-// shapes and regions off the heap and cheap on the path of a small read.
+// A vector with inline storage, for one plain value per axis. A copy costs only the elements in
+// use. That keeps shapes and regions off the heap, and cheap on the path of a small read.
 template <typename T, int kCapacity>
 class SmallVector {
   static_assert(std::is_trivially_copyable_v<T>);

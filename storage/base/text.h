@@ -45,7 +45,7 @@ inline std::string Join(const std::vector<std::string>& items) {
   return joined;
 }
 
-// Users' text, short enough to quote in a message.
+// Shortens a user's text so that a message can quote it.
 inline std::string Excerpt(std::string_view text) {
   constexpr size_t kLongest = 80;
   return std::string(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");

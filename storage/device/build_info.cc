@@ -12,13 +12,14 @@
 namespace mxpool {
 namespace {
 
-// Read once, before any is ruled out.
+// The list is read once, before UseVectorTarget can rule any target out.
 const std::vector<int64_t>& Targets() {
   static const std::vector<int64_t> kTargets = hwy::SupportedAndGeneratedTargets();
   return kTargets;
 }
 
-// A target is listed a second time under this suffix, since not all of its processors have them.
+// Not every processor of a target has 8-bit dot products, so such a target is listed a second time
+// with this suffix.
 constexpr const char* kWithoutDots = " without 8-bit dot products";
 bool ignores_dots = false;
 

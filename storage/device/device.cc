@@ -42,7 +42,7 @@ int NumGpus() {
 
 void WaitAll() {
   devices.ForEachExisting([](Device& device) {
-    // Counting GPUs starts the driver, so it comes second. A forked child counts none.
+    // NumGpus() starts the driver, so it is tested second. It returns 0 in a forked child.
     if (device.context().is_gpu() && NumGpus() > 0) device.stream(kComputeStream).Synchronize();
   });
 }

@@ -41,7 +41,7 @@ class MXPOOL_API Device {
   virtual Context context() const = 0;
   virtual std::string name() const = 0;
   virtual MemoryInfo memory() const = 0;
-  // What is left free for the driver and the rest of the machine, whatever the budget.
+  // The bytes that are left free for the driver and the rest of the machine, whatever the budget.
   virtual size_t headroom() const = 0;
   // True for the host and for integrated GPUs.
   virtual bool uses_host_memory() const = 0;

@@ -23,7 +23,7 @@ void ForEachOnGpu(Stream& stream, int64_t count, const Body& body);
 // Enough simple steps to be worth handing to another thread.
 constexpr int64_t kForEachGrain = 16384;
 
-// One index takes about `steps` simple steps.
+// `steps` is roughly how many simple steps one index takes.
 template <typename Body>
 void ForEachOnCpu(int64_t count, const Body& body, int64_t steps = 1) {
   ParallelFor(count, kForEachGrain / steps + 1, [&body](int64_t begin, int64_t end) {

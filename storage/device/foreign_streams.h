@@ -1,7 +1,8 @@
 // Other libraries' CUDA streams on one GPU, as void*. Null is the legacy default stream.
 //
-// A pool orders only its device's own streams, so one of those, the relay, stands in for all the
-// others. It waits for a stream at each free, since that stream may be gone by the time of reuse.
+// A pool orders only its device's own streams, so one of those, the relay, stands in for all
+// foreign streams. The relay waits for a foreign stream at each free, because that stream may be
+// gone by the time the block is reused.
 #pragma once
 
 #include <memory>
@@ -25,7 +26,8 @@ class ForeignStreams {
   virtual bool IsCapturing(void* stream) = 0;
   // Orders the relay after the stream's work so far.
   virtual void LeadRelay(void* stream) = 0;
-  // Orders the stream after the relay's. A stream that alone has led the relay makes no wait.
+  // Orders the stream after the relay's work so far. No wait is needed if only this stream has led
+  // the relay.
   virtual void FollowRelay(void* stream) = 0;
   virtual std::unique_ptr<ForeignMark> Mark(void* stream) = 0;
 };

@@ -21,15 +21,15 @@ class MXPOOL_API PageSource {
   virtual void* Reserve(size_t /*bytes*/) { return nullptr; }
   virtual void Unreserve(void* /*base*/, size_t /*bytes*/) {}
   virtual bool Back(void* /*pages*/, size_t /*bytes*/) { return false; }
-  // May keep the memory for the next Back, which is how pages move, until ReleaseSpare. While it
-  // keeps any, backing takes no more from the device than it gives back.
+  // May keep the memory for the next Back until ReleaseSpare is called, which is how pages move.
+  // While spare memory is kept, backing takes no more from the device than it gives back.
   virtual void Unback(void* /*pages*/, size_t /*bytes*/) {}
   virtual void ReleaseSpare() {}
   // Lets other GPUs reach backed pages, as far as they can. A refusal is no error.
   virtual void OpenToPeers(void* /*pages*/, size_t /*bytes*/) {}
 
-  // Large pages take fewer calls to back, but Unback cannot take part of one. Their size is a power
-  // of two above page_size(), or zero if there are none.
+  // Large pages take fewer calls to back, but Unback cannot release part of a large page. Their
+  // size is a power of two above page_size(), or zero if the source has none.
   virtual size_t large_page_size() const { return 0; }
   virtual bool BackLarge(void* /*pages*/, size_t /*bytes*/) { return false; }
 

@@ -37,15 +37,16 @@ class MXPOOL_API Stream {
   virtual void StartUpload(void* device, const void* host, size_t bytes) = 0;
   virtual void StartDownload(void* host, const void* device, size_t bytes) = 0;
 
-  // Orders this stream's later work after all that `other` holds now. The host does not wait.
+  // Makes this stream's later work wait for all work queued on `other` so far. The host does not
+  // wait.
   virtual void WaitFor(Stream& other) = 0;
   virtual void Synchronize() = 0;
 
   // These count the buffers that this stream works on and that other libraries can reach too.
   void BeginSharing() { ++shared_buffers_; }
   void EndSharing() { --shared_buffers_; }
-  // While there are any: orders this stream's later work after what those libraries have queued on
-  // the device's default stream. The host does not wait.
+  // While any buffer is shared, orders this stream's later work after what other libraries have
+  // queued on the device's default stream. The host does not wait.
   void WaitForSharers() {
     if (shared_buffers_ > 0) WaitForDefaultStream();
   }
@@ -54,7 +55,7 @@ class MXPOOL_API Stream {
   void Upload(void* device, const void* host, size_t bytes);
   void Download(void* host, const void* device, size_t bytes);
 
-  // Synchronize for destructors and error paths.
+  // Like Synchronize, but never throws. For destructors and error paths.
   void Drain() noexcept;
 
  private:

@@ -10,7 +10,7 @@
 namespace mxpool {
 
 struct alignas(2) BlockTag {
-  // Lower kinds are size classes (thread_cache.h).
+  // `kind` is one of these constants, or a lower number for a size class (thread_cache.h).
   static constexpr uint8_t kCached = 253;
   static constexpr uint8_t kExact = 254;
   static constexpr uint8_t kSpilled = 255;
@@ -22,7 +22,7 @@ struct alignas(2) BlockTag {
 // A table for each GiB of addresses, whose pages the system provides as they are touched.
 class BlockTags {
  public:
-  // Null where no client's block has ever been near.
+  // Returns null if the address is misaligned, or its GiB has never held a client's block.
   static BlockTag* Find(const void* block) {
     const uintptr_t address = AddressOf(block);
     if (address / kGiB >= kTables || address % kBlockAlignment != 0) return nullptr;

@@ -39,7 +39,7 @@ void SetClientBudget(const std::string& size) {
 }
 
 void AdoptGpu(Context gpu) {
-  Pool& pool = Pool::Get(gpu);  // which checks its number
+  Pool& pool = Pool::Get(gpu);  // throws if there is no such GPU
   const uint64_t bit = uint64_t{1} << gpu.id;
   if ((adopted & bit) != 0) return;
   Setting& setting = Setting::Get();

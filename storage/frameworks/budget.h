@@ -1,4 +1,4 @@
-// The one size that clients give for the host and for each GPU that they come to use.
+// The budget that clients set: one size, applied to the host and to each GPU that they use.
 #pragma once
 
 #include <string>
@@ -9,12 +9,13 @@
 
 namespace mxpool {
 
-// Of the host and the GPUs that clients use, and later of each new one that has no budget set.
+// Sets the budget of the host and of the GPUs that clients use. A GPU that they use later gets it
+// too, unless its budget was already set.
 MXPOOL_API void SetClientBudget(const std::string& size);
 
-// Before a client's block is placed on a GPU.
+// Marks a GPU as used by clients. Call it before placing a client's block there.
 void AdoptGpu(Context gpu);
-// None in a forked child.
+// The GPUs that clients have used. Empty in a forked child.
 std::vector<Context> AdoptedGpus();
 
 }  // namespace mxpool

@@ -30,7 +30,7 @@ const Host& TheHost() {
   return host;
 }
 
-// It goes into traces and reports as it is.
+// Names are restricted because they go into traces and reports unescaped.
 bool IsPlainName(const std::string& name) {
   const auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; };
   return !name.empty() && name.size() <= kLongestName && name[0] != '-' &&
@@ -42,7 +42,7 @@ BlockTag TagOf(const void* block) {
   return tag != nullptr ? *tag : BlockTag{};
 }
 
-// Also of a block that waits in a thread's cache.
+// A block's size. Also works for a block that waits in a thread's cache.
 size_t HeldBytes(const void* block, BlockTag tag) {
   if (tag.kind < SizeClass::kCount) return SizeClass::Bytes(tag.kind);
   return tag.kind == BlockTag::kSpilled ? SpillFiles::Get().SizeOf(block)
@@ -54,7 +54,8 @@ size_t HeldBytes(const void* block, BlockTag tag) {
 class Client::Keeper final : public BlockKeeper {
  public:
   void GiveBack(bool /*may_wait*/) override {
-    // Held throughout, so that nobody is refused while another thread has the blocks in hand.
+    // Hold the lock throughout, so that no request is refused while another thread has taken the
+    // blocks but not yet freed them.
     const std::lock_guard lock(mutex_);
     std::vector<void*> blocks;
     for (ThreadCache* cache = ThreadCache::First(); cache != nullptr; cache = cache->next())

@@ -23,29 +23,31 @@ struct ClientStats {
 
 class MXPOOL_API Client final : public BlockOwner {
  public:
-  // Made at first use, and never destroyed.
+  // Returns the client of this name. It is created at first use, and never destroyed.
   static Client& Named(const std::string& name);
   static std::vector<Client*> All();
 
   std::string Describe() const override;
   const char* framework() const override { return name_.c_str(); }
   ClientStats stats() const;
-  // Why its last request was refused, once. For frameworks that put their own words in the error.
+  // Returns why the client's last request was refused, and clears that reason. For frameworks that
+  // put their own words in the error.
   std::string TakeRefusal();
 
-  // Host memory, never null. Small blocks go through the thread's cache.
+  // Allocates host memory, and never returns null. Small blocks go through the thread's cache.
   void* Allocate(size_t bytes);
   void* AllocateZeroed(size_t bytes);
-  // Of any client's host block. False, or 0, for other memory.
+  // These take a host block of any client. For other memory they return false or 0.
   static bool Free(void* block) noexcept;
   static size_t SizeOf(const void* block);
   static bool IsSpilled(const void* block);
 
-  // A block of just that size on any device. `stream` is the first to use it.
+  // Allocates on any device, without rounding up to a size class. `stream` is the first to use the
+  // block.
   void* Place(Context context, size_t bytes, Stream& stream);
-  // The same from the pool alone. A refusal returns null.
+  // Like Place, but never spills to a file, and returns null if the pool refuses.
   void* TryPlace(Context context, size_t bytes, Stream& stream);
-  // For a GPU's block. `stream` is the last to use it.
+  // Frees a block on a GPU. `stream` is the last to use the block.
   bool FreeOnGpu(void* block, Stream& stream);
 
  private:

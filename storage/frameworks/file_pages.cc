@@ -58,7 +58,7 @@ size_t FilePages::ResidentBytes() const {
   return bytes;
 }
 
-// Each call is only advice: what fails stays in memory, with its values.
+// The system calls here are only advice: pages that they fail to evict stay in memory, intact.
 void FilePages::Evict(size_t bytes) {
   if (is_private_) return;
   std::vector<uintptr_t> windows;
@@ -90,7 +90,7 @@ void FilePages::MakePrivate() noexcept {
   for (const auto& [base, file] : files_) {
     if (mmap(PointerTo(base), file.bytes, PROT_READ | PROT_WRITE,
              MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.descriptor, 0) == MAP_FAILED) {
-      // To go on would be to write into the parent's arrays.
+      // Carrying on would write into the parent's arrays.
       std::perror("mxpool: a forked child cannot get its own view of the spill files");
       std::abort();
     }
@@ -130,7 +130,7 @@ bool FilePages::Back(void* pages, size_t bytes) {
   return error == 0;
 }
 
-// Where holes cannot be punched, the space returns when the file goes.
+// If the file system cannot punch holes, the disk space is freed only when the file is closed.
 void FilePages::Unback(void* pages, size_t bytes) {
   if (is_private_) return;  // the file is the parent's
   const auto [file, offset] = PlaceOf(AddressOf(pages));

@@ -15,7 +15,7 @@ namespace mxpool {
 // disk space. One thread at a time.
 class FilePages final : public SynchronousDevice, private PageSource {
  public:
-  // Throws unless files can be made there.
+  // Throws unless files can be created in `folder`.
   explicit FilePages(std::string folder);
 
   std::string name() const override { return folder_; }
@@ -25,12 +25,13 @@ class FilePages final : public SynchronousDevice, private PageSource {
   MemoryInfo memory() const override;
 
   bool Holds(const void* block) const;
-  // Without touching the memory, where the file system can.
+  // Zeroes the range, without touching its pages if the file system supports that.
   void Zero(void* memory, size_t bytes);
   size_t ResidentBytes() const;
-  // Writes about this much back to disk and drops it, going on from where the last call stopped.
+  // Writes about `bytes` back to disk and drops them from memory, resuming where the last call
+  // stopped.
   void Evict(size_t bytes);
-  // In a forked child: its writes become its own, and so are never evicted.
+  // Call in a forked child. The child's writes become private to it, and so are never evicted.
   void MakePrivate() noexcept;
 
  private:

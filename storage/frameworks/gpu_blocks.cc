@@ -44,7 +44,7 @@ void* GpuBlocks::Allocate(Client& client, size_t bytes, void* stream) {
 }
 
 void GpuBlocks::RecordStream(void* block, void* stream) {
-  if (Pool::Get(gpu_).SizeOf(block) == 0) return;  // a framework asks for borrowed memory too
+  if (Pool::Get(gpu_).SizeOf(block) == 0) return;  // frameworks also pass borrowed memory
   const std::lock_guard lock(mutex_);
   std::vector<void*>& streams = recorded_[block];
   if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);

@@ -17,13 +17,13 @@ class MXPOOL_API GpuBlocks final : private BlockKeeper {
   static GpuBlocks& Get(int gpu);
 
   void* Allocate(Client& client, size_t bytes, void* stream);
-  // The block is also used on this stream, which must outlive it.
+  // Notes that the block is also used on `stream`, which must outlive the block.
   void RecordStream(void* block, void* stream);
-  // `stream` may still be using the block. False for what is not a live block.
+  // `stream` may still be using the block. Returns false if `block` is not a live block.
   bool Free(Client& client, void* block, void* stream);
 
  private:
-  // A freed block that waits for other streams, so that nothing else has to.
+  // A freed block that other streams may still use. It waits here, so that no stream has to wait.
   struct Waiting {
     Client* client;
     void* block;

@@ -17,7 +17,8 @@
 namespace mxpool {
 namespace {
 
-// What may stay resident, beside the budget.
+// Beyond the budget, spilled blocks may keep this much resident: the larger of kLeastResident and
+// the budget divided by kResidentPerBudget.
 constexpr size_t kLeastResident = 64 * kMiB;
 constexpr size_t kResidentPerBudget = 8;
 constexpr std::chrono::milliseconds kTrimInterval(50);
@@ -67,7 +68,7 @@ void* SpillFiles::Allocate(size_t bytes, const BlockOwner& owner) {
   most_resident_ = std::max(kLeastResident, host.budget / kResidentPerBudget);
   if (!last_is_open_) stores_.push_back(std::make_unique<Store>(folder_));
   last_is_open_ = true;
-  // Whoever asks for more waits for the disk, and so cannot outrun it.
+  // Trimming here makes the caller wait for the disk, so that allocations cannot outrun it.
   if (granted_since_trim_ > most_resident_ / 2) Trim();
   if (!is_trimming_) std::thread([this] { KeepTrimming(); }).detach();
   is_trimming_ = true;
@@ -113,7 +114,7 @@ void SpillFiles::Free(void* block) noexcept {
   --num_blocks_;
   AddToHistory();
   try {
-    // The next write there would first read the dead values back.
+    // Drop the freed pages, or the next write to them would first read dead values from disk.
     if (is_on_disk) store.pool.EmptyCache();
   } catch (const std::exception& error) {
     LOG(WARNING) << "mxpool: " << error.what();
@@ -146,7 +147,7 @@ void SpillFiles::AddToHistory() noexcept {
   try {
     history_.emplace_back(elapsed.count(), bytes);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
-    // A picture can miss a step, but a free cannot fail.
+    // The history may miss a step, but a free must not fail.
   }
 }
 

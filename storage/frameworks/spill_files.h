@@ -20,7 +20,7 @@ class MXPOOL_API SpillFiles {
  public:
   static SpillFiles& Get();
 
-  // For later blocks. Throws unless files can be made there.
+  // Sets the folder for later blocks. Throws unless files can be created in it.
   void SetFolder(const std::string& folder);
   bool has_folder() const { return has_folder_; }
 
@@ -30,7 +30,8 @@ class MXPOOL_API SpillFiles {
   void Free(void* block) noexcept;
   void EmptyCache();
 
-  // Seconds since StartHistory, and the bytes in files from then on. A forked child keeps none.
+  // Pairs of seconds since StartHistory and the bytes in files from that time on. A forked child
+  // keeps no history.
   using History = std::vector<std::pair<double, size_t>>;
   void StartHistory();
   History TakeHistory();
@@ -51,7 +52,7 @@ class MXPOOL_API SpillFiles {
   std::string folder_;
   std::vector<std::unique_ptr<Store>> stores_;  // only the last may take new blocks
   bool last_is_open_ = false;
-  bool is_trimming_ = false;  // whether the thread runs
+  bool is_trimming_ = false;  // whether the trimming thread is running
   size_t num_blocks_ = 0;
   size_t most_resident_ = 0;
   size_t granted_since_trim_ = 0;

@@ -52,7 +52,8 @@ class Peak {
     size_t at_peak = 0;
   };
 
-  // A peak is described when it ends, which spares a rise the work at each step.
+  // Records what was live at the peak. This waits until the peak ends, to avoid redoing the work at
+  // each allocation on the way up.
   void Settle() {
     if (!std::exchange(is_now_, false)) return;
     for (auto& [framework, share] : shares_) share.at_peak = share.now;

@@ -6,7 +6,8 @@
 
 namespace mxpool {
 
-// From now on, notes each pool's peak and who held it. Every request then takes the pool's lock.
+// From now on, records each pool's peak and who held the memory then. Every request then takes the
+// pool's lock.
 MXPOOL_API void WatchPeaks();
 
 // For people: what each client was served, the pools' reports, and the peaks if they were watched.

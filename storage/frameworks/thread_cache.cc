@@ -9,7 +9,7 @@
 namespace mxpool {
 namespace {
 
-std::mutex listing;  // for adding a cache
+std::mutex listing;  // guards additions to the list of caches
 std::atomic<ThreadCache*> first{nullptr};
 thread_local bool has_ended = false;
 

@@ -13,7 +13,8 @@
 
 namespace mxpool {
 
-// Eight to each doubling, so a request is rounded up by less than an eighth.
+// There are eight classes for each doubling of size, so a request is rounded up by less than an
+// eighth.
 struct SizeClass {
   static constexpr int kCount = 64;
   static constexpr size_t kLargest = 256 * kKiB;
@@ -36,12 +37,12 @@ class alignas(64) ThreadCache {
  public:
   static constexpr int kMostClients = 16;
 
-  // Null once the thread has begun to end.
+  // Returns null once the thread has begun to exit.
   static ThreadCache* OfThisThread(int client) {
     ThreadCache* cache = own_[client];
     return cache != nullptr ? cache : Claim(client);
   }
-  // Every cache there has been. One whose thread has ended waits for the next.
+  // The head of the list of all caches. A cache whose thread has ended is reused by a later thread.
   static ThreadCache* First();
   ThreadCache* next() const { return next_; }
   int client() const { return client_; }
@@ -54,7 +55,7 @@ class alignas(64) ThreadCache {
     return blocks_[size_class][--counts_[size_class]];
   }
 
-  // False if it is full.
+  // Returns false if the cache is full.
   bool Push(void* block, int size_class) {
     const std::lock_guard guard(*this);
     const size_t bytes = bytes_ + SizeClass::Bytes(size_class);
@@ -64,7 +65,7 @@ class alignas(64) ThreadCache {
     return true;
   }
 
-  // Empties it into `blocks`.
+  // Moves all cached blocks into `blocks`.
   void TakeAll(std::vector<void*>& blocks);
 
   struct Counts {
@@ -76,7 +77,7 @@ class alignas(64) ThreadCache {
     return {bytes_, hits_};
   }
 
-  // Other threads take it only to count or to empty the cache.
+  // Other threads take this lock only to count or to empty the cache.
   void lock() {
     while (is_locked_.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
   }

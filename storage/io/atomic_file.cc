@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 
 fs::path FolderOf(fs::path file) { return file.replace_filename("."); }
 
-// For /dev/stdout, /dev/fd/3 and links to them. Opening such a path anew would lose its position.
+// The descriptor that a path such as /dev/stdout or /dev/fd/3, or a link to one, names. Reopening
+// such a path would lose the descriptor's position.
 std::optional<int> OwnDescriptor(fs::path path) {
   constexpr int kMostLinks = 40;
   std::error_code error;
@@ -63,7 +64,7 @@ AtomicFile::AtomicFile(std::string path, size_t bytes) : path_(std::move(path)),
   OpenReplacement();
   if (exists) fchmod(descriptor_, old.st_mode & 0777);  // not every file system has modes
 
-  // Asked first, because a failing fallocate fills the disk before it gives up.
+  // Check the free space first, because a failing fallocate fills the disk before it gives up.
   struct statvfs disk{};
   if (fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0 &&
       bytes / disk.f_frsize > disk.f_bfree) {
@@ -80,7 +81,7 @@ std::string AtomicFile::FreshName() const {
       StrCat(".mxpool-", getpid(), '-', std::random_device()(), ".part"));
 }
 
-// Without a name where the file system allows it, so that even a kill leaves nothing behind.
+// The file has no name if the file system allows that, so even a killed process leaves nothing.
 void AtomicFile::OpenReplacement() {
   replaces_ = true;
   if (access("/proc/self/fd", X_OK) == 0) {

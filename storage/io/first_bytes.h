@@ -5,7 +5,7 @@
 
 namespace mxpool {
 
-// "it starts with '...'", by which a user can tell what a file of the wrong kind is.
+// Returns "it starts with '...'", which helps a user to recognise a file of the wrong kind.
 std::string DescribeFirstBytes(std::string_view contents);
 
 }  // namespace mxpool

@@ -12,7 +12,8 @@ constexpr uint64_t kListMagic = 0x112;
 constexpr uint32_t kVersion1 = 0xF993FAC8;
 constexpr uint32_t kVersion2 = 0xF993FAC9;
 constexpr uint32_t kVersion3 = 0xF993FACA;
-// A record costs some hundred bytes here, and may take only four in the file.
+// Limits the parser's memory: a record takes hundreds of bytes here, but as few as four in the
+// file.
 constexpr uint64_t kMostRecords = 1'000'000;
 
 InvalidArgument CutShort(size_t size, size_t offset, size_t bytes) {
@@ -70,7 +71,7 @@ class Parser {
     return InvalidArgument{StrCat("it is damaged near byte ", offset_, ": ", what)};
   }
 
-  // Nothing if the record stands for no array.
+  // Returns nullopt if the record stands for no array.
   template <typename Dim>
   std::optional<Shape> NextDims(int64_t rank, bool numpy_rules) {
     if (rank == (numpy_rules ? -1 : 0)) return std::nullopt;
@@ -114,7 +115,7 @@ class Parser {
       const auto index_code = Next<int32_t>();
       index_headers.emplace_back(index_code, NextStoredShape());
     }
-    // MXNet writes this shape before it waits for the array, and so goes by the count of indices.
+    // MXNet writes `stored` before it waits for the array, so trust the count of indices instead.
     if (stype != 0) stored = stored.Replace(0, index_headers.back().second);
     ParamsRecord record{static_cast<StorageType>(stype),
                         *shape,

@@ -20,7 +20,8 @@ struct RawArray {
 MXPOOL_API RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset,
                                 const Shape& shape, int code);
 
-// The shapes of the parts agree with `shape`. The indices' values have not been looked at.
+// One array of a file. The shapes of its parts agree with `shape`, but the values of its indices
+// have not been checked.
 struct ParamsRecord {
   StorageType stype;
   Shape shape;
@@ -36,7 +37,8 @@ struct ParamsFile {
 // Reads only the headers. Errors give the cause, and leave naming the file to the caller.
 ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file);
 
-// A file is its start, each record's header followed by its values and indices, and the names.
+// A file consists of ParamsStart, each record's header followed by its values and indices, and then
+// ParamsNames.
 std::string ParamsStart(size_t count);
 // `stored` has the shapes of a sparse array's values and int64 indices, and nothing if it is dense.
 std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype,

@@ -78,7 +78,7 @@ ClientStats MxnetBackend::stats() const {
 }
 
 MxnetBlock MxnetBackend::Allocate(Context context, size_t bytes) {
-  // If the request is refused, the block is MXNet's again.
+  // If this request is refused, MXNet goes on using the outgrown block, so it is not freed.
   const MxnetBlock outgrown = std::exchange(regrown, {});
   MxnetBlock block;
   if (bytes > 0) {

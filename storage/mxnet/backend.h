@@ -1,5 +1,6 @@
 // Serves libmxnet from the process's pools, and makes up for what MXNet assumes of its storage.
-// It lives in libmxpool, where Python can reach it; plugin.cc is only the face that MXNet sees.
+// This class lives in libmxpool, where Python can reach it. plugin.cc only adapts it to MXNet's
+// interface.
 #pragma once
 
 #include <atomic>
@@ -17,7 +18,8 @@ namespace mxpool {
 // The first and last version, as MXGetVersion numbers them, whose storage layout is known.
 constexpr std::pair<int, int> kMxnetVersions{10900, 10999};
 
-// The ticket tells a block from a later one at the same address, which a stale free must not hit.
+// The ticket distinguishes a block from a later one at the same address, so that a stale free
+// cannot release the later block.
 struct MxnetBlock {
   void* data = nullptr;
   int32_t ticket = -1;
@@ -30,7 +32,7 @@ class MXPOOL_API MxnetBackend {
 
   void NoteAttached();
   bool is_attached() const { return attached_; }
-  // `in_use` has the sizes that MXNet asked for.
+  // `in_use` counts the sizes that MXNet asked for, without rounding.
   ClientStats stats() const;
 
   // The memory is idle, so any of MXNet's streams may use it.

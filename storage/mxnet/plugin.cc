@@ -23,7 +23,8 @@ Function* FindInMxnet(const char* symbol) {
   return reinterpret_cast<Function*>(dlsym(library != nullptr ? library : RTLD_NEXT, symbol));
 }
 
-// MXNet's own Get() would call our _GetSharedRef.
+// Returns MXNet's built-in storage. MXNet's Get() cannot be used, since it would call our
+// _GetSharedRef.
 std::shared_ptr<Storage> MxnetsOwnStorage() {
   static auto* const get =
       FindInMxnet<std::shared_ptr<Storage>()>("_ZN5mxnet7Storage13_GetSharedRefEv");

@@ -40,12 +40,13 @@ class Storage {
   virtual void ReleaseAll(Context ctx) = 0;
   virtual ~Storage() = default;
 
-  // libmxnet reaches its storage only through these two, so whoever defines them first is it.
+  // libmxnet reaches its storage only through these two functions, so the first library to define
+  // them provides the storage.
   MXPOOL_API static Storage* Get();
   MXPOOL_API static std::shared_ptr<Storage> _GetSharedRef();
 
   std::mutex cpu_mutex;
-  std::mutex gpu_mutex;  // NCCL and cuDNN's tuning lock it to keep allocations away
+  std::mutex gpu_mutex;  // NCCL and cuDNN's tuning lock this to hold off allocations
 };
 
 }  // namespace MXPOOL_MXNET_NAMESPACE

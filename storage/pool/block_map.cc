@@ -42,7 +42,7 @@ inline void BlockMap::Bin(Bins& bins, BlockId id) {
   bins.occupied_words |= uint64_t{1} << (bin / 64);
 }
 
-// Whether a list runs empty is a coin toss, so this is written without branches.
+// Whether a list becomes empty is unpredictable, so this is written without branches.
 inline void BlockMap::Unbin(Bins& bins, BlockId id) {
   const unsigned bin = BinOf(blocks_[id].units);
   const auto [previous, next] = blocks_[id].in_bin;
@@ -121,7 +121,7 @@ BlockId BlockMap::FindHole(int arena, size_t size) const {
 
 void BlockMap::Carve(BlockId hole, size_t size, const BlockOwner* owner) {
   __builtin_prefetch(&table_[Hash(blocks_[hole].address) >> table_shift_]);
-  // What can throw comes first.
+  // The steps that can throw come first, so that a failure changes nothing.
   if (num_live_ * 4 > table_mask_) GrowTable();
   const uint64_t units = size / kBlockAlignment;
   const BlockId rest = blocks_[hole].units > units ? NewBlock() : kNoBlock;
@@ -151,7 +151,7 @@ void BlockMap::Carve(BlockId hole, size_t size, const BlockOwner* owner) {
 
 void BlockMap::Release(BlockId id, unsigned streams) {
   Block& block = blocks_[id];
-  // Among many blocks each of these is a cache miss, and they can all be under way at once.
+  // With many blocks each neighbour is a cache miss. Prefetching lets the misses overlap.
   __builtin_prefetch(&blocks_[block.above]);
   __builtin_prefetch(&blocks_[block.below]);
   Forget(block.address);

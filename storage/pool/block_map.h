@@ -24,7 +24,7 @@ struct alignas(32) Block {
   uintptr_t address;
   uint64_t units : 40;  // of kBlockAlignment
   uint64_t segment : 16;
-  uint64_t streams : 7;  // of a hole: a bit for each stream that freed part of it
+  uint64_t streams : 7;  // for a hole: a bit for each stream that freed part of it
   uint64_t is_hole : 1;
   BlockId below;
   BlockId above;
@@ -52,7 +52,7 @@ class BlockMap {
   const Block& operator[](BlockId id) const { return blocks_[id]; }
   int ArenaOf(size_t segment) const { return arena_of_segment_[segment]; }
 
-  // A segment enters and leaves as one hole.
+  // A segment is added, and removed, as a single hole.
   BlockId AddSegment(size_t segment, int arena, Span span);
   void RemoveSegment(BlockId hole);
 
@@ -64,7 +64,7 @@ class BlockMap {
   BlockId FindLive(uintptr_t address) const { return table_[SlotOf(address)].id; }
   void Release(BlockId block, unsigned streams);
 
-  // Holes of about `least_size` or more, the largest first, until `visit` returns false.
+  // Visits the holes of about `least_size` or more, largest first, until `visit` returns false.
   template <typename Visit>
   void ForEachHole(int arena, size_t least_size, const Visit& visit) const {
     const Bins& bins = bins_[arena];

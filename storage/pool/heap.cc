@@ -32,7 +32,7 @@ BlockId Heap::AllocateNewPages(BlockId hole, int arena, size_t size, Stream& str
   try {
     if (hole == kNoBlock) hole = AddSegment(arena, size, refusal);
     if (hole != kNoBlock && Occupy(hole, size, stream, owner, refusal)) return hole;
-    // Best fit is blind to pages. Before refusing, look for any place that shares more of them.
+    // Best fit ignores pages. Before refusing, look for a hole that needs fewer new pages.
     hole = CheapestHole(arena, size);
     if (hole != kNoBlock && NewPagesIn(hole, size) < refusal.new_pages &&
         Occupy(hole, size, stream, owner, refusal)) {
@@ -132,7 +132,8 @@ bool Heap::Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* o
   const Span pages = segment.PagesUnder({before.address, before.address + size});
   refusal = {false, NewPagesIn(hole, size)};
 
-  // Small pages take its place, and stay. So a sequence that repeats soon cuts no more.
+  // If the block would end inside a large page, give that page back. Small pages replace it and
+  // stay, so a repeating sequence of requests soon stops splitting large pages.
   if (const uintptr_t end = before.address + size; segment.CutsLargePage(end)) {
     GiveBack({{hole, segment.LargePageAt(end)}});
   }
@@ -202,7 +203,7 @@ size_t Heap::FindCached(size_t wanted, std::vector<CachedRun>* runs) const {
       Span pages = segment.PagesWithin(blocks_[hole].span());
       for (Span run; found < wanted && !(run = segment.FirstRun(pages, true)).empty();) {
         pages.begin = run.end;
-        // A hole is filled from its start, so its last pages are the ones to lose.
+        // A hole is filled from its start, so give back its last pages first.
         if (!segment.fixed() && run.size() > wanted - found) {
           run.begin = run.end - RoundUp(wanted - found, page);
           if (segment.CutsLargePage(run.begin)) run.begin = segment.LargePageAt(run.begin).begin;

@@ -21,7 +21,7 @@ enum class MemoryKind { kOrdinary, kPinned };
 // Why a request was not granted.
 struct Refusal {
   bool by_device = false;  // the budget had room, but the device or the machine had not
-  size_t new_pages = 0;    // bytes that it would have added to the pages under live blocks
+  size_t new_pages = 0;    // bytes that the request would have added to the pages under live blocks
 };
 
 class Heap {
@@ -37,7 +37,7 @@ class Heap {
   const BlockMap& blocks() const { return blocks_; }
   size_t budget() const { return budget_; }
   size_t committed() const { return committed_; }
-  // Calls that backed or gave back memory. In steady state this stands still.
+  // The number of calls that backed or gave back memory. It does not grow in steady state.
   uint64_t num_page_calls() const { return num_page_calls_; }
   // Committed pages that no live block touches. Takes time in proportion to the holes.
   size_t CachedBytes() const;
@@ -64,10 +64,10 @@ class Heap {
     blocks_.Release(block, order_.NoteFree(stream));
   }
 
-  // False, and no change, if the pages under live blocks do not fit.
+  // Returns false, and changes nothing, if the pages under live blocks do not fit.
   bool SetBudget(size_t budget);
   void EmptyCache();
-  // Of the pages that are backed now, and of all later ones.
+  // Lets other GPUs reach the pages that are backed now, and all that are backed later.
   void OpenToPeers();
 
   PageSource& SourceOf(const Block& block) const { return Source(blocks_.ArenaOf(block.segment)); }
@@ -94,11 +94,12 @@ class Heap {
   size_t NewPagesIn(BlockId hole, size_t size) const;
   BlockId CheapestHole(int arena, size_t size) const;
 
-  // Gives back cached pages until `bytes` more fit under `limit`, or nothing if they cannot.
+  // Gives back cached pages until `bytes` more fit under `limit`. If that is impossible, gives back
+  // nothing and returns false.
   bool MakeRoom(size_t bytes, size_t limit);
   size_t FindCached(size_t wanted, std::vector<CachedRun>* runs) const;
   void GiveBack(const std::vector<CachedRun>& runs);
-  // For when the device is full: whether there was any cache to give back.
+  // Gives back all cached pages, for when the device is full. Returns whether there were any.
   bool GiveBackAll();
 
   std::array<PageSource*, 2> sources_;

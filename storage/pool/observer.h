@@ -21,7 +21,8 @@ struct PoolEvent {
   size_t budget;
 };
 
-// Runs under the pool's lock, so it may not call a pool. Several pools may share one.
+// An observer runs under the pool's lock, so it must not call any pool. Several pools may share one
+// observer.
 class PoolObserver {
  public:
   virtual void Observe(const PoolEvent& event) noexcept = 0;

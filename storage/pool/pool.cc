@@ -220,7 +220,8 @@ void Pool::Announce(bool allocated, const Block& block) {
   for (PoolObserver* observer : observers_) observer->Observe(event);
 }
 
-// The blocks that are live already come first, so that a replay needs what the program needed.
+// The observer is first told of the blocks that are already live, so that a replay needs as much
+// memory as the program did.
 void Pool::Attach(PoolObserver& observer) {
   const std::lock_guard lock(mutex_);
   size_t in_use = 0;

@@ -29,9 +29,10 @@ class BlockOwner {
  public:
   // A noun phrase. Runs under the pool's lock, so it may do nothing but format text.
   virtual std::string Describe() const = 0;
-  // Whether reading it in parts would avoid the allocation.
+  // Whether the block holds a computed result, so that reading in parts would avoid allocating it.
   virtual bool is_result() const { return false; }
-  // The name of the other library that holds the block, which lives as long as the process.
+  // The name of the other library that holds the block, or null. The string must live as long as
+  // the process.
   virtual const char* framework() const { return nullptr; }
 
  protected:
@@ -68,7 +69,7 @@ struct PoolStats {
 // Holds blocks that their users have freed, outside the pool's lock.
 class BlockKeeper {
  public:
-  // Frees those that it can, or all of them if it `may_wait` for a device.
+  // Frees the held blocks that need no wait for a device, or all of them if `may_wait`.
   virtual void GiveBack(bool may_wait) = 0;
 
  protected:
@@ -94,32 +95,35 @@ class MXPOOL_API Pool {
   // Aligned to kBlockAlignment, and null for zero bytes. `stream` is the first to use the block.
   void* Allocate(size_t bytes, Stream& stream, const BlockOwner* owner = nullptr,
                  MemoryKind kind = MemoryKind::kOrdinary);
-  // The same for a caller who can make do with less: a refusal returns null and is not counted.
+  // Like Allocate, for a caller that can make do with less: a refusal returns null and is not
+  // counted.
   void* TryAllocate(size_t bytes, Stream& stream, const BlockOwner* owner = nullptr,
                     MemoryKind kind = MemoryKind::kOrdinary);
-  // `stream` is the last to use the block. What is not a live block is logged and left alone,
-  // and the result is false.
+  // `stream` is the last to use the block. A pointer that is not a live block is logged and left
+  // alone, and the result is false.
   bool Free(void* block, Stream& stream) noexcept;
 
-  // Of a live block, and else 0.
+  // The size of a live block, or 0 for any other pointer.
   size_t SizeOf(const void* block) const;
-  // The pool asks it for its blocks before it refuses, shrinks or counts. It is never destroyed.
+  // The pool asks the keeper for its blocks before refusing a request, shrinking or reporting
+  // statistics. The keeper must never be destroyed.
   void SetKeeper(BlockKeeper& keeper) { keeper_ = &keeper; }
 
   size_t budget() const;
-  // The budget less the live blocks. It guides requests that are optional, and promises nothing.
+  // The budget less the live blocks. It is a hint for optional requests: a request of this size may
+  // still be refused.
   size_t room() const;
   void SetBudget(size_t bytes, std::string origin = "from set_budget");
   bool budget_was_set() const;
   std::string budget_origin() const;
   void EmptyCache();
-  // For memory that is lent to another library, which may copy it straight to another GPU. From
-  // then on, backing pages costs a call for each GPU that can reach this one.
+  // Lets other GPUs reach this pool's memory, for libraries that borrow it and may copy it straight
+  // to another GPU. Afterwards, backing pages costs a call for each GPU that can reach this one.
   void OpenToPeers();
 
   PoolStats stats() const;
   void ResetPeak();
-  // For what a write had to copy because a result still held its target.
+  // Counts the bytes that a write had to copy because a lazy result still held the target's buffer.
   void CountCopyOnWrite(size_t bytes);
   std::string Report() const;
 
@@ -133,7 +137,7 @@ class MXPOOL_API Pool {
               Refusal& refusal);
   void* GrantAfterReclaiming(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind,
                              Refusal& refusal);
-  // False if there is no keeper.
+  // Asks the keeper to free its blocks. Returns false if there is no keeper.
   bool Reclaim(bool may_wait) const;
   PoolStats StatsWhileLocked() const;
   PoolPicture Picture() const;

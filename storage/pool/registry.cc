@@ -103,7 +103,7 @@ void PoolRegistry::UnlockAll() {
   pools.creation_mutex().unlock();
 }
 
-// The parent's traces stay the parent's.
+// Drops the observers, so that the child does not write to the parent's traces.
 void PoolRegistry::ResumeInChild() {
   Observers().clear();
   is_observed_ = false;

@@ -14,13 +14,13 @@ class TraceWriter;
 class PoolRegistry {
  public:
   static Pool& Get(Context context);
-  // Of the host's pool, and of the pools of integrated GPUs.
+  // Empties the caches of the host's pool and of the pools of integrated GPUs.
   static void EmptyHostMemoryCaches();
 
-  // Of every pool, now and later. A forked child has none.
+  // Attaches the observer to every pool, including later ones. A forked child has no observers.
   static void Attach(PoolObserver& observer);
   static void Detach(PoolObserver& observer);
-  // While it is, a keeper should hold no block that it can free at once.
+  // While an observer is attached, a keeper should hold no block that it can free at once.
   static bool IsObserved() { return is_observed_.load(std::memory_order_relaxed); }
 
  private:

@@ -9,7 +9,7 @@
 namespace mxpool {
 namespace {
 
-// Far more than any device has, and small enough for the pool's bit a page.
+// Far more than any device has, yet small enough for the pool's bitmap of pages.
 constexpr size_t kMostReplayedBytes = size_t{1} << 43;
 
 class ImaginaryDevice final : public SynchronousDevice, private PageSource {

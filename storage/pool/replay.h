@@ -16,11 +16,11 @@ struct TraceStep {
 };
 
 struct ReplayResult {
-  // The steps that were granted. The replay stops at the first refusal.
+  // The number of steps that were granted. The replay stops at the first refusal.
   size_t steps_done = 0;
   size_t peak_in_use = 0;
   size_t peak_committed = 0;
-  // After each step, if asked for.
+  // The bytes after each step. Filled only with `keep_history`.
   std::vector<size_t> in_use;
   std::vector<size_t> committed;
 };

@@ -27,7 +27,7 @@ struct PoolPicture {
 
 std::string DescribeOwner(const BlockOwner* owner);
 const char* FrameworkOf(const BlockOwner* owner);
-// A line of a report, from its line break on.
+// Formats one line of a report, with a line break in front.
 std::string ReportLine(const std::string& label, const std::string& text);
 std::string FormatReport(const PoolPicture& picture);
 OutOfMemory ExplainRefusal(const PoolPicture& picture, size_t requested, const BlockOwner* owner,

@@ -41,16 +41,17 @@ class Segment {
     return (~backed_[last / 64] & mask & (~uint64_t{0} >> (63 - last % 64))) == 0;
   }
 
-  // The first run of `pages` that is backed, or that is not. Empty if there is none.
+  // The first run within `pages` that is backed, or unbacked if `backed` is false. Empty if there
+  // is none.
   Span FirstRun(Span pages, bool backed) const;
   size_t BackedBytes(Span pages) const;
-  // Pages that lose their memory must include all of any large page that they touch.
+  // When pages are unbacked, the range must include the whole of any large page that it touches.
   void SetBacked(Span pages, bool backed);
 
   // The places for large pages that lie wholly within `bytes`.
   Span LargePagesWithin(Span bytes) const;
   void SetBackedLarge(Span pages);
-  // Whether a backed large page has bytes on both sides of `boundary`, and that page.
+  // Whether a backed large page has bytes on both sides of `boundary`. LargePageAt gives that page.
   bool CutsLargePage(uintptr_t boundary) const {
     if (large_.empty()) return false;
     const size_t page = LargePageOf(boundary);
@@ -69,9 +70,9 @@ class Segment {
   int page_shift_ = 0;
   int large_shift_ = 0;  // zero without large pages
   bool fixed_ = false;
-  // A bit a page, only as far as pages have ever been backed.
+  // One bit for each page, up to the highest page that was ever backed.
   std::vector<uint64_t> backed_;
-  // The same for large pages, whose small ones count as backed too.
+  // One bit for each large page. The small pages inside a backed large page are set in backed_ too.
   std::vector<bool> large_;
 };
 

@@ -43,7 +43,8 @@ class StreamOrder {
   }
 
   Device& device_;
-  // For each stream, and the host: the streams that have freed something since it last waited.
+  // For each stream, and for the host: a mask of the streams that have freed something since it
+  // last waited for them.
   std::array<unsigned, kStreamsPerDevice + 1> not_awaited_{};
 };
 

@@ -16,10 +16,10 @@ class TraceWriter final : public PoolObserver {
   explicit TraceWriter(std::string path);
   TraceWriter(const TraceWriter&) = delete;
   TraceWriter& operator=(const TraceWriter&) = delete;
-  // Drops what Finish has not written, which in a forked child is the parent's to write.
+  // Drops whatever Finish has not written. In a forked child, that text is the parent's to write.
   ~TraceWriter();
 
-  // A failure waits for Finish: a full disk must not fail an allocation.
+  // A write error is held back until Finish, because a full disk must not fail an allocation.
   void Observe(const PoolEvent& event) noexcept override;
   void Finish();
 

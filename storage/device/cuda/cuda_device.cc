@@ -20,7 +20,7 @@ constexpr int kDefaultReservePercent = 5;
 size_t ChooseHeadroom(MemoryInfo memory) {
   const std::optional<int> asked = IntegerEnvironment("MXNET_GPU_MEM_POOL_RESERVE", 0, 100);
   size_t reserve = memory.total * asked.value_or(kDefaultReservePercent) / 100;
-  // On a card that others have nearly filled, the default must not take all that is left.
+  // If other programs have nearly filled the GPU, the default reserve must not take all the rest.
   if (!asked) reserve = std::min(reserve, memory.free / 2);
   return std::max(reserve, kLeastHeadroom);
 }

@@ -42,7 +42,8 @@ class EventMark final : public ForeignMark {
   std::unique_ptr<CUevent_st, Destroy> event_;
 };
 
-// A stream that is captured takes no event of ours, so only a wait for the whole device will do.
+// A stream that is being captured into a CUDA graph cannot take our events, so this mark waits for
+// the whole device.
 class DeviceMark final : public ForeignMark {
  public:
   explicit DeviceMark(Device& device) : device_(device) {}
@@ -92,7 +93,8 @@ class CudaForeignStreams final : public ForeignStreams {
   }
 
  private:
-  // How many of the relay's waits the stream comes after. By its id, since handles are reused.
+  // How many of the relay's waits this stream is already ordered after. The key is the stream's id,
+  // because handles are reused.
   uint64_t& FollowedBy(void* stream) {
     const CurrentDevice current(id_);
     unsigned long long id = 0;

@@ -17,14 +17,15 @@ namespace mxpool {
 namespace {
 
 constexpr size_t kUsualPageSize = 2 * kMiB;
-// The driver's calls cost by the handle. Larger ones need fewer for the middle of a block, but
-// leave more small pages at its ends. A power of two.
+// The driver's calls cost time for each handle. With larger pages the middle of a block needs fewer
+// handles, but its ends need more small pages. Must be a power of two.
 constexpr size_t kLargePageSize = 32 * kMiB;
 
-// Pinning needs a GPU's context, and a thread that has none would start gpu(0) to get one.
+// The GPU whose context is used to pin memory. Pinning needs a context, and a thread without one
+// would otherwise start gpu(0).
 std::atomic<int> pinning_device{0};
 
-// Whole segments only: one copy may not span two pinned ranges.
+// Pinned memory comes only in whole segments, because a copy may not span two pinned ranges.
 class PinnedSegments final : public PageSource {
  public:
   size_t page_size() const override { return 64 * kKiB; }
@@ -109,7 +110,7 @@ bool CudaPages::HasRoomFor(size_t bytes) const {
 bool CudaPages::Stock(Spare& spare, size_t count) {
   if (spare.handles.size() >= count) return true;
   const size_t missing = (count - spare.handles.size()) * spare.handle_bytes;
-  // The budget no longer counts spare handles, so new ones must not come on top of them.
+  // The budget does not count spare handles, so release those of the other size to make room.
   Release(&spare == &small_ ? large_ : small_, missing);
   if (!HasRoomFor(missing)) return false;
   spare.handles.reserve(count);
@@ -124,7 +125,7 @@ bool CudaPages::Stock(Spare& spare, size_t count) {
   return true;
 }
 
-// Stops at the first handle that brings it to `enough_bytes`.
+// Releases spare handles until `enough_bytes` have been released or none is left.
 void CudaPages::Release(Spare& spare, size_t enough_bytes) {
   for (size_t done = 0; done < enough_bytes && !spare.handles.empty(); done += spare.handle_bytes) {
     MXPOOL_CUDA(Driver().cuMemRelease, spare.handles.back());
@@ -188,7 +189,7 @@ void CudaPages::ReleaseSpare() {
 void CudaPages::OpenToPeers(void* pages, size_t bytes) {
   const CurrentDevice current(id_);
   if (!peers_) peers_ = PeersOf(id_);
-  // One call for each, so that a peer that refuses does not shut out the others.
+  // One call for each peer, so that a peer that refuses does not shut out the others.
   for (const int peer : *peers_) {
     const CUmemAccessDesc access{{CU_MEM_LOCATION_TYPE_DEVICE, peer},
                                  CU_MEM_ACCESS_FLAGS_PROT_READWRITE};

@@ -10,8 +10,8 @@
 
 namespace mxpool {
 
-// A GPU's memory: one physical allocation a page, small or large, where the GPU has virtual memory,
-// and cudaMalloc segments where it has not. Neither eats into the device's headroom.
+// A GPU's memory. With virtual memory, each page, small or large, is one physical allocation.
+// Without it, memory comes as cudaMalloc segments. Neither kind uses the device's headroom.
 class CudaPages final : public PageSource {
  public:
   CudaPages(const Device& device, int id);

@@ -18,7 +18,7 @@ class CudaEvents {
   ~CudaEvents();
 
   std::unique_ptr<Event> Take();
-  // Orders `waiter`'s later work after all that `other` holds now.
+  // Makes `waiter`'s later work wait for all the work queued on `other` so far.
   void Order(cudaStream_t waiter, cudaStream_t other);
 
  private:
@@ -42,10 +42,10 @@ class CudaStream final : public Stream {
   void WaitFor(Stream& other) override;
   void Synchronize() override;
 
-  // Returns num_waits() with this one.
+  // Orders this stream after `other`, and returns the new num_waits().
   uint64_t WaitForNative(cudaStream_t other);
   void MakeWait(cudaStream_t other) { events_.Order(other, native_); }
-  // How often it has been ordered after another stream.
+  // How many times this stream has been ordered after another stream.
   uint64_t num_waits() const { return num_waits_; }
 
   Traffic traffic() const { return {uploaded_, downloaded_}; }

@@ -14,7 +14,7 @@ constexpr size_t kLoaderScratchBytes = kMiB;
 // `scratch` is device memory for loaders that have to run their kernels, as CUB's do.
 using KernelLoader = void (*)(Stream& stream, void* scratch);
 
-// For static initialisers. Always true.
+// Always returns true, so that a static initialiser can call it.
 bool RegisterKernelLoader(KernelLoader loader);
 
 void LoadKernels(Stream& stream);

@@ -35,8 +35,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   }
 }
 
-// Such a body has kThreads; kBlocksPerSm, which bounds its registers; and is called with the
-// block's number.
+// For bodies whose threads cooperate. Such a body declares kThreads and kBlocksPerSm (which limits
+// its registers), and is called with the block's number.
 template <typename Body>
 __global__ void __launch_bounds__(Body::kThreads, Body::kBlocksPerSm)
     BlockKernel(const __grid_constant__ Body body) {

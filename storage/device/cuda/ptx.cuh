@@ -11,15 +11,15 @@
 
 namespace mxpool {
 
-// The bytes that LaunchBlocks was asked for, aligned to 16.
+// The dynamic shared memory that was requested from LaunchBlocks, aligned to 16 bytes.
 __device__ __forceinline__ std::byte* DynamicShared() {
   extern __shared__ uint4 dynamic_shared[];
   return reinterpret_cast<std::byte*>(dynamic_shared);
 }
 
-// From global to shared memory, without passing through registers. T has 4, 8 or 16 bytes. The
-// value has arrived after this thread's next AwaitCopies. Under an `if`, in place of `when`, each
-// copy would work out its addresses anew.
+// If `when` is true, copies from global to shared memory without passing through registers. T has
+// 4, 8 or 16 bytes. The value has arrived after this thread's next AwaitCopies. The condition is a
+// parameter because under an `if` each copy would recompute its addresses.
 template <typename T>
 __device__ __forceinline__ void CopyAsync(bool when, T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800

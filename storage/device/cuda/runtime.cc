@@ -80,7 +80,8 @@ cudaError_t QueryDeviceCount(int& count) {
   return status;
 }
 
-// Retained for good, as devices live until the process ends. So a race to retain it is harmless.
+// The context is never released, since devices live until the process ends. So it does no harm if
+// two threads race to retain it.
 CUcontext PrimaryContext(int id) {
   static std::array<std::atomic<CUcontext>, kMaxGpus> contexts{};
   CUcontext context = contexts.at(id);
@@ -99,7 +100,7 @@ const DriverCalls& Driver() {
 }
 
 void IgnoreFailure(cudaError_t status) noexcept {
-  // Left in the thread's slot, the error would be blamed on the next launch.
+  // Clears the thread's last error, which would otherwise be blamed on the next launch.
   if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
 }
 

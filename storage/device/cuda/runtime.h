@@ -11,7 +11,8 @@
 
 namespace mxpool {
 
-// Reached through the runtime, so that nothing links libcuda and the library loads without it.
+// The driver API, looked up through the runtime, so that nothing links libcuda and the library
+// loads without it.
 struct DriverCalls {
   PFN_cuCtxGetCurrent_v4000 cuCtxGetCurrent;
   PFN_cuCtxPushCurrent_v4000 cuCtxPushCurrent;
@@ -35,7 +36,7 @@ const DriverCalls& Driver();
 void CheckCuda(cudaError_t status, const char* call);
 void CheckCuda(CUresult status, const char* call);
 
-// The same, except that a lack of memory returns false.
+// Like CheckCuda, but a lack of memory returns false instead of throwing.
 bool Granted(cudaError_t status, const char* call);
 bool Granted(CUresult status, const char* call);
 

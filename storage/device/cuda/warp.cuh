@@ -26,7 +26,7 @@ struct alignas(16) Vector {
   static constexpr int kSize = 16 / sizeof(T);
   T values[kSize];
 
-  // From global memory that the kernel does not write.
+  // Loads from global memory, which the kernel must not also write.
   __device__ __forceinline__ static Vector Load(const T* aligned) {
     const uint4 bits = __ldg(reinterpret_cast<const uint4*>(aligned));
     Vector vector;
@@ -75,7 +75,7 @@ struct Team {
     for (int i = 0; i < kOwn; ++i) values[i] = Place(i) < count ? group[Place(i)] : padding;
   }
 
-  // Each member's values in order, and then the members in pairs.
+  // Merges each member's own values in order, and then the members' totals in pairs.
   template <typename T, typename Merge>
   __device__ __forceinline__ static T Fold(const T (&values)[kOwn], const Merge& merge) {
     T total = values[0];
@@ -85,7 +85,7 @@ struct Team {
   }
 };
 
-// The i-th of a matrix's groups, in row-major order. Past the last, its count is 0.
+// The i-th group of a matrix, in row-major order. `count` is 0 if i is past the last group.
 struct RowGroup {
   static int64_t Count(int64_t rows, int64_t columns) {
     return rows * CeilDiv<int64_t>(columns, Team::kGroup);

@@ -22,7 +22,7 @@ void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
   if (range == nullptr ||
       mmap(PointerTo(range->begin), range->bytes, PROT_READ,
            MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED) {
-    // A fault happens again on return, and then reaches the handler that was there before.
+    // Restore the previous handler. The fault repeats on return, and then reaches that handler.
     const struct sigaction next = std::exchange(previous, {});
     sigaction(signal, &next, nullptr);
     if (was_sent) raise(signal);
@@ -30,7 +30,7 @@ void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
   errno = saved_errno;
 }
 
-// For each mapping, since a library that was loaded meanwhile may have put in its own handler.
+// Runs for each new mapping, since a library loaded meanwhile may have installed its own handler.
 void InstallHandler() {
   struct sigaction ours{};
   ours.sa_sigaction = OnBusError;

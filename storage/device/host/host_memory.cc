@@ -25,11 +25,12 @@ constexpr size_t kHugePage = 2 * kMiB;
 constexpr size_t kMaxAllowance = 32 * kMiB;
 
 std::atomic<size_t> backed_bytes{0};
-// The reservations. Each one's mark is where the last page that it ever backed ends.
+// The reserved address ranges. Each range's mark is the offset at which the highest page that it
+// ever backed ends.
 RangeList reservations;
-// At least this much of what is backed is resident, by the last count.
+// A lower bound on the backed bytes that are resident, from the last count.
 std::atomic<size_t> touched_bytes{0};
-// What may still be admitted on the strength of the last reading.
+// The bytes that may still be admitted without reading the machine's free memory again.
 std::atomic<size_t> allowance{0};
 
 #ifdef __SANITIZE_ADDRESS__
@@ -72,7 +73,7 @@ bool AdmitHostBytes(size_t bytes) {
   for (size_t left = allowance; bytes <= left;) {
     if (allowance.compare_exchange_weak(left, left - bytes)) return true;
   }
-  // Counting takes time for each page, so it waits until it could change the answer.
+  // Counting resident pages is slow, so it is done only when it could change the answer.
   size_t room = SaturatingSub(MemoryByLastCount().free, kHostHeadroom);
   if (bytes > room) room = SaturatingSub(HostMemory().free, kHostHeadroom);
   allowance = std::min(SaturatingSub(room, bytes) / 2, kMaxAllowance);
@@ -113,7 +114,7 @@ void ZeroAnonymousMemory(void* memory, size_t bytes) {
         std::min(is_whole ? RoundDown(at + kHugePage, kHugePage) : RoundDown(at + page, page),
                  is_whole ? RoundDown(end, page) : end) -
         at;
-    // What is not resident may lie in swap, so it is dropped and not merely skipped.
+    // A page that is not resident may be in swap, so it must be dropped and not just skipped.
     if (!is_whole || ResidentBytesIn(at, part) == part ||
         madvise(PointerTo(at), part, MADV_DONTNEED) != 0) {
       std::memset(PointerTo(at), 0, part);
@@ -124,7 +125,8 @@ void ZeroAnonymousMemory(void* memory, size_t bytes) {
 
 size_t HostPages::page_size() const { return sysconf(_SC_PAGESIZE); }
 
-// The mapping is cut to whole huge pages, so that advice about one never reaches a neighbour.
+// The mapping is trimmed to whole huge pages, so that huge-page advice never affects a neighbouring
+// mapping.
 void* HostPages::Reserve(size_t bytes) {
   const size_t kept = RoundUp(bytes, kHugePage);
   void* mapping = mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE,
@@ -158,7 +160,7 @@ bool HostPages::Back(void* pages, size_t bytes) {
 }
 
 void HostPages::Unback(void* pages, size_t bytes) {
-  // Otherwise the kernel would fill the rest of a huge page again, behind the budget's back.
+  // Without this advice the kernel would refill the rest of a huge page, outside the budget.
   const uintptr_t begin = AddressOf(pages);
   AdviseHugePages(RoundDown(begin, kHugePage), RoundUp(begin + bytes, kHugePage), false);
   if (madvise(pages, bytes, MADV_DONTNEED) != 0) {

@@ -17,7 +17,8 @@ constexpr size_t kHostHeadroom = 32 * kMiB;
 // The machine's memory, less what the pool has been promised and has not touched yet.
 MemoryInfo HostMemory();
 
-// Whether `bytes` more fit. Small requests share one reading of the machine.
+// Whether the machine has room for `bytes` more. Small requests share one reading of its free
+// memory.
 bool AdmitHostBytes(size_t bytes);
 
 // Plain memory outside any pool, in huge pages if it is large. std::free gives it back.
@@ -27,10 +28,10 @@ inline std::shared_ptr<std::byte> AllocateHostBytes(size_t bytes) {
   return {static_cast<std::byte*>(AllocatePlain(bytes)), std::free};
 }
 
-// Pages that nobody has touched stay untouched.
+// Zeroes the memory without making untouched pages resident.
 void ZeroAnonymousMemory(void* memory, size_t bytes);
 
-// Of whole pages of any mapping. 0 if they are not mapped.
+// The resident bytes in a range of whole pages of any mapping, or 0 if the range is not mapped.
 size_t ResidentBytesIn(uintptr_t begin, size_t bytes);
 
 // For large containers that are read at random, where each small page would cost a TLB miss.
@@ -44,7 +45,7 @@ struct HugePageAllocator {
   bool operator!=(HugePageAllocator /*other*/) const { return false; }
 };
 
-// Anonymous memory in the system's small pages, with huge pages wherever one is backed whole.
+// Anonymous memory in the system's small pages. A huge page is used wherever all of it is backed.
 class HostPages final : public PageSource {
  public:
   size_t page_size() const override;

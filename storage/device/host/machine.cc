@@ -23,7 +23,7 @@ std::string ReadText(const std::string& path) {
   return text.str();
 }
 
-// Nothing for "max" and "-1", which is how cgroups say "no limit".
+// Returns nullopt for "max" and "-1", which is how cgroups say "no limit".
 std::optional<size_t> LeadingNumber(std::string_view text) {
   text = Trim(text);
   size_t value = 0;
@@ -43,7 +43,7 @@ bool Lists(const std::string& list, const std::string& name) {
 }
 
 struct CgroupMount {
-  std::string group;  // the one that lies at the mount point
+  std::string group;  // the cgroup that lies at the mount point
   std::string point;
   std::string controllers;  // empty for version 2
 };
@@ -100,7 +100,7 @@ constexpr MemoryFiles kMemoryFiles[] = {
 };
 
 int AffinityCount() {
-  std::vector<cpu_set_t> mask(16);  // one set ends at 1024 processors
+  std::vector<cpu_set_t> mask(16);  // one cpu_set_t holds only 1024 processors
   const size_t bytes = mask.size() * sizeof(cpu_set_t);
   if (sched_getaffinity(0, bytes, mask.data()) != 0) {
     return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));

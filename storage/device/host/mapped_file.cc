@@ -13,7 +13,8 @@
 namespace mxpool {
 namespace {
 
-// A file that got a higher descriptor is watched by its path, which leaves the process the rest.
+// A descriptor this high or higher is closed, and its file is watched by path instead. That leaves
+// the process descriptors for other uses.
 constexpr int kMostDescriptors = 256;
 
 int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
@@ -46,8 +47,8 @@ MappedFile::MappedFile(const std::string& path)
   size_ = status_.st_size;
   if (size_ == 0) return;
   WaitForNextTick(status_.st_mtim);
-  // A store through a writer's own mapping moves the file's time only if it finds its page clean.
-  // A file system that cannot sync is still read.
+  // A write through another mapping updates the file's time only if its page was clean, so sync
+  // first. A failure is ignored, so that file systems that cannot sync can still be read.
   fdatasync(descriptor_.get());
   void* mapping = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.get(), 0);
   if (mapping == MAP_FAILED) throw FileFailure("map", path, errno);

@@ -14,9 +14,9 @@
 
 namespace mxpool {
 
-// A whole file, mapped for reading. Its pages belong to the operating system's cache, and so to no
-// budget. Replacing the file by a rename leaves the mapping as it is. Whoever reads the data
-// calls CheckUnchanged afterwards, since it may be overwritten or cut short in place.
+// A whole file, mapped for reading. Its pages belong to the operating system's cache, so no budget
+// counts them. Replacing the file by a rename leaves the mapping as it is. The file may also be
+// overwritten or truncated in place, so call CheckUnchanged after reading the data.
 class MXPOOL_API MappedFile {
  public:
   explicit MappedFile(const std::string& path);
@@ -33,7 +33,7 @@ class MXPOOL_API MappedFile {
   // Throws FileError if the file was written to since it was mapped.
   void CheckUnchanged() const;
 
-  // Differs for a file of another size, time of change or sampled contents.
+  // A hash of the file's size, its modification time and samples of its contents.
   uint64_t Fingerprint() const;
 
  private:

@@ -21,7 +21,7 @@
 namespace mxpool {
 namespace {
 
-// Waking a thread costs as much as a small tile, so workers stay awake across the gap between two.
+// Waking a thread costs as much as a small tile, so workers spin across the gap between tiles.
 constexpr std::chrono::microseconds kSpinTime{200};
 
 template <typename Condition>
