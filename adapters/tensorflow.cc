@@ -1,9 +1,9 @@
-// libmxpool_tensorflow: loaded ahead of TensorFlow, it takes the place of the functions that its
-// host tensors come from.
+// libmxpool_tensorflow: loaded ahead of TensorFlow, it replaces the functions that allocate
+// TensorFlow's host tensors.
 //
-// Its operators turn a null result into ResourceExhaustedError. Its other code, such as conversions
-// and copies of constants, would crash on one. So when the pool refuses, that code gets the
-// system's memory, and the error comes when it returns to Python.
+// TensorFlow's operators turn a null result into ResourceExhaustedError. Its other code, such as
+// conversions and copies of constants, would crash on null. So when the pool refuses, that code
+// gets the system's memory, and the error is raised when the thread returns to Python.
 #include <dlfcn.h>
 #include <execinfo.h>
 
@@ -19,7 +19,7 @@
 
 namespace {
 
-// False if this thread will not return to Python.
+// A hook that raises the error later. It returns false if this thread will not return to Python.
 std::atomic<bool (*)()> raise_afterwards{nullptr};
 
 bool CallerChecksForNull() {
@@ -29,7 +29,8 @@ bool CallerChecksForNull() {
     Dl_info info{};
     return dladdr(frame, &info) != 0 && info.dli_sname != nullptr &&
            std::any_of(std::begin(kCheckers), std::end(kCheckers), [&](const char* name) {
-             // The function's own name, and not a parameter's, follows its namespaces.
+             // Match only in the function's own mangled name, which ends at the first 'E', and not
+             // in a parameter's type.
              const char* found = std::strstr(info.dli_sname, name);
              return found != nullptr && std::find(info.dli_sname, found, 'E') == found;
            });

@@ -1,5 +1,5 @@
-// libmxpool_torch: loaded ahead of PyTorch, it takes the place of the functions that its host
-// tensors come from. It also has the callbacks of a CUDAPluggableAllocator.
+// libmxpool_torch: loaded ahead of PyTorch, it replaces the functions that allocate PyTorch's host
+// tensors. It also has the callbacks of a CUDAPluggableAllocator.
 #include <cxxabi.h>
 #include <dlfcn.h>
 
@@ -31,7 +31,7 @@ Symbol* FindInC10(const char* name) {
     const char* file;
     uint32_t line;
   };
-  constexpr size_t kRoom = 1024;  // several times its size
+  constexpr size_t kRoom = 1024;  // several times the size of the exception object
   auto* construct = FindInC10<void(void*, SourceLocation, std::string)>(
       "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
   auto* type = FindInC10<std::type_info>("_ZTIN3c1016OutOfMemoryErrorE");
@@ -43,7 +43,7 @@ Symbol* FindInC10(const char* name) {
                    [](void* thrown) { static_cast<std::exception*>(thrown)->~exception(); });
 }
 
-// record_stream names no device.
+// The device of each block, because PyTorch's record_stream does not name one.
 struct Devices {
   static Devices& Get() {
     static auto* const devices = new Devices;  // tensors outlive static destructors
@@ -85,7 +85,8 @@ MXPOOL_API void* mxpool_torch_allocate(size_t bytes, int device, void* stream) {
   return block;
 }
 
-// A failure means a lost device or an exiting process, and the next request reports the first.
+// A failure is ignored. It means a lost device, which the next request reports, or an exiting
+// process.
 MXPOOL_API void mxpool_torch_free(void* block, size_t /*bytes*/, int device, void* stream) {
   if (std::lock_guard lock(Devices::Get().mutex); Devices::Get().of_block.erase(block) == 0) return;
   mxpool_free(Client(), device, block, stream);
