@@ -41,7 +41,8 @@ nb::tuple ToTuple(const Shape& shape) {
   return nb::tuple(dims);
 }
 
-// A recorded write would change what the tape has seen. But a sum may start from a plain array.
+// Refuses a write that would change what the tape has seen. A recorded value may still overwrite
+// the whole of an unrecorded array, so that a sum can start from a plain array.
 void CheckWrite(const NDArray& target, const NDArray& value, bool is_whole) {
   if (!IsRecorded(target) && (is_whole || !IsRecorded(value))) return;
   throw Unsupported(
@@ -239,7 +240,7 @@ void BindSparse(nb::module_& module) {
                        IndexList(indptr.StoredValues().value()), DType::kBool, ToContext(context));
       },
       WithoutGil());
-  // On a pattern from sort_coordinates, which needs no check and no copy.
+  // Takes a pattern from sort_coordinates, which needs no check and no copy.
   module.def(
       "csr_on_pattern",
       [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
@@ -271,7 +272,7 @@ void BindSparse(nb::module_& module) {
         return IsRecorded(array) ? op.Run(op.Configure({}), {array, rows})[0] : Retain(array, rows);
       },
       WithoutGil());
-  // Each shares its buffer until it is written to.
+  // Each part shares its buffer with the sparse array until the part is written to.
   module.def(
       "sparse_part",
       [](const NDArray& array, size_t number) {

@@ -22,7 +22,7 @@ namespace nb = nanobind;
 
 using WithoutGil = nb::call_guard<ReleaseGil>;
 
-// Contexts and dtypes cross as MXNet's numbers.
+// Contexts and dtypes pass between Python and C++ as MXNet's numbers.
 using ContextKey = std::pair<int, int>;
 
 inline Context ToContext(ContextKey key) {

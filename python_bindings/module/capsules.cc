@@ -1,5 +1,6 @@
-// DLPack capsules of our arrays. nanobind's own take the GIL to let go, but MXNet lets go on its
-// engine's threads, which a fork waits for while it holds the GIL.
+// DLPack capsules of our arrays. nanobind's own capsules take the GIL when they are released. That
+// could deadlock: MXNet releases them on its engine's threads, and a fork waits for those threads
+// while it holds the GIL.
 #include <cstdlib>
 
 #include "ops/convert/convert_array.h"
@@ -56,7 +57,7 @@ nb::object MakeCapsule(Managed managed, const Values& values) {
   loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->context); };
 
   PyObject* capsule = PyCapsule_New(&loan->managed, Managed::kName, [](PyObject* self) {
-    if (PyCapsule_IsValid(self, Managed::kName) == 0) return;  // whoever took it renamed it
+    if (PyCapsule_IsValid(self, Managed::kName) == 0) return;  // a consumer took it and renamed it
     auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, Managed::kName));
     unused->deleter(unused);
   });
@@ -78,8 +79,8 @@ Values CopyOf(const NDArray& array, const char* origin) {
       array.context(), array.shape(), array.dtype(), memory.get(), memory, false));
 }
 
-// Some consumers ignore the read-only flag, so such memory is only lent if they forbid a copy.
-// `is_copy` says that the caller made the array for this export.
+// Some consumers ignore the read-only flag, so read-only memory is lent only if the consumer
+// forbids a copy. `is_copy` says that the caller made the array for this export.
 nb::object Export(NDArray& array, bool versioned, std::optional<bool> copy, bool is_copy) {
   const bool read_only = array.is_read_only();
   if (copy == false && array.is_lazy_part())

@@ -34,8 +34,9 @@ int RaisePending(void* /*unused*/) {
   return -1;
 }
 
-// For an allocator that has no way to fail: the thread raises as soon as it runs Python again.
-// Waiting for the GIL could deadlock, so without it only the main thread can be reached.
+// For an allocator that has no way to fail: makes the thread raise as soon as it runs Python again.
+// Waiting for the GIL could deadlock, so a thread without the GIL can do this only if it is the
+// main thread.
 bool RaiseAfterwards() {
   if (Py_IsInitialized() == 0) return false;
   if (PyGILState_Check() != 0)

@@ -24,8 +24,8 @@ class HoldGil {
   ~HoldGil();
 };
 
-// A handle to something whose destructor needs the GIL. Dropping it never waits for that: a thread
-// without the GIL leaves it to one that has it.
+// A handle to something whose destructor needs the GIL. Dropping the handle never waits for the
+// GIL: a thread without it leaves the destruction to a thread that has it.
 std::shared_ptr<void> ReleasedWithGil(std::shared_ptr<void> held);
 
 // Inside a ReleaseGil, runs Python's signal handlers now and then, and throws what they raise.

@@ -6,7 +6,7 @@
 
 namespace mxpool::python {
 
-// A symbol crosses as a list of its outputs.
+// A symbol passes between Python and C++ as a list of its outputs.
 void BindGraphs(nb::module_& module) {
   using Path = std::filesystem::path;
   nb::class_<Output>(module, "Output")

@@ -43,7 +43,7 @@ NDArray BorrowTensor(const Tensor& tensor) {
   const Context context = ContextOf(tensor.device_type(), tensor.device_id());
   if (context.is_gpu()) {
     const ReleaseGil release;
-    Device::Get(context).Synchronize();  // whatever stream is still writing the values
+    Device::Get(context).Synchronize();  // some stream may still be writing the values
   }
   return NDArray(DenseArray::Borrow(context, shape, FromDlpack(tensor.dtype()),
                                     const_cast<void*>(static_cast<const void*>(tensor.data())),
@@ -99,7 +99,7 @@ nb::object View(NDArray& array) {
   return Lend<nb::numpy>(values, values->data(), values->shape(), values->dtype(), Context::Cpu());
 }
 
-// The package wraps it in a generator, which keeps two threads from stepping it at once.
+// The Python package wraps this in a generator, which keeps two threads from stepping it at once.
 class Chunks {
  public:
   explicit Chunks(const NDArray& array) : reader_(array.Snapshot()), dtype_(array.dtype()) {}

@@ -1,5 +1,6 @@
-// The pool as NumPy's storage. A handler that is set belongs to one thread's context, so this
-// changes the default handler itself, which also frees the arrays from before the change.
+// The pool as NumPy's storage. A handler that is set through NumPy's API belongs to one thread's
+// context, so this changes the default handler itself. The changed handler must also free arrays
+// that were allocated before the change.
 #include <algorithm>
 #include <atomic>
 #include <cstring>
@@ -26,7 +27,7 @@ struct Handler {
 constexpr size_t kDefaultHandlerSlot = 306;
 
 Handler stock{};
-std::atomic<mxpool_client*> client{nullptr};  // null while new arrays are NumPy's own
+std::atomic<mxpool_client*> client{nullptr};  // null while NumPy allocates new arrays itself
 
 void* Allocate(void* context, size_t bytes) {
   mxpool_client* ours = client;
@@ -46,7 +47,8 @@ void Free(void* context, void* block, size_t bytes) {
   if (mxpool_free(nullptr, MXPOOL_HOST, block, nullptr) == 0) stock.free(context, block, bytes);
 }
 
-// NumPy may call this without the GIL, which its own malloc needs and its realloc does not.
+// NumPy may call this without the GIL. NumPy's own malloc needs the GIL, so this uses its realloc,
+// which does not.
 void* Reallocate(void* context, void* block, size_t bytes) {
   const size_t held = mxpool_block_size(MXPOOL_HOST, block);
   mxpool_client* ours = client;
@@ -57,7 +59,7 @@ void* Reallocate(void* context, void* block, size_t bytes) {
     return ours != nullptr ? mxpool_allocate(ours, MXPOOL_HOST, size, nullptr)
                            : stock.reallocate(context, nullptr, std::max<size_t>(size, 1));
   };
-  // Room to grow keeps an array that gains a row at a time from being copied at each.
+  // Leave room to grow, so that an array that gains a row at a time is not copied each time.
   void* moved = bytes > held && bytes < held + held / 8 ? fresh(held + held / 8) : nullptr;
   if (moved == nullptr) moved = fresh(bytes);
   if (moved == nullptr) return bytes <= held ? block : nullptr;

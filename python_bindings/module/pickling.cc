@@ -1,4 +1,5 @@
-// Arrays taken apart into plain data and put together again. An expression crosses as a lazy Array.
+// Takes arrays apart into plain data, and puts them together again. An expression passes between
+// Python and C++ as a lazy Array.
 #include <unordered_map>
 
 #include "ops/array/ndarray.h"

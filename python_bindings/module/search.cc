@@ -10,7 +10,7 @@ namespace {
 
 using MaybeArray = std::optional<NDArray>;
 
-// In the pool's own memory, so that no later write to the array reaches it.
+// The array's values in the pool's own memory, so that no later write to the array changes them.
 DenseArray Owned(const NDArray& array, DType dtype) {
   const ExprPtr values = Cast(array.Snapshot(), dtype);
   const DenseArray* stored = StoredArray(*values);

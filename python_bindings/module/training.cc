@@ -24,7 +24,8 @@ void ApplyUpdateFields(const std::vector<UpdateFields>& given) {
   ApplyUpdates(std::move(updates));
 }
 
-// For outputs that Python has computed. backward(gradients of the outputs) gives the inputs'.
+// Records a step whose outputs Python has computed. `backward` takes the outputs' gradients and
+// returns the inputs' gradients.
 Arrays RecordFunction(const std::string& name, const Arrays& inputs, const Arrays& outputs,
                       nb::callable backward) {
   if (std::none_of(inputs.begin(), inputs.end(), IsRecorded)) return outputs;
