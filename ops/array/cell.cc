@@ -24,8 +24,8 @@ void Append(std::vector<std::weak_ptr<T>>& list, const std::shared_ptr<T>& item)
   list.push_back(item);
 }
 
-// Every cell that began as an expression over stored values. Only a write that finds its buffer
-// held looks through them, so making a result costs one entry whatever its inputs.
+// Every cell that began as an expression over stored values. The list is searched only by a write
+// that finds its buffer held, so making a result costs one entry however many inputs it has.
 struct LazyCells {
   static LazyCells& Get() {
     static auto* const cells = new LazyCells;  // arrays outlive static destructors

@@ -20,13 +20,14 @@ struct ArrayCell {
 
   static std::shared_ptr<ArrayCell> Make(DenseArray values);
   static std::shared_ptr<ArrayCell> Make(ExprPtr expr, StorageType stype);
-  // Once, so that HoldersOf looks at it.
+  // Adds the cell to the list that HoldersOf searches, unless it is already there.
   static void ListAsLazy(const std::shared_ptr<ArrayCell>& cell);
-  // The lazy cells whose expressions read the buffer, oldest first. None if that would mean looking
-  // through more than `most_cells`.
+  // The lazy cells whose expressions read the buffer, oldest first. Returns none if that would mean
+  // looking through more than `most_cells` cells.
   static std::vector<std::shared_ptr<ArrayCell>> HoldersOf(const Buffer& buffer, size_t most_cells);
 
-  // Taken inside `access` to change `contents` or the views, so that no fork sees half a change.
+  // Take this lock inside `access` to change `contents` or the views, so that no fork sees half a
+  // change.
   static std::unique_lock<std::mutex> DelayForks();
 
   ArrayCell(Context context, const Shape& shape, DType dtype, StorageType stype)
@@ -42,7 +43,7 @@ struct ArrayCell {
   const Shape shape;
   const DType dtype;
   const StorageType stype;
-  // Held for a whole write, which a signal handler may interrupt.
+  // Held for a whole write. It is recursive because a signal handler may interrupt the write.
   ResetByFork<std::recursive_mutex> writer;
   ResetByFork<std::mutex> access;  // for `contents` and the views
   Contents contents;

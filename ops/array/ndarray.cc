@@ -16,7 +16,8 @@
 namespace mxpool {
 namespace {
 
-// Computing this much costs about as little as describing it, and lets go of the inputs.
+// Computing a result this small costs about as little as building its expression, and releases the
+// inputs.
 constexpr size_t kSmallResultBytes = 16 * kKiB;
 constexpr double kLittleWork = 1 << 22;
 constexpr int kLongChain = 32;
@@ -47,7 +48,7 @@ bool IsWorthStoring(const ExprPtr& root) {
   const double many = kManyOperands * static_cast<double>(bytes);
   if (bytes >= bulk.largest_held && bulk.held_bytes >= many && DistinctBytesUnder(root) >= many)
     return true;
-  // A wide output stays lazy, however many layers lead to it, and so does what is made of it.
+  // A wide output stays lazy however many layers lead to it, and so do results computed from it.
   return bulk.depth >= kLongChain && bytes <= std::max(bulk.largest_held, Plan::kHostScratch) &&
          bulk.widest <= std::max(bulk.largest_held, Plan::kGpuScratch) &&
          bytes <= Pool::Get(expr.context()).budget() / kChainsPerBudget;

@@ -36,7 +36,8 @@ bool IsOwnMemory(const ArrayCell::Contents& contents) {
          !contents.values.buffer()->is_external();
 }
 
-// Whether the buffer is read by `root`, and held by nothing else but one cell, and `root` by one.
+// Whether `root` reads the buffer, nothing else holds the buffer but one cell, and only one cell
+// holds `root`.
 bool IsOnlyHolder(const ExprPtr& root, const std::shared_ptr<Buffer>& buffer) {
   const std::vector<ExprPtr> nodes = InputsFirst(root);
   std::unordered_map<const Expr*, int64_t> consumers;  // of the nodes that lead to the buffer
@@ -56,7 +57,8 @@ bool IsOnlyHolder(const ExprPtr& root, const std::shared_ptr<Buffer>& buffer) {
   return leaves > 0 && buffer.use_count() == leaves + 1 &&
          std::all_of(nodes.begin(), nodes.end(), [&](const ExprPtr& node) {
            const auto found = consumers.find(node.get());
-           return found == consumers.end() || node.use_count() == found->second + 1;  // `nodes`
+           // `nodes` itself holds one more reference.
+           return found == consumers.end() || node.use_count() == found->second + 1;
          });
 }
 
@@ -160,7 +162,7 @@ bool NDArray::StoreHolders(const NDArray* value) {
   auto holders = ArrayCell::HoldersOf(*contents.values.buffer(), cell_->bytes() / kBytesPerLookup);
   const auto steps = value != nullptr ? InputsFirst(value->Snapshot()) : std::vector<ExprPtr>();
   const auto value_cell = value != nullptr ? value->cell_ : nullptr;
-  // The write computes these anyway, so storing them copies nothing.
+  // The write computes its own operands anyway, so storing them does not count as a copy.
   const auto is_operand = [&](const ExprPtr& expr) {
     return std::find(steps.begin(), steps.end(), expr) != steps.end();
   };
@@ -168,7 +170,7 @@ bool NDArray::StoreHolders(const NDArray* value) {
   const bool value_holds = value_place != holders.end();
   if (value_holds) holders.erase(value_place);
 
-  // All of the value is computed anyway, so storing it beats any copy that is larger.
+  // The whole value is computed anyway, so storing it is cheaper than copying a larger target.
   if (value_holds && holders.empty() && value->stype() == StorageType::kDense &&
       value->context() == context() && !value->is_lazy_part() &&
       value_cell->bytes() < cell_->bytes()) {
@@ -189,7 +191,8 @@ bool NDArray::StoreHolders(const NDArray* value) {
     if (value != nullptr && expr != nullptr && !is_operand(expr))
       work += expr->bulk().work * static_cast<double>(holder->shape.size());
   }
-  // A copy reads and writes each element. Any work is better than a refusal.
+  // A copy costs a read and a write for each element. If no copy fits, any amount of work is better
+  // than a refusal.
   const bool is_dear = bytes > most_bytes || work > 2 * static_cast<double>(cell_->shape.size());
   if (is_dear && (bytes >= cell_->bytes() || HasRoomForCopy(*cell_))) return false;
   if (value_holds && value_cell->stype == StorageType::kDense &&
