@@ -12,7 +12,7 @@
 namespace mxpool {
 namespace {
 
-// What has reached one output of an entry.
+// The gradient that has reached one output of an entry.
 struct Arrival {
   Gradient gradient;
   ExprPtr like;  // has the output's device, shape and dtype, and none of its values
@@ -70,7 +70,8 @@ void SendBack(Visit& visit, Visits& visits) {
   }
 }
 
-// Afterwards it holds the gradients of the variables, and of the entries that `is_wanted` names.
+// Runs the backward pass. The result holds the gradients of the variables, and of the entries that
+// `is_wanted` accepts.
 template <typename IsWanted>
 Visits Walk(const Arrays& heads, const HeadGradients& given, const IsWanted& is_wanted) {
   const ScopedMode paused({});
@@ -92,7 +93,7 @@ Visits Walk(const Arrays& heads, const HeadGradients& given, const IsWanted& is_
         "no head was recorded: compute it inside autograd.record(), from an array that has "
         "attach_grad()");
   }
-  for (auto& [order, visit] : visits) {  // it only adds entries that come later in the map
+  for (auto& [order, visit] : visits) {  // SendBack adds only entries that come later in the map
     CheckInterrupt();
     if (visit.entry->is_variable) continue;
     SendBack(visit, visits);

@@ -1,10 +1,10 @@
-// Each derivative is a formula in other functions, so it needs no kernel. A kink takes MXNet's
-// side.
+// Each derivative is a formula in other functions, so it needs no kernel. At a kink, the derivative
+// is the one that MXNet uses.
 #include "ops/autograd/derivatives.h"
 
 namespace mxpool {
 
-// With no default, so that the compiler names a function that has no row here.
+// The switch has no default, so that the compiler names any function that is missing here.
 ExprPtr Derivative(Function function, bool of_second, const Term& g, const Term& a, const Term& b,
                    const Term& y) {
   using F = Function;
@@ -43,7 +43,7 @@ ExprPtr Derivative(Function function, bool of_second, const Term& g, const Term&
     case F::kSoftrelu: return (g * Of(F::kSigmoid, a)).expr;
     case F::kSoftsign: return (g / Of(F::kSquare, Of(F::kAbs, a) + 1)).expr;
     case F::kGelu: {
-      // y / a is the normal distribution's function, which is a half near 0.
+      // y / a is the normal distribution's CDF, which is one half near 0.
       const Term is_tiny = 1e-20 > Of(F::kAbs, a);
       const Term density = Of(F::kExp, a * a * -0.5) * (M_2_SQRTPI * M_SQRT1_2 / 2);
       return (g * (Unless(is_tiny, y / a) + is_tiny * 0.5 + a * density)).expr;

@@ -68,7 +68,7 @@ Gradient SumByRow(const IndexList& ids, const ExprPtr& g, const IndexList* sourc
   if (distinct == count && sources == nullptr)
     return {Take(kGradientOrigin, g, 0, order.On(context)), rows, false};
 
-  // A sum by segments is the product with a csr array that has a row for each.
+  // Summing by segments is a product with a csr array that has a row for each segment.
   const DType dtype = ComputeType(g->dtype());
   const DenseArray factors = Materialize(
       weights != nullptr ? Cast(Take(kGradientOrigin, weights, 0, order.On(context)), dtype)

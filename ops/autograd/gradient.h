@@ -8,11 +8,12 @@
 
 namespace mxpool {
 
-// A larger gradient, or result of a recorded step, is computed again whenever it is read.
+// A gradient or recorded result larger than this is not stored, and is computed again whenever it
+// is read.
 constexpr size_t kWideBytes = 16 * kMiB;
 constexpr const char* kGradientOrigin = "a gradient";
 
-// The gradient of an array: all of it, or only some rows, of which the others are zeros.
+// The gradient of an array: either all of it, or only some rows, with zeros in the others.
 struct Gradient {
   Gradient() = default;
   Gradient(ExprPtr all) : values(std::move(all)) {}
@@ -23,24 +24,26 @@ struct Gradient {
 
   ExprPtr values;                 // null for zeros
   std::optional<IndexList> rows;  // rising
-  bool is_sparse = false;         // MXNet makes it row_sparse, which makes updates lazy
+  bool is_sparse = false;         // MXNet would make it row_sparse, so updates may be lazy
 };
 using Gradients = std::vector<Gradient>;
 
-// These take the expression that the gradient belongs to.
+// In these three functions, `of` is the expression that the gradient belongs to.
 MXPOOL_API ExprPtr Dense(const Gradient& gradient, const Expr& of);
-// On its device, and in its dtype and shape.
+// Converts the gradient to the device, dtype and shape of `of`.
 Gradient Conformed(Gradient gradient, const Expr& of);
 Gradient Sum(const Gradient& a, const Gradient& b, const Expr& of);
 
-// What a gather of rows sends back: row ids[i] gets weights[i] times row sources[i] of the matrix
-// `g`, added in the order of i. Without those, the weight is 1 and the source i.
+// The gradient of a gather of rows: row ids[i] gets weights[i] times row sources[i] of the matrix
+// `g`, added in the order of i. Without `weights` each weight is 1, and without `sources` the
+// source is row i.
 Gradient SumByRow(const IndexList& ids, const ExprPtr& g, const IndexList* sources = nullptr,
                   const ExprPtr& weights = nullptr);
 
-// Its values where they lie if it is stored, and else computed now.
+// The expression's values: in place if it is stored, and otherwise computed now.
 DenseArray Computed(const ExprPtr& expr, const char* origin);
-// Stored, if that fits in half of what the budget has left.
+// Stores the expression if it fits in half of the budget's room, and otherwise returns it
+// unchanged.
 ExprPtr StoredIfRoom(const ExprPtr& expr);
 
 }  // namespace mxpool

@@ -40,7 +40,8 @@ ExprPtr AsRows(const ExprPtr& a) {
   return Reshape(a, {a->shape().size() / a->shape().back(), a->shape().back()});
 }
 
-// A gradient in rows of an array whose `axis` was moved to the front, as a dense one of the array.
+// Takes a gradient by rows of `of` with `axis` moved to the front, and returns the gradient of `of`
+// itself, which is dense unless `axis` is 0.
 Gradient AlongAxis(Gradient rows, const ExprPtr& of, int axis) {
   if (axis == 0) return rows;
   const ExprPtr moved = MoveAxis(of, axis, 0);
@@ -90,7 +91,7 @@ Gradient OfConcatenate(const Site& step) {
                With(WholeRegion(step.g->shape()), axis, {start, 1, step.x()->shape()[axis]}));
 }
 
-// From the last axis to the first, which can stay a list of rows.
+// Works from the last axis to the first, so that the first axis can stay a list of rows.
 Gradient OfSlice(const Site& step) {
   ExprPtr g = step.g;
   const auto zeros = [&](int axis, int64_t length) {
@@ -176,7 +177,7 @@ Gradient OfProduct(const Site& step) {
 struct Rule {
   const Kind& kind;
   Gradient (*apply)(const Site&);
-  bool keeps_rows;  // a row of its output reads that row of an input with as many, and no other
+  bool keeps_rows;  // each output row reads only the same row of an input with as many rows
 };
 
 const Rule kRules[] = {
@@ -195,7 +196,7 @@ const Rule kRules[] = {
     {ProductOp::kKind, OfProduct, false},
 };
 
-// The rule, for the node over the gradient's rows alone.
+// Applies the rule to only those rows of the node that the gradient has.
 Gradient InRows(const Rule& rule, const Expr& node, const ExprPtr& output, size_t input,
                 const Gradient& g) {
   if (rule.apply == OfMove) return g;

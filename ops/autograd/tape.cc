@@ -38,7 +38,7 @@ void StoreUnlessWide(NDArray& result, const TapeEntry& entry) {
     result = NDArray(*StoredArray(*stored));
 }
 
-// The gradients of the placeholders under some outputs, whose real values `real` has.
+// The gradients of the placeholders under `roots`. `real` maps each placeholder to its real values.
 std::unordered_map<const Expr*, Gradient> Propagate(const std::vector<ExprPtr>& roots,
                                                     const Gradients& g, const TapeEntry& entry,
                                                     Replacements& real) {
@@ -82,7 +82,7 @@ TapeEntry::TapeEntry() : order(num_entries++) {}
 
 TapeEntry::~TapeEntry() { Release(); }
 
-// Without recursion, which a long chain of entries would overflow the stack with.
+// A loop, because recursion over a long chain of entries would overflow the stack.
 void TapeEntry::Release() {
   std::vector<TapeInput> dropped = std::exchange(inputs, {});
   while (!dropped.empty()) {

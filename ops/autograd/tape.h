@@ -1,8 +1,9 @@
 // While a thread records, each call on an array that needs a gradient leaves an entry: its inputs
 // as they were, and how to send a gradient back to them.
 //
-// Most entries send it back by a replay. The call is run again over placeholders, which gives its
-// primitives with nothing stored or rewritten, and those have the rules (rules.h).
+// Most entries send the gradient back by a replay. The call is run again over placeholders, which
+// gives its primitives with nothing stored or rewritten, and each primitive has a gradient rule
+// (rules.h).
 #pragma once
 
 #include <functional>
@@ -19,7 +20,8 @@ namespace mxpool {
 
 using Arrays = std::vector<NDArray>;
 using Forward = std::function<Arrays(const Arrays&)>;
-// From a gradient for each output, one for each input. Only those that have a source need one.
+// Takes a gradient for each output, and returns one for each input. Only inputs that have a source
+// need a gradient.
 using BackwardRule = std::function<Gradients(const TapeEntry&, const Gradients&)>;
 
 // An array as it was at a call.
@@ -37,22 +39,22 @@ struct MXPOOL_API TapeEntry {
   TapeEntry& operator=(const TapeEntry&) = delete;
   ~TapeEntry();
 
-  // Lets go of its arrays, so that the weights among them can be updated in place.
+  // Releases the entry's arrays, so that the weights among them can be updated in place.
   void Release();
 
-  const uint64_t order;  // later entries have higher ones
+  const uint64_t order;  // higher for later entries
   std::string name;
-  Attributes settings;  // an operator's
+  Attributes settings;  // for an operator's call
   std::vector<TapeInput> inputs;
   std::vector<ExprPtr> outputs;
   BackwardRule backward;  // empty for a variable, and after Release
   Mode mode;
   bool is_variable = false;
   bool is_of_variables = false;  // an elementwise or small step of variables alone
-  // Of a variable: where its gradient goes, and whether it is added there.
+  // For a variable: where its gradient goes, and whether the gradient is added or overwrites.
   std::optional<NDArray> grad;
   bool accumulates = false;
-  // Of a wide softmax, for metrics. It outlasts Release.
+  // For a wide softmax: the facts about each row that metrics use. Release leaves them in place.
   Arrays row_facts;
 };
 
@@ -60,7 +62,7 @@ inline bool IsRecorded(const NDArray& array) {
   return array.source().entry != nullptr && ThreadMode().is_recording;
 }
 
-// Without `grad`, only Differentiate gives its gradient.
+// Without `grad`, the variable's gradient is available only from Differentiate.
 MXPOOL_API void MarkVariable(NDArray& array, const std::optional<NDArray>& grad, bool accumulates);
 
 // Runs `forward`, which is not itself recorded, and gives its results an entry.
@@ -68,7 +70,7 @@ MXPOOL_API Arrays Record(std::string name, const Arrays& inputs, const Forward& 
                          BackwardRule backward);
 
 MXPOOL_API BackwardRule ByReplay(Forward derive);
-// For a call that gives the values of its first input in another form or place.
+// The backward rule for a call that returns its first input's values in another form or place.
 MXPOOL_API Gradients PassOn(const TapeEntry& entry, const Gradients& g);
 
 // For a call of one array that does not pass through the registry. Without a rule, it is replayed.

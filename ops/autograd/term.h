@@ -30,7 +30,7 @@ inline Term operator-(const Term& a) { return Of(Function::kNegative, a); }
 inline Term operator>(const Term& a, const Term& b) { return Of(Function::kGreater, a, b); }
 inline Term operator>=(const Term& a, const Term& b) { return Of(Function::kGreaterEqual, a, b); }
 
-// `a` where the mask is not zero, and else zero, even beside a NaN or an infinity.
+// `a` where the mask is not zero, and zero elsewhere, even where `a` is NaN or infinite.
 inline Term Where(const Term& mask, const Term& a) { return Of(Function::kKeepIf, a, mask); }
 inline Term Unless(const Term& mask, const Term& a) { return Of(Function::kKeepUnless, a, mask); }
 

@@ -11,18 +11,19 @@ class WideLoss {
  public:
   static bool Suits(const Shape& data, const Shape& weight, DType dtype);
 
-  // Runs the first sweep. All are on one device: float32 (rows, depth), (classes, depth) and
-  // (classes) or null, and resolved labels.
+  // Runs the first sweep. All inputs are on one device. `data` is float32 (rows, depth), `weight`
+  // is (classes, depth), `bias` is (classes) or null, and `labels` are resolved ids.
   WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const DenseArray& labels);
 
-  // Each row's, as a float64 column.
+  // Each row's loss, as a float64 column.
   ExprPtr Losses() const;
-  // Each row's log-probability and rank of its label, and its best class.
+  // For each row: its label's log-probability, its label's rank, and its best class.
   std::vector<NDArray> RowFacts() const;
 
-  // These take the gradient of the losses, as a float64 column.
+  // The gradient of the data. Here and in OfLayer, `g` is the gradient of the losses, as a float64
+  // column.
   ExprPtr OfData(const ExprPtr& g) const;
-  // Of the weight and the bias. They are lazy if they are large, and read the weight.
+  // The gradients of the weight and the bias. Large ones are lazy, and then read the weight.
   std::pair<ExprPtr, ExprPtr> OfLayer(const ExprPtr& g) const;
 
  private:
