@@ -1,4 +1,4 @@
-// linear_cross_entropy, and the other ways of writing it, which are recorded as it.
+// linear_cross_entropy. Other ways of writing the same loss are recognised and recorded as it too.
 #include "ops/autograd/wide_loss.h"
 #include "ops/catalog/recording.h"
 #include "ops/elementwise/cast.h"
@@ -105,7 +105,7 @@ void LossShapes(const LossParams& /*params*/, Shapes& shapes) {
   shapes.out[0] = LossShape(*data);
 }
 
-// The recorded call that made an array, if it is one of this operator.
+// The recorded call that made an array, if that call was to the operator `name`, or else null.
 const TapeEntry* MadeBy(const Source& source, std::string_view name) {
   const TapeEntry* entry = source.entry.get();
   return entry != nullptr && entry->name == name && !entry->inputs.empty() ? entry : nullptr;
@@ -148,7 +148,8 @@ std::optional<Layer> WideLayerBehind(const Source& source, const Shape& scores, 
   return suits ? layer : std::nullopt;
 }
 
-// `output` makes the result from the losses, and `scales` their gradient from the result's.
+// `output` computes the result from the losses. `scales` computes the losses' gradient from the
+// result's gradient.
 NDArray RecordLoss(const std::string& name, const Layer& layer, const DenseArray& ids,
                    const std::function<NDArray(const Term&)>& output,
                    const std::function<Term(const Term&)>& scales) {

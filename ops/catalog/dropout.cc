@@ -20,7 +20,8 @@ namespace {
 
 NDArray RunDropout(const DropoutParams& params, const Arrays& in) {
   const ExprPtr data = Operand(in[0]);
-  // Inference draws no numbers, which would change those of later calls.
+  // Shape inference must draw no random numbers, since that would change the numbers of later
+  // calls.
   if (!Drops(params) || (data->bulk().abstract && !ThreadMode().is_replaying))
     return NDArray::Result(data);
   RequireFloats(data->dtype());

@@ -151,8 +151,8 @@ NDArray RunActivation(const ActivationParams& params, const Arrays& in) {
   return NDArray::Result(Map(kFunctions[choice], Operand(in[0])));
 }
 
-// MXNet lines PReLU's slopes up with the batch and the channels, which are axes 0 and 1, and gives
-// a vector to the channels if it can. Slopes that fit neither broadcast as in NumPy.
+// MXNet lines PReLU's slopes up with the batch and the channels, which are axes 0 and 1, and
+// matches a vector to the channels if it can. Slopes that fit neither axis broadcast as in NumPy.
 ExprPtr AlignedSlopes(const ExprPtr& slopes, const Shape& data) {
   const Shape& given = slopes->shape();
   if (data.rank() < 2) return slopes;
@@ -195,7 +195,7 @@ void LeakyShapes(const LeakyParams& /*params*/, Shapes& shapes) {
   if (const auto& data = shapes.in[0]) shapes.Suggest(1, {data->rank() > 1 ? (*data)[1] : 1});
 }
 
-// In pairs, so that the depth grows with the logarithm of their number.
+// Adds in pairs, so that the expression's depth grows with the logarithm of the number of inputs.
 NDArray RunAddN(const NoParams& /*params*/, const Arrays& in) {
   RequireEqualShapes(in);
   std::vector<ExprPtr> sums = Operands(in);

@@ -55,7 +55,7 @@ int NormalisationOf(const Attributes& settings) {
                 {"null", "batch", "valid"});
 }
 
-// At least 1.
+// The number of ones in the mask, but at least 1.
 Term CountOf(const Term& mask) {
   return Of(Function::kMaximum,
             Reduce(Reduction::kSum, Reshape(mask.expr, {mask.expr->shape().size()}), {0}), 1);

@@ -14,14 +14,14 @@ DMLC_REGISTER_PARAMETER(LayerParams);
 
 namespace {
 
-// In the dtype that a product with `data` is accumulated in. Weights are not copied, wherever they
-// lie, and may be float16 beside float32 data.
+// The weight in the dtype that a product with `data` is accumulated in. Weights are not copied,
+// wherever they lie, and may be float16 when the data is float32.
 ExprPtr Weight(const NDArray& weight, const NDArray& data, Context context) {
   RequireFloats(data.dtype());
   if (weight.dtype() != DType::kFloat16 || data.dtype() != DType::kFloat32) {
     RequireSameDType(data.dtype(), weight.dtype());
   }
-  // A cast goes under a transpose, which the product then takes over.
+  // Put the cast under any transpose, so that the product can absorb the transpose.
   const ExprPtr values = weight.Snapshot();
   const ExprPtr flipped = Untransposed(*values);
   const ExprPtr ready =
@@ -60,7 +60,7 @@ int64_t DotWidth(const DotParams& params, const Shapes& shapes) {
   return right && !params.transpose_a ? (*right)[right->CheckAxis(params.transpose_b ? -1 : 0)] : 0;
 }
 
-// The right may be float16 beside a float32 left.
+// The right operand may be float16 when the left is float32.
 void DotTypes(const DotParams& /*params*/, DTypes& dtypes) { dtypes.out[0] = dtypes.in[0]; }
 
 [[noreturn]] void RefuseShapes(const DotParams& params, const Arrays& in) {
@@ -130,7 +130,8 @@ Factors FactorsOf(const LayerParams& params, const Arrays& in) {
           rows.With(rows.rank() - 1, params.num_hidden)};
 }
 
-// The last axis of the left against the first of the right; a transpose takes the other end.
+// Contracts the last axis of the left with the first axis of the right. A transposed operand uses
+// the axis at its other end.
 Factors FactorsOf(const DotParams& params, const Arrays& in) {
   const Context context = ContextOf(in);
   const int left_rank = in[0].shape().rank();

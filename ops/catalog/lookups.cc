@@ -50,7 +50,7 @@ void EmbeddingShapes(const EmbeddingParams& params, Shapes& shapes) {
   if (const auto& ids = shapes.in[0]) shapes.out[0] = table.Replace(0, *ids);
 }
 
-// The setting says only what a weight is made as, so a graph with bfloat16 there still runs.
+// The dtype setting only suggests the weight's dtype, so a graph that says bfloat16 still runs.
 void EmbeddingTypes(const EmbeddingParams& params, DTypes& dtypes) {
   if (DType dtype{}; Parse(params.dtype, dtype) == nullptr) dtypes.Suggest(1, dtype);
 }
@@ -71,7 +71,8 @@ Shape GatheredShape(const Shape& data, const Shape& indices) {
   return Shape(dims);
 }
 
-// Ids from -length on, of which the negative ones count from the end, as int64 indices.
+// Checks ids that run from -length to length - 1, and returns them as int64 indices. Negative ids
+// count from the end.
 ExprPtr FromEitherEnd(const ExprPtr& ids, int64_t length, Context context) {
   const auto resolve = [&](const ExprPtr& values, IdMode mode) {
     return Stored(ResolveIds("gather_nd", NDArray(values), length, mode, context));

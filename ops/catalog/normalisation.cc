@@ -124,7 +124,7 @@ void UseBatchStatistics(const BatchNormParams& params, const Arrays& in,
       const NDArray moved(Computed(
           Reshape((Term(operands[number]) * kept + Term(fresh) * (1 - kept)).expr, state.shape()),
           "BatchNorm"));
-      operands[number] = nullptr;  // it would hold the state
+      operands[number] = nullptr;  // this operand would hold the state's buffer
       CopyInto(moved, state);
     }
     operands[number] = fresh;

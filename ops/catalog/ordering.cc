@@ -1,5 +1,5 @@
-// topk, rank and the sorts. All run at the call. The first two take the columns to leave out as a
-// last, csr input.
+// topk, rank and the sorts, which all compute their results at the call. topk and rank take the
+// columns to exclude as a last, csr input.
 #include "ops/elementwise/cast.h"
 #include "ops/embedding/ids.h"
 #include "ops/expr/stored.h"
@@ -73,7 +73,7 @@ bool GivesIndices(const TopKParams& params) {
   return params.ret_typ == "indices" || params.ret_typ == "both";
 }
 
-// The data as it is searched, and the axis of that.
+// The shape in which the data is searched, and the axis to search in that shape.
 std::pair<Shape, int> Searched(const TopKParams& params, const Shape& data) {
   Choose("ret_typ", params.ret_typ, {"indices", "value", "both", "mask"});
   const Shape shape = params.axis ? data : Shape{data.size()};

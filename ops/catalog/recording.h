@@ -8,7 +8,8 @@
 
 namespace mxpool {
 
-// A setting that matters only to gradients, which the call keeps as text.
+// Parses a setting that matters only to gradients, and that the call therefore keeps as text.
+// `value` is the default.
 template <typename T>
 T TrainingSetting(const Attributes& attributes, const char* key, T value) {
   const auto found = attributes.find(key);
@@ -18,7 +19,8 @@ T TrainingSetting(const Attributes& attributes, const char* key, T value) {
   return value;
 }
 
-// Labels as checked indices in a column, and a float64 column that is 0 where one is ignored.
+// Labels as a column of checked indices, and a float64 column that is 0 for each ignored label and
+// 1 for the others.
 struct Labels {
   Labels(const char* name, const NDArray& given, int64_t classes, std::optional<double> ignored,
          Context context);
@@ -27,7 +29,7 @@ struct Labels {
   ExprPtr counts;
 };
 
-// For an operator that ends a graph and makes its own gradient. Empty for any other.
+// The backward rule of an output layer, which makes its own gradient. Empty for any other operator.
 BackwardRule RuleOfHead(const Operator& op);
 
 // What SoftmaxOutput multiplies each row's gradient by, as a float64 column.
@@ -35,7 +37,7 @@ ExprPtr SoftmaxOutputScales(const Attributes& settings, const NDArray& label, co
                             int64_t samples);
 std::optional<double> IgnoredBySoftmaxOutput(const Attributes& settings);
 
-// Records the call as a wide loss, if it ends one.
+// Records the call as a wide loss if it is the last step of one, and otherwise returns nullopt.
 std::optional<NDArray> RecordAsWideLoss(const Operator& op, const Call& call, const Arrays& in,
                                         const Forward& forward);
 

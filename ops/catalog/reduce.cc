@@ -83,7 +83,7 @@ auto Locating(Reduction reduction) {
 
 void LocateTypes(const LocateParams& params, DTypes& dtypes) { dtypes.out[0] = params.dtype; }
 
-// In doubles, where no float's square overflows or vanishes.
+// Computes in doubles, in which the square of a float32 can neither overflow nor vanish.
 NDArray RunNorm(const NormParams& params, const Arrays& in) {
   if (params.ord != 1 && params.ord != 2)
     throw InvalidArgument(StrCat("ord must be 1 or 2, not ", params.ord));

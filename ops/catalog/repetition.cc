@@ -34,7 +34,8 @@ DMLC_REGISTER_PARAMETER(TileParams);
 DMLC_REGISTER_PARAMETER(RepeatParams);
 DMLC_REGISTER_PARAMETER(BroadcastAxisParams);
 
-// Splits an axis in two, of which one has length 1, broadcasts those to `to`, and merges them.
+// Splits an axis into the two axes `from`, one of which has length 1, broadcasts them to `to`, and
+// merges them again.
 ExprPtr Stretched(const ExprPtr& values, int axis, const Shape& from, const Shape& to) {
   const Shape& shape = values->shape();
   return Reshape(Broadcast(Reshape(values, shape.Replace(axis, from)), shape.Replace(axis, to)),

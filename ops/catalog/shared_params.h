@@ -99,7 +99,7 @@ struct DropoutParams : Parameters<DropoutParams> {
   }
 };
 
-// Whether it does so on this thread now.
+// Whether a Dropout with these settings drops values in the thread's current mode.
 bool Drops(const DropoutParams& params);
 
 }  // namespace mxpool

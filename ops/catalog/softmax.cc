@@ -30,7 +30,8 @@ struct SoftmaxParams : Parameters<SoftmaxParams> {
   }
 };
 
-// grad_scale, ignore_label and use_ignore are never read. They hold their places in MXNet's order.
+// The fields grad_scale, ignore_label and use_ignore are never read: gradients parse those settings
+// from the call's text. The fields only hold their places in MXNet's order.
 struct SoftmaxOutputParams : Parameters<SoftmaxOutputParams> {
   std::string grad_scale, ignore_label, use_ignore;
   bool multi_output, preserve_shape;

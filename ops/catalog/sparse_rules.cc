@@ -21,8 +21,8 @@
 namespace mxpool {
 namespace {
 
-// A rule gives nothing where its settings or shapes call for the dense fallback. Free memory never
-// decides that.
+// A rule returns nullopt if its settings or shapes call for the dense fallback. That choice never
+// depends on free memory.
 using Answer = std::optional<NDArray>;
 
 struct Request {
