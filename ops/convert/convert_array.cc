@@ -101,7 +101,7 @@ NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* o
 }
 
 NDArray Materialized(const NDArray& array) {
-  // A shared part of a buffer would make a write to the rest copy all of it.
+  // Share only a whole buffer. Sharing a part would make a write to the rest copy all of it.
   const std::optional<DenseArray> values = array.StoredValues();
   if (values && !array.is_external() && values->bytes() == values->buffer()->bytes()) {
     return NDArray(*values);

@@ -25,7 +25,7 @@ namespace {
 
 using Form = std::optional<SparseForm>;
 
-// Shared nodes are visited once for each path to them, so the visits are counted.
+// A shared node is visited once for each path to it, so the number of visits is capped.
 constexpr int kMostVisits = 64;
 
 bool IsRowSparse(const Expr& expr) { return expr.Is<RowSparseOp>() || expr.Is<PatchedRowsOp>(); }
@@ -63,7 +63,8 @@ bool Reaches(const Expr& expr, int& visits, bool only_csr = false) {
                      [&](const ExprPtr& in) { return Reaches(*in, visits, only_csr); });
 }
 
-// A vector that has every value of `expr`. It is short if that is a function of a few rows.
+// A vector that contains every value that `expr` takes. It is short if `expr` is a function of a
+// few stored rows.
 ExprPtr ValuesTakenBy(const ExprPtr& expr) {
   if (expr->Is<ReshapeOp>() || expr->Is<TransposeOp>()) return ValuesTakenBy(expr->inputs()[0]);
   if (expr->Is<SpreadRowsOp>()) {
@@ -157,7 +158,7 @@ class Finder {
     return Combine(function, FormOf(WholeCsr(*a)), FormOf(WholeCsr(*b)));
   }
 
-  // One operand is sparse, and the other repeats factors, none of which may move a zero.
+  // For a map of a sparse operand and broadcast factors. Every factor must map zero to zero.
   Form Scaled(const Expr& map, size_t sparse) {
     Form form = Find(map.inputs()[sparse]);
     if (!form) return std::nullopt;

@@ -7,7 +7,8 @@ namespace mxpool {
 
 // A quick look at the structure: false if the expression surely has no sparse form.
 bool MayBeSparse(const Expr& expr);
-// Costs the stored values, and throws if the lists that it needs do not fit the budget.
+// Takes time proportional to the stored values. Throws if the lists that it needs do not fit the
+// budget.
 std::optional<SparseForm> SparseFormOf(const ExprPtr& expr);
 
 }  // namespace mxpool

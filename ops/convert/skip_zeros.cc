@@ -32,7 +32,7 @@ ExprPtr OverAllRows(const CompactCsr& compact, const ExprPtr& values) {
   return compact.rows ? SpreadRows(values, *compact.rows, compact.num_rows) : values;
 }
 
-// Each reduction of zeros gives zero.
+// Absent lines can be skipped, because every reduction of zeros gives zero.
 ExprPtr ReduceStored(const Expr& reduce) {
   const int axis = reduce.As<ReduceOp>()->axis;
   const std::optional<SparseForm> form = FormIfSparse(reduce.inputs()[0], kSparseForReduction);
@@ -126,7 +126,7 @@ ExprPtr TimesCsr(const NDArray& csr, bool transposed, const ExprPtr& right) {
   CompactCsr rows = RowsOf(transposed ? Transposed(own) : own);
   if (is_dense) return OverAllRows(rows, CsrProduct(CsrOf(rows.csr), right));
   const CompactCsr other = RowsOf(*form);
-  if (other.rows) {  // the columns that meet its empty rows add nothing
+  if (other.rows) {  // columns that meet the right operand's empty rows add nothing
     const IndexList used(*other.rows);
     rows.csr = CsrColumns(rows.csr, Axis::Listed(used.begin(), used.size()));
   }

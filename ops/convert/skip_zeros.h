@@ -1,4 +1,5 @@
-// Products and reductions of whatever has a sparse form, at the cost of its stored values.
+// Products and reductions of expressions that have a sparse form, at a cost proportional to the
+// stored values.
 #pragma once
 
 #include <vector>
@@ -7,9 +8,9 @@
 
 namespace mxpool {
 
-// `expr` with such nodes in place of its dense ones. They round alike, except that an absent value
-// times an infinity or a NaN adds nothing. So a node stays as it is if its replacement does not fit
-// the budget. Nothing under `done` is looked at.
+// Returns `expr` with sparse products and reductions in place of its dense ones. They round the
+// same, except that an absent value times an infinity or a NaN adds nothing. So a dense node can
+// stay if its replacement does not fit the budget. Nodes under `done` are not visited.
 ExprPtr SkipZeros(const ExprPtr& expr, const std::vector<ExprPtr>& done = {});
 
 // CsrProduct of a csr array or its transpose, on the device and in the dtype of `right`.

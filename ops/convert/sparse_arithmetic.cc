@@ -15,7 +15,7 @@ namespace {
 
 bool IsDense(const NDArray& array) { return array.stype() == StorageType::kDense; }
 
-// The operand whose storage type the result has, if it is sparse.
+// The operand whose storage type the result has, or null if the result is dense.
 const NDArray* Pattern(Function function, const NDArray& a, const NDArray& b) {
   if (IsDense(a) && IsDense(b)) return nullptr;
   const bool multiplies = function == Function::kMultiply;

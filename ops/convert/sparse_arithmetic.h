@@ -1,4 +1,4 @@
-// Arithmetic whose result stays sparse, as in MXNet, at a cost that follows the stored values.
+// Arithmetic whose result stays sparse, as in MXNet, at a cost proportional to the stored values.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 
 namespace mxpool {
 
-// Each gives nothing if the result is dense.
+// Each returns nullopt if the result would be dense.
 std::optional<NDArray> SparseMap(Function function, const NDArray& a, Number b);
 std::optional<NDArray> SparseMap(Function function, const NDArray& a, const NDArray& b);
 

@@ -1,5 +1,5 @@
-// A sparse value as a pattern and values. Sparse arrays have such a form, and so do the lazy dense
-// arrays that keep the zeros of one: its transpose, a slice, a function of it, or its scaled rows.
+// A sparse value as a pattern and values. Sparse arrays have such a form. So do lazy dense arrays
+// that keep a sparse array's zeros: its transpose, a slice, a function of it, or its scaled rows.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace mxpool {
 struct SparseForm {
   Shape shape;                       // before it is transposed
   ExprPtr values;                    // may be lazy
-  DenseArray indices;                // the rising numbers of the rows, or with an indptr, columns
+  DenseArray indices;                // ascending row numbers or, with an indptr, columns
   std::optional<DenseArray> indptr;  // for csr
   bool transposed = false;           // only for csr
 
@@ -22,19 +22,21 @@ struct SparseForm {
 
 SparseForm FormOf(const CsrArray& csr);
 SparseForm OnContext(SparseForm form, Context context);
-// Of a matrix.
+// The form must be that of a matrix.
 SparseForm Transposed(SparseForm form);
 
-// `dense`, broadcast to the form's shape, where the form has values. Both are on one device.
+// Broadcasts `dense` to the form's shape, and picks its elements where the form has values. Both
+// must be on one device.
 ExprPtr ValuesAt(const SparseForm& form, const ExprPtr& dense);
-// The sum, difference or product of two forms that are alike but for their patterns.
+// Applies `function` to two forms that differ only in their patterns and values. It must keep
+// zeros, as a sum, difference, product, maximum or minimum does.
 SparseForm Combine(Function function, const SparseForm& a, const SparseForm& b);
 
-// The values where they lie if they are stored and aligned, and else a copy.
+// The form's values: in place if they are stored and aligned, and otherwise a copy.
 DenseArray StoredValues(const SparseForm& form);
-// The rows of a csr form, which it transposes if it has to.
+// The rows of a csr form, with any pending transpose carried out.
 CompactCsr RowsOf(const SparseForm& form);
-// The same with every row.
+// Like RowsOf, but includes the empty rows.
 CsrArray WholeCsr(const SparseForm& form);
 
 // The same kind and settings as `node`, for inputs of other shapes.
