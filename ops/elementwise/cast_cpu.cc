@@ -15,7 +15,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Elsewhere Highway's float16 conversions truncate, or know no infinity.
+// On other targets Highway's float16 conversions truncate, or do not handle infinity.
 constexpr bool kHasF16c = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
 
 // The compiler vectorises the plain loop for each target, except between float16 and float32.

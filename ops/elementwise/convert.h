@@ -7,9 +7,9 @@
 
 namespace mxpool {
 
-// One value in another dtype, defined for every input and the same on every device. Floats are cut
-// toward zero. Those out of range, and NaN, become the lowest int32 or int64 as they do on x86,
-// and narrower integers wrap.
+// Converts one value to another dtype. The result is defined for every input, and the same on every
+// device. Floats are truncated toward zero. Floats out of range, and NaN, become the lowest int32
+// or int64 as they do on x86, and narrower integers wrap.
 template <typename To, typename From>
 MXPOOL_HOST_DEVICE To Convert(From from) {
   const auto value = Widen(from);

@@ -18,7 +18,7 @@ namespace mxpool {
 // - its Trend in `a` where `b` is a scalar or absent, and in `b` where `a` is a scalar;
 // - a summary, which makes it an operator of that name, or "" if the catalog names it otherwise;
 // - the kernel, an expression in `a` and `b` of type T: float, double or int64_t.
-// A derivative is one more expression in `a` and `b`, and belongs after the kernel.
+// Each function's derivative is in ops/autograd/derivatives.cc.
 // clang-format off
 #define MXPOOL_FUNCTIONS(ROW)                                                                      \
   ROW(kAdd, 0, "add", 2, kAll, kRises, kRises, "", Wrap(Unsigned(a) + Unsigned(b)))                \
@@ -83,17 +83,18 @@ enum class Function {
 #undef MXPOOL_ENUMERATOR
 };
 
-// A function of kReals computes integers as doubles.
+// A function whose domain is kReals computes integers as doubles.
 enum class Domain { kAll, kReals };
 
-// How results follow one operand, up to rounding, where any other is a finite scalar. A trend
-// holds for infinities too, and gives NaN for NaN alone. Unequal operands may give equal results.
+// How the result changes as one operand grows, up to rounding, if any other operand is a finite
+// scalar. A trend holds for infinities too, and gives NaN only for NaN. Unequal operands may give
+// equal results.
 enum class Trend {
   kNone,
   kRises,
   kFalls,
-  kRisesFromZero,    // but may give NaN below zero
-  kRisesIfPositive,  // if the scalar is
+  kRisesFromZero,    // rises, but may give NaN below zero
+  kRisesIfPositive,  // rises if the scalar is positive
   kBySign,           // rises if the scalar is positive, and falls if it is negative
 };
 

@@ -13,7 +13,7 @@ namespace {
 class MapExpr final : public Primitive<MapOp> {
  public:
   MapExpr(const NodeSpec& node, MapOp op) : Primitive(node, op) {
-    RowOf(op.function);  // refuses an unknown one
+    RowOf(op.function);  // throws for an unknown function
   }
 
   Scratch Needs(const Region& region, Survey& survey) const override {
@@ -40,7 +40,7 @@ ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs,
   const Context context = inputs[0]->context();
   const DType wide = IsFloat(dtype) || RowOf(function).domain == Domain::kAll ? ComputeType(dtype)
                                                                               : DType::kFloat64;
-  // As a float16 array would hold it, so that `a == 0.1` can be true.
+  // Round the scalar as a float16 array would, so that `a == 0.1` can be true.
   if (dtype == DType::kFloat16) scalar.real = Half::FromDouble(scalar.real).ToFloat();
   for (ExprPtr& input : inputs) input = Broadcast(Cast(input, wide), shape);
   return Cast(MakeExpr<MapExpr>({context, shape, wide, std::move(inputs)},
@@ -80,7 +80,7 @@ std::optional<Function> UnaryFunctionOf(const Expr& expr) {
 Trend TrendOf(const Expr& expr) {
   const auto* map = expr.As<MapOp>();
   if (map == nullptr || expr.inputs().size() != 1 || !IsFloat(expr.dtype())) return Trend::kNone;
-  // As the kernel sees it: a float may have rounded to zero or to infinity.
+  // Use the scalar as the kernel sees it: as a float it may have rounded to zero or to infinity.
   const double scalar =
       expr.dtype() == DType::kFloat32 ? map->scalar.As<float>() : map->scalar.real;
   if (!std::isfinite(scalar)) return Trend::kNone;

@@ -8,7 +8,8 @@
 
 namespace mxpool {
 
-// The operands are the inputs in order, and the scalar for each that is left.
+// The operands are the node's inputs in order. `scalar` stands in for each operand that has no
+// input.
 struct MapOp {
   static const Kind kKind;
   Function function;
@@ -31,16 +32,17 @@ ExprPtr Map(Function function, const ExprPtr& a, const ExprPtr& b);
 // A lazy array of one value.
 MXPOOL_API ExprPtr Constant(Context context, const Shape& shape, DType dtype, Number value = {});
 
-// The function that `expr` applies to its one input, with a scalar if any as the second operand.
+// If `expr` is a map of one input, with any scalar as its second operand, returns its function.
 std::optional<Function> UnaryFunctionOf(const Expr& expr);
 
-// How `expr` follows its one input, if it is a map of floats: the table's Trend, with the scalar
-// taken into account. So it is kRises, kFalls, kRisesFromZero or, for any other node, kNone.
+// How `expr` changes as its one input grows, if it is a map of floats. This is the table's Trend
+// with the scalar taken into account, so it is kRises, kFalls or kRisesFromZero. Any other node
+// gives kNone.
 Trend TrendOf(const Expr& expr);
 
 void RunMap(Stream& stream, const MapTask& task);
 
-// For a ComputeType.
+// `dtype` must be a ComputeType.
 inline void Fill(Stream& stream, DType dtype, Number value, std::byte* out, int64_t count) {
   RunMap(stream, {Function::kMaximum, dtype, nullptr, nullptr, value, out, count});
 }

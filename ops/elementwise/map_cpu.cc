@@ -53,8 +53,8 @@ void MapRun(const T* a, const T* b, T* out, int64_t count) {
 }
 
 // pow(a, 2) at the speed of a * a. libm's pow errs by under 0.515 ulp (0.503 for floats), so the
-// two can differ only where the exact square is all but halfway between two values. The product's
-// rounding error shows those few, which go to pow.
+// two can differ only where the exact square is almost halfway between two values. The product's
+// rounding error identifies those few elements, and they are recomputed with pow.
 template <typename T>
 void SquareAsPow(const T* a, const T* twos, T* out, int64_t count) {
   int64_t i = 0;
@@ -62,7 +62,7 @@ void SquareAsPow(const T* a, const T* twos, T* out, int64_t count) {
     const hn::ScalableTag<T> tag;
     constexpr int64_t kCount = hn::MaxLanes(tag);
     const auto margin = hn::Set(tag, sizeof(T) == 4 ? 1 + 0x1p-7 : 1 + 0x1p-5);
-    // Noted without a branch, which would often be mispredicted.
+    // Doubtful lanes are noted without a branch, which would often be mispredicted.
     struct {
       int64_t first;
       uint64_t lanes;

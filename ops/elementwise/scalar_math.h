@@ -1,5 +1,5 @@
 // The arithmetic in which integers and reals differ, for float, double and int64_t. Integers wrap
-// around, and dividing one by zero gives zero.
+// around, and an integer divided by zero gives zero.
 #pragma once
 
 #include <cmath>
@@ -14,7 +14,8 @@ namespace mxpool {
 // From here on, softrelu(x) is x to the last bit of a float.
 constexpr float kSoftreluLinear = 20;
 
-// An integer in the type whose overflow is defined, and back. Reals pass through both.
+// Unsigned converts an integer to a type whose overflow is defined, and Wrap converts it back. Both
+// leave reals unchanged.
 template <typename T>
 MXPOOL_HOST_DEVICE auto Unsigned(T a) {
   return static_cast<std::conditional_t<std::is_integral_v<T>, uint64_t, T>>(a);
@@ -24,7 +25,7 @@ MXPOOL_HOST_DEVICE auto Wrap(T a) {
   return static_cast<std::conditional_t<std::is_integral_v<T>, int64_t, T>>(a);
 }
 
-// Adding it changes no value, whereas adding 0.0 would change -0.0.
+// -0.0, because adding it changes no value, whereas adding 0.0 would change -0.0.
 template <typename T>
 MXPOOL_HOST_DEVICE T NeutralZero() {
   return static_cast<T>(-0.0);

@@ -19,7 +19,8 @@ struct StridedOp {
   }
 };
 
-// float64 for that format, and else float32. Throws unless every element lies within `bytes`.
+// The result is float64 if that is the layout's format, and otherwise float32. Throws unless every
+// element lies within `bytes`.
 MXPOOL_API ExprPtr Strided(const ExprPtr& bytes, const Shape& shape, const StridedOp& layout);
 
 }  // namespace mxpool

@@ -50,7 +50,7 @@ HWY_INLINE Floats Tanh(Floats x) {
   return hn::IfThenElse(hn::Eq(x, x), hn::Tanh(kFloats, saturated), x);
 }
 
-// The last values are padded to a vector, so that they get the bits that any others would.
+// Pads the last values to a whole vector, so that they get the same bits as values elsewhere.
 HWY_INLINE Floats LoadPadded(const float* values, int64_t count, float padding) {
   if (count >= kLanes) return hn::LoadU(kFloats, values);
   float padded[kLanes];
