@@ -5,8 +5,8 @@
 
 namespace mxpool {
 
-// Ids of any numeric dtype as checked int64 indices, in a new array on `context`. Throws, naming
-// the first bad id. `name` is the operator's, a literal.
+// Converts ids of any numeric dtype to checked int64 indices, in a new array on `context`. Throws
+// if an id is bad, naming the first. `name` is the operator's name, a literal.
 DenseArray ResolveIds(const char* name, const NDArray& ids, int64_t limit, IdMode mode,
                       Context context);
 

@@ -32,7 +32,7 @@ struct IdRule {
     const auto value = Widen(id);
     int64_t index = 0;
     if constexpr (std::is_floating_point_v<decltype(value)>) {
-      // Compared as the real number that it is: the limit may not exist in the ids' dtype.
+      // Compare as a double, because the ids' dtype may be unable to represent the limit.
       const double real = value;
       if (IsNan(real) || IsRounded(id)) return kBadId;
       if (real >= 0 && real <= static_cast<double>(limit - 1)) {

@@ -7,8 +7,8 @@
 namespace mxpool {
 namespace {
 
-// A region is a product of axes, so the elements of long rows are the diagonals of small squares.
-// A GPU's are larger, to be worth a launch.
+// A region is a product of axes, so elements of long rows are picked as the diagonals of small
+// squares with this side. A GPU's squares are larger, to be worth a launch.
 constexpr int64_t kSide = 32;
 constexpr int64_t kSideOnGpu = 256;
 // Rows up to this many sides long are read whole, which takes one request and no list.

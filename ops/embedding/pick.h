@@ -9,7 +9,7 @@ struct PickOp : NoSettings {
   static const Kind kKind;
 };
 
-// `columns` are resolved already, and on the matrix's device.
+// `columns` must already be resolved (ids.h), and on the matrix's device.
 ExprPtr Pick(const ExprPtr& matrix, const ExprPtr& columns);
 
 }  // namespace mxpool

@@ -19,7 +19,7 @@ struct TakeOp {
 // `table` with one axis replaced by the shape of `indices`, which are resolved already and lie on
 // the device that is to do the work.
 MXPOOL_API ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices);
-// The same, where both are on that device.
+// The same, for a table and indices that are both on that device already.
 ExprPtr Take(const char* name, const ExprPtr& table, int axis, const ExprPtr& indices);
 
 // MXNet's operators.
