@@ -16,7 +16,7 @@
 namespace mxpool {
 namespace {
 
-// Of joined batches, which are nearly always alike.
+// Only this many heads of concatenated batches are shown, since they are nearly always alike.
 constexpr size_t kMostHeads = 3;
 
 std::string NameOf(const HeadStep& step) {

@@ -6,8 +6,8 @@
 
 namespace mxpool {
 
-// For people: the expression, what a full read of it takes, its rewritten form, and the routes of
-// top-k and its kin along the last axis. It computes nothing.
+// Describes, for people: the expression, what a full read of it takes, its rewritten form, and how
+// top-k and similar operators would run along its last axis. Computes nothing.
 MXPOOL_API std::string Explain(const ExprPtr& expr, int64_t k);
 
 }  // namespace mxpool
