@@ -12,17 +12,18 @@ namespace mxpool {
 // Each expression under `root` once, after its inputs.
 MXPOOL_API std::vector<ExprPtr> InputsFirst(const ExprPtr& root);
 
-// `root` with each node that is a key replaced by its value, which has the same device, shape and
-// dtype. The nodes above those join the map, so that several roots go on sharing them.
+// Substitute returns `root` with each node that is a key replaced by its value, which must have the
+// same device, shape and dtype. Rebuilt nodes are added to the map, so that several roots go on
+// sharing them.
 using Replacements = std::unordered_map<const Expr*, ExprPtr>;
 ExprPtr Substitute(const ExprPtr& root, Replacements& replacements);
 
-// Whether two nodes have one kind, output, settings and number of inputs. Origins do not count.
-// Stored arrays are the same if they lie at one address.
+// Whether two nodes have the same kind, output, settings and number of inputs. Origins do not
+// count. Stored arrays are the same if they lie at the same address.
 bool SameNode(const Expr& a, const Expr& b);
 size_t NodeHash(const Expr& expr);
 
-// The same, for the nodes and everything under them. Equal expressions have equal values.
+// Like SameNode, but also compares everything under the nodes. Equal expressions have equal values.
 bool StructurallyEqual(const Expr& a, const Expr& b);
 size_t StructuralHash(const ExprPtr& root);
 

@@ -9,7 +9,7 @@ namespace {
 
 using Files = decltype(Bulk::files);
 
-// Both are sorted.
+// Both lists must be sorted.
 Files Union(const Files& a, const Files& b) {
   if (a == nullptr || *a == *b) return b;
   auto both = std::make_shared<std::vector<const MappedFile*>>();

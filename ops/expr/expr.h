@@ -19,21 +19,22 @@ namespace mxpool {
 
 class Survey;
 
-// How heavy an expression is, counting what it shares as often as it is reached.
+// Estimates of an expression's size and cost. A shared node counts once for each path to it.
 struct Bulk {
   int depth = 1;
   double nodes = 1;
   double work = 1;  // stored elements that one element depends on
-  // For one element: the node's own operations, and those with its inputs'. Passing on is free.
+  // Operations for one element: in this node alone, and including its inputs. A node that only
+  // passes values on counts none.
   double own_arithmetic = 0;
   double arithmetic = 0;
   double held_bytes = 0;
   size_t largest_held = 0;
-  size_t widest = 0;            // the bytes of its largest step
-  bool external = false;        // some input lies in borrowed or exported memory
-  bool abstract = false;        // some input is a Placeholder, so it must never be computed
+  size_t widest = 0;      // the bytes of its largest step
+  bool external = false;  // some input lies in borrowed or exported memory
+  bool abstract = false;  // some input is a Placeholder, so the expression must never be computed
   bool reuses_columns = false;  // many rows of a few columns cost little more than one row
-  std::shared_ptr<const std::vector<const MappedFile*>> files;  // that it reads; null for none
+  std::shared_ptr<const std::vector<const MappedFile*>> files;  // the files it reads, or null
 };
 
 // What every node has, whatever its kind.
@@ -48,7 +49,8 @@ struct NodeSpec {
 // Immutable, and so safe to share between arrays and threads.
 class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
  public:
-  // Evaluation recurses, so depth is bounded. Results are stored long before, if they fit.
+  // Evaluation recurses, so depth is bounded. Results that fit in memory are stored long before
+  // they reach this depth.
   static constexpr int kMaxDepth = 256;
 
   virtual ~Expr() = default;
@@ -64,7 +66,7 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
   virtual std::vector<int64_t> SettingsAsNumbers() const = 0;
   virtual std::vector<std::string> SettingsAsText() const = 0;
 
-  // For error messages: the operator that users would say made it. A literal.
+  // The name of the operator that users would say made this node, for error messages. A literal.
   const char* origin() const { return node_.origin; }
   Context context() const { return node_.context; }
   const Shape& shape() const { return node_.shape; }
@@ -75,7 +77,8 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
   size_t bytes() const { return shape().size() * SizeOf(dtype()); }
   size_t BytesOf(const Region& region) const { return SizeOf(region) * SizeOf(dtype()); }
 
-  // Throws if a mapped file that it reads has changed. Consumers ask before and after reading.
+  // Throws if a mapped file that the expression reads has changed. Consumers call this before and
+  // after reading.
   void CheckFiles() const;
 
   // The same node over other inputs, each of the device, shape and dtype of the one it replaces.
@@ -84,15 +87,16 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
 
   // The rules of a primitive follow. Those that most primitives can do without have a default.
 
-  // Must cover the operator's own scratch. For its inputs' an estimate will do, since Evaluate
-  // cuts a request that finds too little. Must not look into the region's lists.
+  // The scratch that Write needs for the region. It must cover the operator's own scratch. For the
+  // inputs' scratch an estimate will do, since Evaluate splits a request that finds too little.
+  // Must not look into the region's lists.
   virtual Scratch Needs(const Region& region, Survey& survey) const = 0;
   // Queues the work on the workspace's stream. The region is not empty.
   virtual void Write(const Region& region, std::byte* out, Workspace workspace) const = 0;
 
-  // For a primitive that only rearranges values, and whose Needs names typical regions of its
-  // inputs and not the real ones: a box of an input that holds all that `box` reads. Neither has
-  // lists.
+  // Returns a box of input `number` that holds everything that `box` reads. Neither box has lists.
+  // Only for a primitive that rearranges values and whose Needs names typical regions of its
+  // inputs, not the real ones.
   virtual std::optional<Region> Footprint(size_t /*number*/, const Region& /*box*/) const {
     return std::nullopt;
   }
@@ -100,7 +104,8 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
   // The region's values, if they already lie somewhere as Write would lay them out.
   virtual const std::byte* InPlace(const Region& /*region*/) const { return nullptr; }
   const std::byte* AllInPlace() const { return InPlace(WholeRegion(shape())); }
-  // The rows of a matrix of floats on the host, if they are those of some memory, at most widened.
+  // For a matrix of floats on the host: its rows in memory, if they can be read from there with no
+  // work but widening.
   virtual std::optional<FloatLines> AsLines() const { return std::nullopt; }
   // On the host: replaces the numbers of rows that are known to be zeros with kAbsent.
   virtual void MarkZeroRows(int64_t* /*rows*/, int64_t /*count*/) const {}
@@ -109,7 +114,7 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
   Bulk& mutable_bulk() { return bulk_; }
 
  private:
-  // As relies on this being the only way to make one.
+  // Private, because As() assumes that every Expr is a Primitive<Op>.
   template <typename Op>
   friend class Primitive;
   Expr(const Kind& kind, NodeSpec node, double reads);

@@ -4,14 +4,15 @@
 
 namespace mxpool {
 
-// A leaf with a shape and a dtype, but no values. Inference gives these to an operator, and looks
-// at what it builds. Nothing above one is computed at the call, and reading it is an error.
+// A leaf with a shape and a dtype, but no values. Inference passes placeholders to an operator, and
+// looks at what it builds. An expression over a placeholder is never computed at the call, and
+// reading it is an error.
 struct PlaceholderOp : NoSettings {
   static const Kind kKind;
 };
 
 ExprPtr Placeholder(const Shape& shape, DType dtype);
-// In the place of `expr`. `error` is a literal: what reading it says.
+// A placeholder that stands in for `expr`. Reading it fails with `error`, which must be a literal.
 ExprPtr PlaceholderFor(const Expr& expr, const char* error);
 
 }  // namespace mxpool

@@ -20,8 +20,8 @@ class Primitive : public Expr {
  public:
   using Op = OpType;
 
-  // A subclass is made from (node, op) alone, and derives whatever else it keeps from those.
-  // One element reads `reads` elements of each input, on average.
+  // A subclass is constructed from (node, op) alone, and derives any other state from them. `reads`
+  // is how many elements of each input one output element reads, on average.
   Primitive(const NodeSpec& node, Op op, double reads = 1)
       : Expr(Op::kKind, node, reads), op_(std::move(op)) {}
 

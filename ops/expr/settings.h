@@ -17,7 +17,7 @@
 
 namespace mxpool {
 
-// The base of an Op that has none.
+// The base of an Op that has no settings.
 struct NoSettings {
   template <typename Visit>
   void Fields(Visit& /*visit*/) {}
@@ -34,7 +34,7 @@ class SettingsWriter {
   void operator()(const char* name, const Dims& value);
   // Leaves out the counts, which are the output's shape.
   void operator()(const char* name, const Region& value);
-  // Its address, which identifies the values for as long as the node holds them.
+  // Writes the array's address, which identifies its values for as long as the node holds them.
   void operator()(const char* name, const DenseArray& value);
 
   const std::vector<int64_t>& numbers() const { return numbers_; }

@@ -15,9 +15,10 @@ struct StoredOp {
   }
 };
 
-// The values in an array. Holding its buffer makes a later write to the array copy it first.
+// An expression for an array's values. It holds the buffer, so a later write to the array copies
+// the buffer first.
 MXPOOL_API ExprPtr Stored(DenseArray array);
-// The array behind such an expression, or null.
+// The array behind an expression made by Stored, or null for any other.
 MXPOOL_API const DenseArray* StoredArray(const Expr& expr);
 
 // The array behind an input that must be stored, as the parts of a sparse array are.

@@ -43,7 +43,7 @@ bool Survey::IsKeptWhole(const Expr& expr) const {
 Scratch Survey::ToEvaluate(const Expr& expr, const Region& region) {
   if (trace_ != nullptr) return Record(expr, region, false);
   if (SizeOf(region) == 0 || IsKeptWhole(expr)) return {};
-  // Of a step that is kept in part, the rest must remain possible.
+  // If a step is kept only in part, there must still be enough scratch to compute the rest.
   if (takes_elements_ || (kept_ != nullptr && kept_->count(&expr) > 0))
     return AtLeast(expr, region);
   if (depth_ == 0 && IsCostly(expr))

@@ -25,7 +25,7 @@ struct Scratch {
     return {SaturatingAdd(local, other.local), SaturatingAdd(staging, other.staging)};
   }
   Scratch& operator+=(Scratch other) { return *this = *this + other; }
-  // For two steps that run one after the other.
+  // The scratch for two steps that run one after the other.
   Scratch Max(Scratch other) const {
     return {std::max(local, other.local), std::max(staging, other.staging)};
   }
@@ -41,8 +41,8 @@ struct Scratch {
 class Memo;
 class Uploader;
 
-// An operator that walks a long axis does so in blocks of some granules. The planner chooses how
-// many, for a whole read: that is the block multiplier.
+// An operator walks a long axis in blocks, each a whole number of granules. That number is the
+// block multiplier, which the planner chooses for a whole read.
 class Blocks {
  public:
   static constexpr int64_t kMaxMultiplier = 1 << 20;
@@ -94,7 +94,7 @@ class Workspace : public Blocks {
     return stream_->on_gpu() ? TakeStaging<T>(count) : Take<T>(count);
   }
 
-  // For work on the host that is part of a GPU's: the staging is its local scratch.
+  // A workspace for the host's part of a GPU's work. The staging memory is its local scratch.
   Workspace OnHost() const {
     return {ComputeStream(Context::Cpu()),
             staging_,
