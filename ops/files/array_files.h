@@ -14,7 +14,7 @@ struct NamedArrays {
   std::vector<std::string> names;  // none, or one for each array
 };
 
-// Onto the host. With `map`, large arrays stay in the file.
+// Loads onto the host. With `map`, large arrays stay in the file.
 MXPOOL_API NamedArrays LoadParams(const std::string& path, bool map);
 MXPOOL_API NDArray LoadRawArray(const RawArray& raw, bool map);
 

@@ -21,7 +21,7 @@ DType WidenedType(int64_t code) {
   return code <= RawArray::kUint16 ? DType::kInt32 : DType::kInt64;
 }
 
-// Files are on the host, so it has no GPU kernel.
+// Files are on the host, so this needs no GPU kernel.
 class WidenExpr final : public Primitive<WidenOp> {
  public:
   using Primitive::Primitive;

@@ -5,7 +5,7 @@
 
 namespace mxpool {
 
-// A file's values of a type that is no dtype, in the next wider one that is.
+// Widens a file's values from a type that is not a DType to the next wider type that is.
 struct WidenOp {
   static const Kind kKind;
   int64_t code;  // as in RawArray
