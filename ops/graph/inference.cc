@@ -13,7 +13,7 @@ namespace {
 // Dimensions that are not known are tried at both lengths, and a result's dimension is known if it
 // is the same both times. The second divides evenly in many ways.
 constexpr int64_t kStandIns[] = {1, 5040};
-// Where only shapes are asked for. Every operator takes it.
+// The dtype of placeholders when only shapes are inferred. Every operator accepts it.
 constexpr DType kAnyType = DType::kFloat64;
 
 bool IsParameter(Role role) {
@@ -147,7 +147,8 @@ class Inference {
     slot = merged;
   }
 
-  // What the entry's rule leaves open has the dtype of the first input that shares one.
+  // A dtype that the entry's rule leaves open becomes that of the first input whose role has no
+  // dtype of its own.
   void PassTypes(const Node& node, bool fills_in) {
     const Operator& op = *node.op;
     DTypes known{{}, std::vector<std::optional<DType>>(node.num_outputs)};
@@ -182,7 +183,7 @@ class Inference {
       second = guesses ? ShapesWith(node, kStandIns[1]) : first;
     } catch (const Error&) {
       if (!guesses) throw;
-      return;  // the real lengths may suit it
+      return;  // the real lengths may suit the operator
     }
     const auto agreed = [](const std::optional<Shape>& a, const std::optional<Shape>& b) {
       return a && b ? Common(*a, *b) : std::nullopt;
@@ -236,7 +237,7 @@ class Inference {
   std::vector<const Node*> steps_;
   std::vector<Value> values_;
   std::unordered_map<const Node*, size_t> first_value_;
-  ByName<size_t> variables_;  // those of one name are one value
+  ByName<size_t> variables_;  // variables with the same name are one value
   bool uses_types_ = false;
   bool has_learnt_ = false;
 };
@@ -263,7 +264,7 @@ std::pair<Inferred<PartialShape>, Inferred<DType>> InferRun(const Symbol& symbol
                                                             const ByName<PartialShape>& shapes,
                                                             const ByName<DType>& dtypes) {
   Inference inference(symbol, Reach::kWhatIsRead);
-  inference.ForgetShapes();  // a run does not look at the annotated ones
+  inference.ForgetShapes();  // a run ignores annotated shapes
   inference.Give(shapes, dtypes);
   inference.SolveTypes(true);
   inference.SolveShapes(true);

@@ -18,8 +18,9 @@ struct Inferred {
   std::vector<std::optional<T>> outputs;
 };
 
-// In all three, what is given overrides a variable's annotation. They throw, naming the node, if
-// what is known does not fit together. Nothing passes through an operator that is not supported.
+// In all three functions, what is given overrides a variable's annotation. They throw, naming the
+// node, if the known facts contradict each other. Nothing is inferred through an unsupported
+// operator.
 
 MXPOOL_API Inferred<PartialShape> InferShapes(const Symbol& symbol,
                                               const ByName<PartialShape>& given, Reach reach);
@@ -28,7 +29,8 @@ MXPOOL_API Inferred<PartialShape> InferShapes(const Symbol& symbol,
 MXPOOL_API Inferred<DType> InferTypes(const Symbol& symbol, const ByName<DType>& given,
                                       bool fills_in);
 
-// The outputs of a run on such variables. Operators check the dtypes as well as the shapes.
+// Infers the shapes and dtypes of a run on the given variables. Operators check the dtypes as well
+// as the shapes.
 MXPOOL_API std::pair<Inferred<PartialShape>, Inferred<DType>> InferRun(
     const Symbol& symbol, const ByName<PartialShape>& shapes, const ByName<DType>& dtypes);
 

@@ -13,11 +13,11 @@ using PartialShape = std::vector<int64_t>;
 constexpr int64_t kUnknownDim = -1;
 
 bool IsComplete(const PartialShape& shape);
-// With `stand_in` for each unknown dimension.
+// The shape with `stand_in` for each unknown dimension.
 Shape Completed(PartialShape shape, int64_t stand_in);
-// All that the two say together, or nothing if they contradict each other.
+// Combines what the two shapes know. Returns nullopt if they contradict each other.
 std::optional<PartialShape> Merged(PartialShape a, const PartialShape& b);
-// What the two agree on, or nothing if that is not even the rank.
+// Keeps the dimensions that the two shapes agree on. Returns nullopt if their ranks differ.
 std::optional<PartialShape> Common(const Shape& a, const Shape& b);
 // With "?" for an unknown dimension.
 std::string FormatPartial(const PartialShape& shape);

@@ -120,7 +120,7 @@ Arrays Program::Run(const Arrays& given) const {
   }
   Arrays outputs;
   for (const size_t value : outputs_) {
-    // An output that is an input must not change when that is refilled.
+    // An output that is also an input must not change when the input is refilled.
     const NDArray& array = *values[value];
     outputs.push_back(value < inputs_.size() ? NDArray(Operand(array), array.stype()) : array);
     if (ThreadMode().is_recording) outputs.back().set_source(array.source());

@@ -13,9 +13,9 @@ std::string Whereabouts(const Node& node, const Names& descriptions);
 // The part of a graph that its outputs need, ready to be run on batch after batch.
 class MXPOOL_API Program {
  public:
-  // Throws, naming them all, if some of its operators cannot run. With `checks_ids`, a lookup
-  // raises for an id outside its table, where it would otherwise take the nearest row. For
-  // training it reaches everything, and the labels are among its inputs.
+  // Throws if some of the graph's operators cannot run, naming them all. With `checks_ids`, a
+  // lookup throws for an id outside its table instead of taking the nearest row. For training, pass
+  // Reach::kEverything, which makes the labels inputs too.
   explicit Program(const Symbol& symbol, bool checks_ids = false, Reach reach = Reach::kWhatIsRead);
 
   const Names& inputs() const { return inputs_; }

@@ -6,7 +6,7 @@
 namespace mxpool {
 namespace {
 
-// A variable for an input that was left out. It trains at the node's rates.
+// A variable for an input that was left out. It inherits the node's lr_mult and wd_mult.
 Output MadeFor(const Node& node, const std::string& input) {
   Attributes attributes;
   for (const char* key : {"__lr_mult__", "__wd_mult__"}) {
@@ -49,7 +49,7 @@ std::string Output::Name() const {
   return node->name + "_output" + (node->num_outputs > 1 ? std::to_string(index) : "");
 }
 
-// Without recursion, which a deep graph would take past the stack.
+// A loop, because recursion over a deep graph would overflow the stack.
 Node::~Node() {
   std::vector<Output> dying = std::move(inputs);
   while (!dying.empty()) {

@@ -38,7 +38,8 @@ struct MXPOOL_API Node {
   std::vector<Output> inputs;
   int64_t num_outputs = 1;
   int depth = 1;
-  // An operator that cannot run is kept with its problem, since the graph may be cut before it.
+  // A node whose operator cannot run is kept, with the reason in `problem`, since the graph may be
+  // cut before that node.
   const Operator* op = nullptr;
   std::optional<Call> call;
   std::string problem;
@@ -48,22 +49,23 @@ using Symbol = std::vector<Output>;
 
 MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes);
 
-// Inputs that are left out become variables named after the node. Throws if it cannot run.
+// Inputs that are left out become variables named after the node. Throws if the operator cannot
+// run.
 MXPOOL_API Symbol ApplyOperator(const std::string& op_name, const std::string& name,
                                 const Attributes& attributes,
                                 const std::vector<std::optional<Output>>& inputs);
-// The same, but one that cannot run is kept, and then has `outputs_used` outputs.
+// Like ApplyOperator, but a node that cannot run is kept, and then has `outputs_used` outputs.
 std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
                                      const Attributes& attributes,
                                      const std::vector<std::optional<Output>>& inputs,
                                      int64_t outputs_used);
 
-// Each node under the outputs once, after its inputs, in MXNet's order.
+// NodesOf lists each node under the outputs once, after its inputs, in MXNet's order.
 enum class Reach { kEverything, kWhatIsRead };
 MXPOOL_API std::vector<std::shared_ptr<const Node>> NodesOf(const Symbol& symbol,
                                                             Reach reach = Reach::kEverything);
 
-// The names of the variables that are, or are not, auxiliary states.
+// The names of the auxiliary states if `states` is true, and otherwise of the other variables.
 MXPOOL_API Names ListVariables(const Symbol& symbol, bool states);
 
 }  // namespace mxpool

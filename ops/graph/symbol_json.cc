@@ -13,14 +13,16 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int kMaxNesting = 32;
-// The parser takes up to 100 bytes for each. This is 50 a node at the limit of nodes.
+// The parser takes up to 100 bytes for each JSON value. This limit allows 50 values a node in a
+// graph with the most nodes.
 constexpr int64_t kMostValues = 5'000'000;
 constexpr int64_t kMostOutputsInAll = 1'000'000;
 constexpr int kVersionWritten = 10901;
 constexpr int kVersionIfUnstated = 800;
 constexpr int kFirstWithOptionalAxis = 905;
 
-// Ahead of the parser, whose own callback for this takes quadratic time.
+// Checks the limits before parsing, because the parser's own callback for this takes quadratic
+// time.
 void CheckSize(std::string_view text) {
   int depth = 0;
   int64_t values = 0;
@@ -75,7 +77,7 @@ struct Reference {
   int64_t output;
 };
 
-// To one of the first `limit` nodes, which rules out cycles.
+// Each reference must name one of the first `limit` nodes, which rules out cycles.
 std::vector<Reference> ReferencesIn(const Json& object, const char* key, size_t limit,
                                     const std::string& owner) {
   std::vector<Reference> references;
@@ -200,7 +202,7 @@ std::string SymbolToJson(const Symbol& symbol) {
     numbers[node.get()] = number;
     if (node->is_variable()) graph["arg_nodes"].push_back(number);
     Attributes attributes = node->attributes;
-    // MXNet needs to be told what the list of inputs already says.
+    // MXNet needs num_args, although the list of inputs implies it.
     if (node->call && node->op->inputs.empty() && node->op_name != "Custom")
       attributes["num_args"] = std::to_string(node->inputs.size());
     Json entry{{"op", node->is_variable() ? "null" : node->op_name},

@@ -36,7 +36,7 @@ Shapes ShapesOfInputs(const Node& node, const ByName<PartialShape>& shapes) {
   return known;
 }
 
-// A call whose shapes are wrong is refused where they are checked, with its node's name.
+// Returns 0 if the shapes are wrong. The shape check reports that error, with the node's name.
 int64_t LengthBy(const Operator::LengthRule& rule, const Node& node,
                  const ByName<PartialShape>& shapes) {
   try {

@@ -5,7 +5,7 @@
 
 namespace mxpool {
 
-// They are only hints, so one that cannot be parsed counts as absent.
+// Annotations are only hints, so one that cannot be parsed counts as absent.
 struct Annotations {
   std::optional<PartialShape> shape;
   std::optional<DType> dtype;
@@ -21,10 +21,10 @@ struct Usage {
   bool feeds_ids = false;     // perhaps after arithmetic
   bool is_parameter = false;  // a layer made it for itself
   int64_t id_limit = 0;       // the length of the longest axis that it indexes; 0 if not known
-  int64_t width = 0;          // of its rows, by a weight that it is multiplied by; likewise
+  int64_t width = 0;          // of its rows, from a weight that multiplies it; 0 if not known
 };
 
-// For each variable. `shapes` are those of the parameters at hand.
+// The usage of each variable. `shapes` holds the shapes of the parameters that are available.
 MXPOOL_API ByName<Usage> UsagesIn(const Symbol& symbol, const ByName<PartialShape>& shapes);
 
 // Whether anything in the graph asks for float16 or float64.
