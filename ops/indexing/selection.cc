@@ -24,7 +24,7 @@ namespace {
 
 constexpr int64_t kSmallPart = 8;
 
-// With a placeholder for each list.
+// The selection as a region, with a placeholder for each list.
 Region RegionOf(const NDArray& array, const Selection& selection) {
   const Shape& shape = array.shape();
   CHECK(array.stype() == StorageType::kDense);
@@ -45,7 +45,7 @@ Region RegionOf(const NDArray& array, const Selection& selection) {
   return region;
 }
 
-// A list for Scatter: of equal indices only the last is left.
+// A list for Scatter, in which all but the last of equal indices become kAbsent.
 DenseArray DistinctTargets(const NDArray& list, int64_t limit, Context context) {
   DenseArray targets = ResolveIds("index", list, limit, IdMode::kRaise, Context::Cpu());
   auto* index = targets.data_as<int64_t>();

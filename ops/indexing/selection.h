@@ -11,11 +11,12 @@ namespace mxpool {
 struct Selection {
   struct Choice {
     Axis range;
-    std::optional<NDArray> list;  // of one axis; if set, `range` is not used
+    std::optional<NDArray> list;  // a one-dimensional array; if set, `range` is not used
   };
 
   std::vector<Choice> axes;
-  // What the chosen elements are presented as: the same size, with axes dropped, added or split.
+  // The shape of the result. It has as many elements as were chosen, but axes may be dropped, added
+  // or split.
   Shape shape;
 };
 

@@ -27,8 +27,8 @@ bool IsElementwise(const Expr& expr) {
   return expr.Is<MapOp>() || expr.Is<CastOp>() || expr.Is<ReshapeOp>();
 }
 
-// The kernels of `+=` and its kin are done with an element's operands when they write it. Others,
-// such as the power's, may come back to them.
+// The kernels of +, -, * and / have finished with an element's operands when they write its result.
+// Other kernels, such as the power's, may read them again.
 bool CanOverwriteOperand(const Expr& expr) {
   const auto* map = expr.As<MapOp>();
   return map != nullptr &&
@@ -36,7 +36,8 @@ bool CanOverwriteOperand(const Expr& expr) {
           map->function == Function::kMultiply || map->function == Function::kDivide);
 }
 
-// Rewrites an expression so that it reads each element of the target only where that is written.
+// Rewrites an expression so that it reads each element of the target only to compute that same
+// element.
 class Aligner {
  public:
   Aligner(const ExprPtr& root, const DenseArray& target) : target_(target) {
