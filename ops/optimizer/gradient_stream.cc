@@ -39,7 +39,8 @@ bool KeepsRows(const Expr& node, size_t input) {
   return node.Is<MapOp>() || node.Is<CastOp>() || node.Is<ReshapeOp>() || node.Is<BroadcastOp>();
 }
 
-// The nodes of which each row of the roots reads only its own row.
+// The nodes that the roots read row by row: each row of a root reads only the same row of such a
+// node.
 std::vector<ExprPtr> AlignedNodes(const std::vector<ExprPtr>& roots) {
   std::unordered_map<const Expr*, bool> is_crossed;
   std::vector<ExprPtr> all;

@@ -1,9 +1,10 @@
-// Lazy gradients of weights with equally many rows, computed a tile of rows at a time, so that an
-// update never holds a whole one.
+// Lazy gradients of weights that have the same number of rows, computed a tile of rows at a time,
+// so that an update never holds a whole gradient.
 //
-// A wide loss's gradient reads its own weight, which would make the update copy that. But a row
-// reads only its own row, so the update can take the gradient over, and write each tile after it is
-// read. The gradient's array then has no values any more.
+// A wide loss's gradient reads its own weight, which would force the update to copy the weight. But
+// each row of the gradient reads only the same row of the weight. So the update takes the gradient
+// over, and writes each tile of the weight after reading it. Afterwards the gradient's array has no
+// values.
 #pragma once
 
 #include <functional>
@@ -26,12 +27,12 @@ class GradientStream {
   explicit GradientStream(std::vector<Member> members);
   GradientStream(const GradientStream&) = delete;
   GradientStream& operator=(const GradientStream&) = delete;
-  // Gives them back, unless Run was called.
+  // Gives the gradients back to their arrays, unless Run was called.
   ~GradientStream();
 
-  // Once the weights are writable. Takes all the memory that Run needs.
+  // Takes all the memory that Run needs. Call it once the weights are writable.
   void Lease();
-  // Calls consume(member, rows, values) for each tile, once every member's values of it are known.
+  // Calls consume(member, rows, values) for each tile, after computing that tile for every member.
   void Run(const std::function<void(size_t, const Axis&, const std::byte*)>& consume);
 
  private:
@@ -45,7 +46,7 @@ class GradientStream {
   std::vector<bool> is_taken_;
   std::vector<ExprPtr> stand_ins_;  // for each member's weight, in `gradients_`
   std::vector<ExprPtr> windowed_;
-  // The nodes that several gradients are parts of, each with the tile of it that is at hand.
+  // The nodes that several gradients share, each with a window onto its current tile.
   std::vector<std::pair<ExprPtr, std::shared_ptr<Window>>> shared_;
   std::optional<Plan> plan_;
 };

@@ -7,7 +7,7 @@
 namespace mxpool {
 namespace {
 
-// Listed rows lie far apart, and the processor cannot guess the next.
+// Prefetches a row. Listed rows lie far apart, so the processor cannot predict the next.
 void FetchRow(const StepTask& task, int64_t row, int states) {
   constexpr int64_t kMostBytes = 512;
   const auto bytes = static_cast<int64_t>(task.width * SizeOf(task.dtype));

@@ -33,8 +33,8 @@ struct Job {
 
   Update update;
   std::vector<NDArray> targets;
-  std::optional<IndexList> rows;       // the ones to change, unless that is all
-  std::optional<DenseArray> gradient;  // of those, unless it is streamed
+  std::optional<IndexList> rows;       // the rows to change, unless all change
+  std::optional<DenseArray> gradient;  // for those rows, unless it is streamed
   std::vector<RowPlaces> places;
 };
 
@@ -77,7 +77,8 @@ void CheckDistinct(const std::vector<Job>& jobs) {
   }
 }
 
-// Then the rows that have no gradient need not be visited, lazy or not.
+// Whether a zero gradient leaves a row unchanged. If so, even an update that is not lazy can skip
+// the rows without a gradient.
 bool ZerosChangeNothing(const Update& update) {
   const Method method = update.method;
   return update.rates.wd == 0 && (method == Method::kSgd || ((method == Method::kAdaGrad ||
@@ -85,7 +86,8 @@ bool ZerosChangeNothing(const Update& update) {
                                                              update.rates.epsilon > 0));
 }
 
-// A row that no row_sparse array stores is zeros throughout, and stays so.
+// Adds the rows that the weight or a state stores to `rows`. Any other row is zero in all of them,
+// and stays zero.
 IndexList RowsInUse(const Job& job, IndexList rows) {
   for (const NDArray& target : job.targets) {
     if (IsDense(target)) {
@@ -140,7 +142,7 @@ std::vector<std::vector<Job*>> GroupStreamed(std::vector<Job>& jobs) {
                                                         Pool::Get(gradient.context()).room() / 2)) {
         groups.push_back({&job});
       } else {
-        // In its own array if it may hold a weight.
+        // A gradient that may hold a weight is stored in its own array, which releases the weight.
         if (is_of_loss && !gradient.is_lazy_part())
           gradient.Modify(false, [](const DenseArray&) {});
         job.gradient = Computed(gradient.Snapshot(), kOrigin);

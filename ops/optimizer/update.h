@@ -16,8 +16,9 @@ struct Update {
   std::vector<NDArray> states;
 };
 
-// Applies them all, in place. Whatever can be refused comes before the first write, and an
-// interrupt waits for the last. Absent rows of row_sparse weights and states come into being.
+// Applies all the updates in place. Everything that can be refused comes before the first write,
+// and an interrupt waits until the last write is done. Absent rows of row_sparse weights and states
+// are added.
 MXPOOL_API void ApplyUpdates(std::vector<Update> updates);
 
 }  // namespace mxpool
