@@ -16,13 +16,14 @@ constexpr int64_t kUncut = INT64_MAX;
 // Passes that are not planned yet are priced at small tiles, which repeat the most.
 constexpr size_t kAssumedTileBytes = 256 * kKiB;
 constexpr size_t kMostFlows = 16;
-// A step may repeat this share of its own arithmetic, and of that of the steps above it.
+// A step may repeat this share of its own arithmetic, plus this share of the arithmetic of the
+// steps above it.
 constexpr double kTolerance = 1.0 / 32;
 // Storing an element and reading it back costs about as much as this many operations.
 constexpr double kStoreCost = 16;
-// A step that is larger than this and than its inputs is wide.
+// A step counts as wide if it is larger than both this and its largest stored input.
 constexpr size_t kNarrowBytes = 16 * kMiB;
-// The rest is for scratch.
+// Kept steps may take this many eighths of the pool's room. The rest is for scratch.
 constexpr size_t kKeptEighthsOfRoom = 7;
 
 // Requests of one size that follow each other.
@@ -33,7 +34,7 @@ struct Flow {
   Region next;  // the request after `piece`
   double count;
   int64_t block_multiplier;
-  int loop;  // equal pieces of one loop are asked for together, so the memo serves all but one
+  int loop;  // equal pieces in one loop come together, so the memo serves all but the first
   bool cuts_inputs = false;
 };
 
@@ -46,7 +47,7 @@ struct Demand {
   bool may_repeat = false;
 };
 
-// What a node or a consumer asks of others.
+// A node or a consumer, as something that reads other nodes.
 struct Reader {
   std::vector<TracedRead> Trace(const Region& region, int64_t block_multiplier) const {
     return Survey::Trace(block_multiplier, [&](Survey& survey) { needs(region, survey); });
@@ -58,7 +59,8 @@ struct Reader {
   bool reads_many;
 };
 
-// The request in `others` that stands where reads[number] does, or else that one itself.
+// The region of the request in `others` that corresponds to reads[number], or the region of
+// reads[number] if there is none.
 const Region& Counterpart(const std::vector<TracedRead>& reads, size_t number,
                           const std::vector<TracedRead>& others) {
   const bool is_there = number < others.size() && others[number].expr == reads[number].expr;
@@ -115,7 +117,7 @@ class Pricer {
     return FlowOver(Tiling(region, size), elements, 1);
   }
 
-  // Returns the pass that stores the step, or 0.
+  // Decides whether to keep the step. Returns the pass that stores it, or 0.
   size_t Decide(Demand& demand) {
     const Bulk& bulk = demand.expr->bulk();
     const double needed = Volume(demand.boxes);
@@ -139,7 +141,8 @@ class Pricer {
     return pass;
   }
 
-  // Gives the step a pass, if it fits beside what is kept from then until its last reader.
+  // Gives the step a pass, if it fits beside everything else that is kept between that pass and the
+  // step's last reader.
   bool Reserve(Step& step) {
     const Context context = step.expr->context();
     std::vector<size_t>& kept = kept_bytes_[context.is_gpu() ? 1 : 0];
@@ -170,8 +173,9 @@ class Pricer {
     for (const Flow& flow : demand.flows) AddFlows(reader, flow);
   }
 
-  // Finds boxes from what the first and last element read, for inputs that `known` lacks: a softmax
-  // asks for its sums only for a part of a row. Returns how much the first element reads.
+  // For inputs that `known` lacks, finds boxes from what the box's first and last elements read.
+  // This is needed because a softmax asks for its sums only when given part of a row. Returns how
+  // many elements the first element reads.
   double AddBoxesOfCorners(const Reader& reader, const Region& box,
                            const std::vector<TracedRead>& known = {}) {
     const Tiling elements(box, 1);
@@ -223,7 +227,8 @@ class Pricer {
     }
   }
 
-  // For a node that has a Footprint. Its inputs share its elements, each being read once.
+  // For a node that has a Footprint. Each output element is read once from one input, so the
+  // elements are divided among the inputs.
   void Rearrange(const Reader& reader, const Demand& demand) {
     const Expr& expr = *demand.expr;
     std::vector<std::vector<Region>> boxes(expr.inputs().size());
@@ -289,7 +294,7 @@ class Pricer {
   std::array<std::vector<size_t>, 2> kept_bytes_;  // on the host and on the GPU, during each pass
   size_t passes_ = 1;
   int loops_ = 0;
-  double work_ = 0;  // of the steps so far, each computed once
+  double work_ = 0;  // the arithmetic of the steps so far, if each is computed once
   Price price_;
 };
 

@@ -1,7 +1,8 @@
 // Prices a read before it runs. From the consumer down, each step gets the boxes that the read
-// needs of it, and a count of the elements that it would compute, tile by tile and block by block.
-// A step whose count is well above its boxes is kept if it fits, and then asks its inputs once.
-// Both come from the primitives' Needs, so no primitive has a rule about being kept.
+// needs from it, and a count of the elements that it would compute, tile by tile and block by
+// block. If that count is well above the size of its boxes, the step is kept (stored) if it fits,
+// and then reads its inputs only once. Boxes and counts both come from the primitives' Needs, so no
+// primitive has a rule about being kept.
 #pragma once
 
 #include <functional>
@@ -32,8 +33,8 @@ struct Step {
   std::vector<Region> boxes;
   double allowance = 0;  // the elements that it may compute before keeping it is cheaper
   // Passes are numbered from the consumer's, which is 0 and runs last.
-  size_t pass = 0;       // the one that stores it; 0 if it is not to be kept
-  size_t last_pass = 0;  // the last that reads it
+  size_t pass = 0;       // the pass that stores the step; 0 if it is not to be kept
+  size_t last_pass = 0;  // the last pass that reads the step
 };
 
 struct Price {
@@ -43,7 +44,7 @@ struct Price {
 
 Price PriceOf(const Pass& pass);
 
-// What kept steps may take of a device's budget now.
+// The bytes of a device's budget that kept steps may take now.
 size_t RoomToKeep(Context context);
 
 }  // namespace mxpool

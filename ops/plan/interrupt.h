@@ -4,13 +4,13 @@
 
 namespace mxpool {
 
-// Runs between tiles, on the thread that reads, and stops the read by throwing.
+// A check that runs between tiles on the reading thread, and stops the read by throwing.
 using InterruptCheck = void (*)();
 
 MXPOOL_API void SetInterruptCheck(InterruptCheck check);
 void CheckInterrupt();
 
-// While one lives, its thread is not interrupted: for work that must not be left half done.
+// While an instance lives, its thread is not interrupted. For work that must not be left half done.
 class DeferInterrupts {
  public:
   DeferInterrupts();

@@ -26,7 +26,7 @@ void Kept::StoreChosen() {
   for (Entry* entry : chosen_) {
     if (entry->values.empty() && !Store(*entry)) {
       must_repeat_ = true;
-      // Whoever reads this step now reads its inputs.
+      // The step was not stored, so its inputs must stay until the step's own last reader.
       for (Entry* other : chosen_) {
         if (other->step.last_pass == entry->step.pass)
           other->step.last_pass = entry->step.last_pass;

@@ -9,15 +9,15 @@
 
 namespace mxpool {
 
-// The steps that one read stores, so as to compute them once. Keeping is optional: a step that
-// finds no room is computed as it is asked for.
+// The steps that one read stores, so that it computes them only once. Keeping is optional: a step
+// that finds no room is computed each time it is asked for.
 class Kept {
  public:
   explicit Kept(Price price);
 
   // Stores the steps that the price chose, innermost first, and frees each after its last reader.
   void StoreChosen();
-  // Frees everything, and stores no more. False if nothing was stored.
+  // Frees everything, and stores no more. Returns false if nothing was stored.
   bool GiveUp();
 
   const Survey::KeptSteps& stored() const { return stored_; }
@@ -25,10 +25,10 @@ class Kept {
 
   // The region's values, if they are stored in one piece.
   const std::byte* InPlace(const Expr& expr, const Region& region) const;
-  // False if the region is not stored.
+  // Copies the region to `out`. Returns false if it is not stored.
   bool Recall(const Expr& expr, const Region& region, std::byte* out, Stream& stream) const;
-  // Counts a region that is about to be computed. A price is an estimate, so a step that overruns
-  // its allowance is stored after all, and then the result is true.
+  // Counts a region that is about to be computed. A price is only an estimate, so a step that
+  // overruns its allowance is stored after all. Returns true if this call stored the step.
   bool Charge(const Expr& expr, const Region& region);
 
  private:

@@ -9,25 +9,25 @@ namespace mxpool {
 
 class Kept;
 
-// What one pass reuses within a tile or from one to the next: the last region of each expression
-// that a survey found to be shared. Values are copied in and out, so any of them can be dropped at
-// any time.
+// Values that one pass reuses within a tile, or from one tile to the next: the last region of each
+// expression that a survey found to be shared. Values are copied in and out, so any of them can be
+// dropped at any time.
 class Memo {
  public:
-  // The room that serves a survey of work on `device`.
+  // The room that a memo needs for the surveyed work on `device`.
   static Scratch Needs(const Survey& survey, Context device);
 
-  // Its room is the end of `lease`, which starts at these addresses.
+  // The memo uses the last `room` bytes of `lease`, which starts at `local` and `staging`.
   Memo(Context device, std::byte* local, std::byte* staging, Scratch lease, Scratch room,
        Kept* kept);
 
-  // What the whole read keeps. It may be null.
+  // The steps that the whole read keeps, or null.
   Kept* kept() const { return kept_; }
 
   void Note(const Survey& survey);
-  // False if the region is not held.
+  // Copies the region to `out`. Returns false if it is not held.
   bool Recall(const Expr& expr, const Region& region, std::byte* out, Stream& stream) const;
-  // Does nothing unless the expression was noted.
+  // Holds a copy of the values. Does nothing unless Note found the expression to be shared.
   void Remember(const Expr& expr, const Region& region, const std::byte* values, Stream& stream);
 
  private:

@@ -10,16 +10,17 @@
 namespace mxpool {
 namespace {
 
-// A lease leaves the rest of the budget to other readers, and to what is made meanwhile.
+// A lease takes at most a quarter of the budget. The rest is for other readers, and for arrays made
+// meanwhile.
 constexpr size_t kLeasesPerBudget = 4;
 
 constexpr NamedOwner kScratchOwner("the scratch of a read");
 constexpr NamedOwner kStagingOwner("pinned staging for copies to and from a GPU");
 
-// Of the room, what each input gets if it has to be evaluated piece by piece.
+// An input that has to be evaluated piece by piece gets the room divided by this.
 constexpr size_t kLimitsPerRoom = 4;
 
-// Fewer operations than this take about as long as pricing them would.
+// A read with fewer operations is not priced, since pricing would take about as long as the read.
 constexpr double kWorthPricing = 1 << 18;
 
 thread_local double arithmetic_done = 0;
@@ -29,7 +30,8 @@ Scratch ShareOfBudgets(Context context) {
   return Scratch{context.is_gpu() ? Pool::Get(context).budget() : host, host} / kLeasesPerBudget;
 }
 
-// Where each tile repeats a step that does not fit, fewer tiles are worth more than the caches.
+// If every tile repeats a step that cannot be kept, having fewer tiles matters more than staying in
+// cache.
 Scratch SizeForSpeed(Context context, bool repeats) {
   return {context.is_gpu() || repeats ? Plan::kGpuScratch : Plan::kHostScratch, Plan::kGpuScratch};
 }
@@ -54,8 +56,9 @@ int64_t ElementsIn(size_t bytes, const Expr& expr) {
 
 Tiling Halves(const Region& region) { return {region, CeilDiv<int64_t>(SizeOf(region), 2)}; }
 
-// It does not where an input is read alike for every part, as a layer's weight is for every row.
-// Halving would then only read that input more often, and it is the input that has to be cut.
+// Whether halving the region shrinks its scratch. It does not if every part reads the same input,
+// as every row reads a layer's weight. Halving would then only read that input more often, so the
+// input has to be cut instead.
 bool HalvingHelps(const Region& region, Context context, const NeedsOfTile& needs,
                   const Survey::KeptSteps* stored) {
   const auto total = [&](const Region& part) {
@@ -67,7 +70,8 @@ bool HalvingHelps(const Region& region, Context context, const NeedsOfTile& need
   return SizeOf(region) > 1 && total(Halves(region)[0].region) < 0.8 * total(region);
 }
 
-// Shortens the workspace's blocks until the region fits. False if it does not even then.
+// Shortens the workspace's blocks until the region's scratch fits. Returns false if even the
+// shortest blocks do not fit.
 bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace,
              std::optional<Scratch> scratch_limit) {
   for (;;) {
@@ -247,8 +251,8 @@ bool Plan::LeaseFor(const Region& tile, const NeedsOfTile& needs,
   return Lease(least, tight, false);
 }
 
-// For one element, the scratch limit shrinks to nothing, and then the lease is granted or this
-// throws.
+// For a tile of one element, the scratch limit is halved until a lease is granted. If even a limit
+// of zero is refused, this throws.
 bool Plan::LeaseWithLimit(const Region& tile, const NeedsOfTile& needs) {
   Scratch scratch_limit =
       SizeForSpeed(context_, takes_larger_tiles_).AtMost(ShareOfBudgets(context_)) / kLimitsPerRoom;

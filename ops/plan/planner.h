@@ -18,14 +18,17 @@ void Evaluate(const Expr& expr, const Region& region, std::byte* out, Workspace 
 // The operations that this thread's reads have done, by Bulk::own_arithmetic. For tests.
 MXPOOL_API double ArithmeticDone();
 
-// A region's values where they lie, or else computed into scratch that is taken from `workspace`.
+// Returns a region's values in place if possible, or else computes them into scratch taken from
+// `workspace`.
 const std::byte* Read(const Expr& expr, const Region& region, Workspace& workspace);
 
-// Writes a region to `place` in an array of shape `whole`, through scratch if that has gaps.
+// Writes a region to `place` in an array of shape `whole`. Goes through scratch if `place` is not
+// contiguous.
 void EvaluateInto(const Expr& expr, const Region& region, std::byte* array, const Shape& whole,
                   const Region& place, Workspace workspace);
 
-// The axis with its list, if it has one, where the host can read it. On a GPU that takes staging.
+// Returns the axis with its list, if any, readable by the host. On a GPU the list is downloaded
+// into staging memory.
 Axis OnHost(Axis axis, Workspace& workspace);
 
 // Calls visit(first, count, workspace) for the blocks of a long axis, in order. They start at
@@ -39,17 +42,19 @@ void ForEachBlock(int64_t length, int64_t granule, Workspace workspace, const Vi
   }
 }
 
-// The tiles of one pass over an expression, and the one lease that serves them all. Tiles are
-// halved until their scratch suits the caches and the pool grants it, down to a single element.
-// Where halving does not help, the inputs get a scratch limit, and are cut instead. Then the blocks
-// within a tile are lengthened as far as that still holds. If those tiles would repeat costly
-// steps, the plan first stores them (cost.h), and chooses its tiles again.
+// The tiles of one pass over an expression, and the one lease of scratch that serves them all.
+// Tiles are halved, down to a single element, until their scratch suits the caches and the pool
+// grants it. Where halving does not help, the inputs get a scratch limit and are cut instead. Then
+// the blocks within a tile are lengthened for as long as the scratch stays within those bounds. If
+// the tiles would repeat costly steps, the plan first stores those steps (cost.h), and chooses its
+// tiles again.
 class Plan {
  public:
-  // Only bounds the time between two checks for Ctrl-C.
+  // This limit exists only to bound the time between two checks for Ctrl-C.
   static constexpr size_t kLargestTile = 256 * kMiB;
-  // On the host, what one operator writes should still be in cache when the next reads it. On a
-  // GPU, a tile has to outlast the launches that it takes.
+  // The most scratch that a tile should take. On the host, what one operator writes should still be
+  // in cache when the next reads it. On a GPU, a tile's work must take longer than launching its
+  // kernels.
   static constexpr size_t kHostScratch = 4 * kMiB;
   static constexpr size_t kGpuScratch = 64 * kMiB;
 
@@ -58,7 +63,7 @@ class Plan {
     Scratch scratch;
     int64_t tiles;
   };
-  // What a read of all of it would do, at the present budget.
+  // What a read of the whole expression would do under the present budget.
   static Forecast Foresee(const Expr& expr);
 
   using NeedsOfTile = mxpool::NeedsOfTile;
@@ -102,7 +107,7 @@ class Plan {
   Scratch room_;
   Scratch lease_;
   int64_t block_multiplier_ = 1;
-  double arithmetic_ = 0;  // an estimate, of the costly steps under all tiles
+  double arithmetic_ = 0;  // the estimated operations of the costly steps, over all tiles
   bool cuts_inputs_ = false;
   bool takes_larger_tiles_ = false;
   bool is_forecast_ = false;
@@ -112,7 +117,7 @@ class Plan {
   Allocation local_;
   Allocation staging_;
   std::unique_ptr<Memo> memo_;
-  mutable Uploader uploader_{*stream_};  // like the scratch, it changes under a constant plan
+  mutable Uploader uploader_{*stream_};  // like the scratch, it changes in a const Plan
 };
 
 }  // namespace mxpool

@@ -11,12 +11,13 @@ namespace {
 
 // Below this, a blocking copy takes less time than setting up a ring.
 constexpr size_t kLeastUploadBytes = kMiB;
-// One being filled, one on the link, and two for while the compute stream is busy.
+// One slot being filled, one on the link, and two more for when the compute stream is busy.
 constexpr size_t kSlots = 4;
 // Long enough for the link's full speed, and short enough to start the overlap soon.
 constexpr size_t kMostSlotBytes = 8 * kMiB;
 constexpr size_t kLeastSlotBytes = kMiB;
-// A ring only adds speed, so it leaves most of the room to what the pass cannot do without.
+// A ring only adds speed, so it takes at most a quarter of the room and leaves the rest for what
+// the pass must have.
 constexpr size_t kRingsPerRoom = 4;
 
 constexpr NamedOwner kSlotOwner("a slot for uploads to a GPU");

@@ -10,8 +10,9 @@
 namespace mxpool {
 
 // Carries one pass's values from the host to a GPU, through a ring of slots. The host fills one
-// slot while the link carries another and kernels work on what came before. The link writes to a
-// slot and not to the destination, which is mostly scratch that queued kernels have yet to read.
+// slot while the link (the upload stream) carries another and kernels work on earlier values. The
+// link writes to a slot, not to the destination, because the destination is usually scratch that
+// queued kernels have yet to read.
 class Uploader {
  public:
   explicit Uploader(Stream& compute) : compute_(compute) {}
@@ -19,26 +20,27 @@ class Uploader {
   Uploader& operator=(const Uploader&) = delete;
   ~Uploader();
 
-  // For a pass that only uploads, and to each address once: the link then writes to the
-  // destination itself, and slots take no memory on the GPU. It must precede all uploads.
+  // For a pass that only uploads, and writes each address once. The link then writes straight to
+  // the destination, and slots take no memory on the GPU. Call it before any upload.
   void SkipDeviceSlots() { is_direct_ = true; }
 
-  // Whether there is a ring. The first large upload starts one, if the budgets have room to spare.
+  // Returns whether there is a ring. The first large upload starts one, if the budgets have room to
+  // spare.
   bool StartFor(size_t bytes);
   size_t slot_bytes() const { return slot_bytes_; }
 
-  // Both put their values at `to`, in the compute stream's order.
+  // Send and SendPinned both put their values at `to`, in the compute stream's order.
   // `fill` writes at most slot_bytes() to the pinned memory that it is given.
   void Send(std::byte* to, size_t bytes, const std::function<void(std::byte*)>& fill);
-  // Of any size. `from` must stay as it is until the uploader is gone.
+  // Takes any size. `from` must stay unchanged until the uploader is destroyed.
   void SendPinned(std::byte* to, const std::byte* from, size_t bytes);
 
  private:
   struct Slot {
     Allocation pinned;
     Allocation device;
-    std::unique_ptr<Event> arrived;  // on the GPU, so that `pinned` is free
-    std::unique_ptr<Event> placed;   // at the destination, so that `device` is free
+    std::unique_ptr<Event> arrived;  // the values are on the GPU, so `pinned` is free
+    std::unique_ptr<Event> placed;   // the values are at the destination, so `device` is free
     bool was_used = false;
   };
 
