@@ -24,7 +24,7 @@ struct RandomOp {
   }
 };
 
-// Of the process.
+// The process's random state.
 struct RandomState {
   uint64_t seed;
   uint64_t calls;
@@ -32,8 +32,8 @@ struct RandomState {
 MXPOOL_API RandomState GetRandomState();
 MXPOOL_API void SetRandomState(RandomState state);
 
-// A call. kBits gives int64 from 0 to 2^63, and kUniform floats from 0 to 1, both short of the end.
-// The result has the ComputeType of `dtype`.
+// Draws a lazy array, and counts as one call. kBits gives int64 in [0, 2^63), and kUniform floats
+// in [0, 1). The result has the ComputeType of `dtype`.
 MXPOOL_API ExprPtr Random(Distribution distribution, Context context, const Shape& shape,
                           DType dtype);
 

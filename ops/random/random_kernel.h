@@ -21,7 +21,7 @@ MXPOOL_HOST_DEVICE uint64_t RandomBits(uint64_t key, uint64_t index) {
   return Scramble(key ^ Scramble(key + index * 0x9E3779B97F4A7C15));
 }
 
-// For each of some elements' indices.
+// Draws a number for each of the element indices in `indices`.
 struct DrawNumbers {
   Distribution distribution;
   uint64_t key;
