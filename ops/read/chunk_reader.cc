@@ -14,17 +14,17 @@
 namespace mxpool {
 namespace {
 
-// The chunk being written and the one being used then both stay in cache.
+// At this size, the chunk being written and the chunk being used both stay in cache.
 constexpr size_t kHostChunkBytes = 8 * kMiB;
 constexpr size_t kChunksPerBudget = 4;
 // Two in flight, and two with the caller. Chunks that are kept beyond that are pageable.
 constexpr size_t kRecycledChunks = 4;
 // Pinning memory costs about as much as copying through it this many times.
 constexpr int64_t kLeastTilesToPin = 16;
-// The pool's pinned cache serves later reads too, so it pays sooner.
+// Pinned blocks from the pool also serve later reads, so they pay off after fewer tiles.
 constexpr int64_t kLeastTilesToPool = 4;
-// Callers may keep their chunks for good. So those of all readers together take no more of the pool
-// than two readers need, and no more than a small share of its room.
+// Callers may keep their chunks forever. So the chunks of all readers together take no more of the
+// pool than two readers need, and no more than a small share of its room.
 constexpr size_t kMostPooledBytes = 2 * kRecycledChunks * TileReader::kGpuTileBytes;
 constexpr size_t kPooledSharesPerRoom = 8;
 
@@ -138,7 +138,7 @@ class ChunkReader::State {
   size_t chunk_bytes_ = 0;
   size_t num_made_ = 0;
   int64_t downloads_ = 0;
-  TileReader reader_;  // last, so that its copies end before their memory goes
+  TileReader reader_;  // last member, so that its copies finish before their memory is freed
 };
 
 ChunkReader::ChunkReader(const ExprPtr& expr) : state_(std::make_unique<State>(expr)) {}
@@ -146,7 +146,8 @@ ChunkReader::ChunkReader(const ExprPtr& expr) : state_(std::make_unique<State>(e
 ChunkReader::~ChunkReader() = default;
 
 std::optional<Chunk> ChunkReader::Next() {
-  // The lease goes back at the end, or on a failure, and not when the caller drops the reader.
+  // The lease is released after the last chunk or on a failure, without waiting for the caller to
+  // drop the reader.
   std::unique_ptr<State> state = std::move(state_);
   std::optional<Chunk> chunk = state != nullptr ? state->Next() : std::nullopt;
   if (chunk) state_ = std::move(state);

@@ -13,9 +13,9 @@ struct Chunk {
   std::shared_ptr<std::byte> values;
 };
 
-// Hands out an expression's tiles in host memory that is the caller's to keep. It lies outside the
-// budget, except for a few pinned blocks where that has room to spare. Memory that the caller lets
-// go of is used again, so a plain loop works in cache.
+// Hands out an expression's tiles in host memory that the caller may keep. That memory lies outside
+// the budget, except for a few pinned blocks if the budget has room to spare. Memory that the
+// caller releases is reused, so a plain loop works in cache.
 class MXPOOL_API ChunkReader {
  public:
   explicit ChunkReader(const ExprPtr& expr);
@@ -23,7 +23,7 @@ class MXPOOL_API ChunkReader {
   ChunkReader& operator=(const ChunkReader&) = delete;
   ~ChunkReader();
 
-  // Nothing after the last. After an exception the reader is spent.
+  // Returns nullopt after the last chunk. After an exception the reader yields no more chunks.
   std::optional<Chunk> Next();
 
  private:

@@ -4,7 +4,8 @@
 
 namespace mxpool {
 
-// Its input, unchanged. It never outlives a read.
+// Yields its input's values unchanged, computed in blocks of columns. Such a node never outlives a
+// read.
 struct ColumnBlocksOp : NoSettings {
   static const Kind kKind;
 };

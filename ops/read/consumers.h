@@ -9,7 +9,7 @@
 
 namespace mxpool {
 
-// Into host memory that belongs to the caller.
+// Writes the values to host memory that belongs to the caller.
 MXPOOL_API void ReadInto(const ExprPtr& expr, std::byte* out, bool pinned = false);
 
 template <typename T>
@@ -19,7 +19,7 @@ std::vector<T> ReadVector(const ExprPtr& expr) {
   return values;
 }
 
-// Into an array of the same size and dtype, on any device.
+// Writes the values to an array of the same size and dtype, on any device.
 void WriteInto(const ExprPtr& expr, const DenseArray& out);
 
 template <typename T>
@@ -31,19 +31,20 @@ DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context contex
   return stored;
 }
 
-// Allocates first, so what cannot fit is refused before anything is computed.
+// Computes the values into a new array. It allocates first, so a result that cannot fit is refused
+// before anything is computed.
 MXPOOL_API DenseArray Materialize(const ExprPtr& expr, Context context);
 
-// The same, with `origin` as what reports say made it.
+// The same, but reports name `origin` as what made the array.
 DenseArray Materialize(const ExprPtr& expr, Context context, const char* origin);
 
-// The array itself if it is there already, and else a copy.
+// Returns the array itself if it is already on `context`, and otherwise a copy there.
 inline DenseArray OnContext(const DenseArray& array, Context context) {
   return array.context() == context ? array : Materialize(Stored(array), context);
 }
 
-// Ends a pass. Whoever shares an input's memory may overwrite it as soon as the call that reads it
-// returns, and whoever owns a mapped file may have done so already.
+// Ends a pass. It waits for the stream if an input's memory is shared, since the other user may
+// overwrite it as soon as the reading call returns. It also checks that no mapped file has changed.
 inline void FinishExternalReads(const Expr& expr, Stream& stream) {
   expr.CheckFiles();
   if (expr.bulk().external) stream.Synchronize();

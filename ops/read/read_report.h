@@ -6,8 +6,8 @@
 
 namespace mxpool {
 
-// For people: what a full read would keep, by FormatDag's labels, and its tiles and scratch. It
-// computes and allocates nothing.
+// Describes, for people, what a full read would do: the steps it would keep (by FormatDag's
+// labels), its tiles and its scratch. Computes and allocates nothing.
 MXPOOL_API std::string FormatRead(const ExprPtr& root);
 
 }  // namespace mxpool

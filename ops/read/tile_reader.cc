@@ -22,7 +22,7 @@ TileReader::TileReader(ExprPtr expr, size_t max_tile_bytes, ChooseLanding land)
     slots_[i].staging = workspace_.TakeStaging(expr_->BytesOf(largest));
     slots_[i].arrived = device.NewEvent();
   }
-  // A lone tile has nothing to overlap with, and is spared the wait between two streams.
+  // A single tile has nothing to overlap with, so it skips the wait between two streams.
   copies_ = &device.stream(SlotsFor(largest) > 1 ? kDownloadStream : kComputeStream);
 }
 

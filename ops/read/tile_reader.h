@@ -30,7 +30,7 @@ class TileReader {
 
   const Tiling& tiles() const { return plan_.tiles(); }
 
-  // The next tile's values, or null after the last. After an exception the reader is spent.
+  // The next tile's values, or null after the last. After an exception the reader must not be used.
   const std::byte* Next(Tile& tile);
 
  private:

@@ -4,13 +4,14 @@
 
 namespace mxpool {
 
-// Its input, which is on the host, on the node's GPU.
+// A node on a GPU that yields the values of its input, which is on the host.
 struct UploadOp : NoSettings {
   static const Kind kKind;
 };
 
-// An expression on the host as one on a GPU. Only the region that is asked for travels, and a row
-// that a list names several times travels once. One that is on `gpu` already is returned as it is.
+// Makes a host expression readable on a GPU. Only the requested region is transferred, and a row
+// that a list names several times is transferred once. An expression that is already on `gpu` is
+// returned unchanged.
 ExprPtr Upload(ExprPtr input, Context gpu);
 
 // Where an operator runs: on the one GPU among its operands, else where the first one is.
