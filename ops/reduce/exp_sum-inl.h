@@ -55,7 +55,7 @@ struct AddShiftedExp {
   float shift;
 };
 
-// The same for all values but the largest.
+// Like AddShiftedExp, but skips the largest value.
 struct AddLesserExp {
   HWY_INLINE Floats operator()(Floats sum, Floats x) const {
     const Floats shifted = hn::Sub(x, Splat(shift));
@@ -65,7 +65,7 @@ struct AddLesserExp {
   float shift;
 };
 
-// Rounds as a map does.
+// Applies a temperature, and rounds as the elementwise map would.
 struct Temper {
   HWY_INLINE Floats operator()(Floats x) const {
     return by.divides ? hn::Div(x, Splat(by.scalar)) : hn::Mul(x, Splat(by.scalar));
@@ -73,7 +73,7 @@ struct Temper {
   Temperature by;
 };
 
-// A NaN may be missing from this, but always reaches the sum.
+// The result may miss a NaN, but the NaN always reaches the sum.
 HWY_INLINE float Largest(const float* values, int64_t count) {
   Floats even = Splat(-INFINITY);
   Floats odd = even;
@@ -91,7 +91,8 @@ HWY_INLINE float SumOver(const float* values, int64_t count, const Step& step) {
 
 HWY_INLINE ExpSum SumExps(const float* values, int64_t count, float largest) {
   const float rest = SumOver(values, count, AddShiftedExp{ShiftFor(largest)}) - 1;
-  // Under a half, the 1 took too many of its digits, and no value ties with the largest.
+  // If rest is under 0.5, subtracting the 1 lost too many digits. No value ties with the largest
+  // then, so sum again without it.
   return {largest, rest < 0.5F ? SumOver(values, count, AddLesserExp{ShiftFor(largest)}) : rest};
 }
 

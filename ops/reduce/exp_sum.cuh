@@ -1,4 +1,4 @@
-// The GPU's order for a softmax's sums, which every kernel that makes them shares.
+// The order in which a GPU adds a softmax's sums. Every kernel that computes them shares it.
 #pragma once
 
 #include "ops/reduce/softmax_kernel.h"

@@ -67,7 +67,8 @@ struct PairwiseFold {
     }
   }
 
-  // As in counting: a set bit of the piece's number is a subtree that waits at that level.
+  // Works like a binary counter: each set bit of the piece's number is a subtree that waits at that
+  // level.
   __device__ __forceinline__ void Carry(int64_t i, State state) const {
     State* waiting = subtrees + i;
     for (int64_t bits = piece; is_last_piece ? bits != 0 : bits % 2 != 0; bits /= 2) {

@@ -12,7 +12,7 @@ struct ReduceOp {
   static const Kind kKind;
   Reduction reduction;
   int axis;
-  int64_t divisor;  // of a sum, for a mean
+  int64_t divisor;  // divides a sum, to give a mean
 
   template <typename Visit>
   void Fields(Visit& visit) {
@@ -22,8 +22,8 @@ struct ReduceOp {
   }
 };
 
-// Each of `axes` becomes one of length 1. The result has the input's ComputeType, and that of
-// kArgmax and kArgmin, which take one axis, is int64.
+// Each of `axes` is reduced to length 1. The result has the input's ComputeType, except that
+// kArgmax and kArgmin give int64. Those two take a single axis.
 ExprPtr Reduce(Reduction reduction, ExprPtr input, const Dims& axes);
 ExprPtr Mean(ExprPtr input, const Dims& axes);
 

@@ -28,8 +28,8 @@ struct ReduceRows {
   WriteResult<Rule> finish;
   int log_lanes;
 
-  // Short rows get fewer lanes, but enough to read whole sectors. Only the length of the whole axis
-  // decides that, and so the order.
+  // Short rows get fewer lanes, but enough to read whole sectors. The number of lanes, and so the
+  // order of the sum, depends only on the length of the whole axis.
   static int LogLanes(const ReduceTask& task) {
     const int64_t length = std::min(task.first + task.count, kReduceBlock);
     const int64_t lanes = std::max(std::min<int64_t>(length, 8), CeilDiv<int64_t>(length, kOwn));

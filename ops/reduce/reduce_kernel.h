@@ -1,6 +1,6 @@
-// A reduction goes in two steps, in an order that only absolute indices decide: each block of the
-// axis to a partial result, then those one after another, or on a GPU in pairs. Floats are added as
-// doubles.
+// A reduction has two steps, whose order depends only on absolute indices. Each block of the axis
+// gives a partial result. The partial results are then merged one after another or, on a GPU, in
+// pairs. Floats are added as doubles.
 #pragma once
 
 #include <cstddef>
@@ -13,7 +13,7 @@
 
 namespace mxpool {
 
-// Pickles hold these numbers: add at the end.
+// Pickles hold these numbers, so add new ones at the end.
 enum class Reduction { kSum, kMax, kMin, kArgmax, kArgmin };
 
 constexpr int64_t kReduceBlock = 256;
@@ -23,7 +23,7 @@ inline int CarriedTotals(Context context, int64_t length) {
   return context.is_gpu() ? BitWidth((length - 1) / kReduceBlock) : 1;
 }
 
-// For float, double and int64_t. NaN wins a comparison, and of equals the first does.
+// For float, double and int64_t. NaN wins a comparison, and among equal values the first wins.
 template <typename T, Reduction kReduction>
 struct Reducer {
   static constexpr bool kSums = kReduction == Reduction::kSum;

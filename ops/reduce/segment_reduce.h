@@ -23,7 +23,7 @@ struct SegmentReduceOp {
   }
 };
 
-// What the ReduceOp `dense` gives for such lines of its input.
+// Gives the result that the ReduceOp node `dense` would give for these sparse lines of its input.
 ExprPtr SegmentReduce(const Expr& dense, const DenseArray& values, const DenseArray& indices,
                       const DenseArray& starts);
 

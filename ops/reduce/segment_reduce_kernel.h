@@ -1,4 +1,5 @@
-// Adds in the order in which a CPU reduces the dense form (reduce_kernel.h), so the bits are alike.
+// Adds in the order in which a CPU reduces the dense form (reduce_kernel.h), so the bits are the
+// same.
 #pragma once
 
 #include "ops/reduce/reduce_kernel.h"
@@ -21,7 +22,8 @@ struct SegmentTask {
   std::byte* out;
 };
 
-// For each segment and each group of `width` columns, which then share their cache lines.
+// Runs for each segment and each group of `width` columns. The columns of a group share cache
+// lines.
 template <typename T>
 struct ReduceSegments {
   static constexpr int kMaxWidth = 16;
@@ -51,7 +53,7 @@ struct ReduceSegments {
     const int64_t begin = task.starts[task.segments[row]];
     const int64_t end = task.starts[task.segments[row] + 1];
 
-    // The first absent index stands for all of them.
+    // All absent values are zero, so only the first absent index needs to be counted.
     int64_t absent = 0;
     while (begin + absent < end && task.indices[begin + absent] == absent) ++absent;
     bool has_total = absent < task.length;
@@ -76,7 +78,7 @@ struct ReduceSegments {
       out[column + lane] = Rule::Finish(totals[lane], task.divisor);
   }
 
-  // Some entries, which are all that one block of the axis has.
+  // Reduces the entries [first, last), which are all the entries in one block of the axis.
   template <typename Rule>
   MXPOOL_HOST_DEVICE typename Rule::State Block(int64_t first, int64_t last, int64_t column) const {
     const T* values = reinterpret_cast<const T*>(task.values) + column;
@@ -91,7 +93,7 @@ struct ReduceSegments {
         for (double& chain : chains) chain = -0.0;
         const int64_t chained = RoundDown<int64_t>(task.length, kChains);
         for (at = first; at < last && task.indices[at] < chained; ++at) {
-          // Adding -0 changes nothing, and unlike an index it keeps the chains in registers.
+          // Adding -0 changes nothing. Indexing `chains` instead would force it out of registers.
           const double value = entry(at);
           const int64_t own = task.indices[at] % kChains;
           for (int chain = 0; chain < kChains; ++chain)

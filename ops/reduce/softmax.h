@@ -6,7 +6,7 @@
 
 namespace mxpool {
 
-// Each row's ExpSum, passed off as an int64 so that a read can keep it like any other value.
+// Each row's ExpSum, typed as an int64 so that a read can keep it like any other value.
 struct RowSumsOp : NoSettings {
   static const Kind kKind;
 };
@@ -35,9 +35,9 @@ struct NormaliseOp {
 
 // `input` holds floats.
 ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm);
-// Of float32 scores.
+// Each row's ExpSum. `scores` must be float32.
 ExprPtr SumsOfRows(const ExprPtr& scores);
-// Both have one shape.
+// `scores` and `sums` must have the same shape.
 ExprPtr Normalised(const ExprPtr& scores, const ExprPtr& sums, bool logarithm);
 
 // A sweep's sink, which writes each row's ExpSum after the last piece.
@@ -48,9 +48,9 @@ class RowSums {
   RowSums(int64_t rows, int64_t length, int64_t columns, ExpSum* out, Workspace& workspace,
           Temperature temperature = {});
 
-  // An earlier sink has written the partial sums of a fused piece.
+  // For a fused piece, an earlier sink must already have written the partial sums.
   void operator()(const Piece& piece, Workspace workspace);
-  // Where those go, from `offset` columns into the piece on.
+  // The task that writes a piece's partial sums, starting `offset` columns into the piece.
   ExpSumTask Task(const Piece& piece, int64_t offset = 0) const;
 
  private:

@@ -53,8 +53,8 @@ void NormaliseLongRows(const NormaliseTask& task, int64_t begin, int64_t end) {
   }
 }
 
-// Vectors run across rows, with each element's sums spelled out beside it. A softmax along another
-// axis than the last is read so, a few of its columns at a time.
+// Vectors span several rows, so each element gets its own copy of its row's sums. A softmax along
+// an axis other than the last is read this way, a few of its columns at a time.
 template <bool kLogarithm>
 void NormaliseShortRows(const NormaliseTask& task, int64_t begin, int64_t end) {
   constexpr int64_t kRun = 512;

@@ -83,7 +83,7 @@ struct SoftmaxOfShortRows {
   static_assert(kLongestShortRow == kThreads * Team::kGroup);
 
   NormaliseTask task;
-  int log_groups;  // a row's groups, rounded up to a power of two
+  int log_groups;  // log2 of a row's groups, rounded up
 
   MXPOOL_HOST_DEVICE int slots() const {
     return 1 << log_groups > kLeastSlots ? 1 << log_groups : kLeastSlots;

@@ -19,8 +19,8 @@ inline int64_t SoftmaxBlocks(Context context, int64_t columns) {
   return CeilDiv(columns, context.is_gpu() ? kGpuSoftmaxBlock : kSoftmaxBlock);
 }
 
-// The sum is 1 + rest. Leaving out the largest value's own 1 keeps the digits of a small rest,
-// which are all that the logarithm of a probability near 1 has.
+// The sum is 1 + rest. Leaving out the largest value's own 1 preserves the digits of a small rest.
+// The logarithm of a probability near 1 depends on those digits alone.
 struct alignas(8) ExpSum {
   float largest;
   float rest;
@@ -43,7 +43,8 @@ struct Temperature {
   bool divides = false;
 };
 
-// `values` is (rows, columns), and `partials` has a row every `stride`.
+// `values` is (rows, columns), with a row every `row_stride`. `partials` has a row every
+// `partials_stride`.
 struct ExpSumTask {
   const float* values;
   int64_t rows;
@@ -82,7 +83,7 @@ struct FoldExpSums {
 // Turns scores into probabilities, or their logarithms.
 struct NormaliseTask {
   const float* scores;
-  float* out;  // may be the same
+  float* out;  // may equal `scores`
   int64_t rows;
   int64_t columns;
   const ExpSum* sums;  // null for whole short rows on a GPU
