@@ -20,7 +20,7 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int64_t kLine = 64;
-// Up to here a run is fetched ahead whole. The hardware prefetcher takes over in longer ones.
+// Runs of up to this many bytes are prefetched whole. The hardware prefetcher handles longer runs.
 constexpr int64_t kShortRun = 1024;
 constexpr int64_t kLinesInFlight = 48;
 
@@ -68,7 +68,7 @@ struct VectorRun {
   }
 };
 
-// At least 16 bytes. The last vector overlaps the one before it.
+// For runs of at least 16 bytes. The last vector overlaps the one before it.
 struct RaggedRun {
   static HWY_INLINE void Copy(const std::byte* from, std::byte* to, int64_t bytes) {
     for (int64_t at = 0; at < bytes - 16; at += 16) std::memcpy(to + at, from + at, 16);
@@ -83,7 +83,7 @@ struct LongRun {
   }
 };
 
-// Runs [first, last) of the innermost walk, which starts at `base`.
+// Gathers the runs [first, last) of the innermost walk, which starts at `base`.
 template <typename Run>
 void GatherAlong(const CopyPlan::Walk walk, const std::byte* base, int64_t first, int64_t last,
                  std::byte* packed, int64_t bytes) {
@@ -174,7 +174,7 @@ void CopyRuns(const CopyPlan& plan, int64_t begin, int64_t end, bool streams) {
   hwy::FlushStream();
 }
 
-// For runs so long that threads share them. [begin, end) counts packed bytes.
+// For runs so long that several threads share each. [begin, end) counts packed bytes.
 void CopyBytes(const CopyPlan& plan, int64_t begin, int64_t end, bool streams) {
   auto [run, at] = Divide(begin, plan.run_bytes);
   for (; begin < end; ++run, at = 0) {

@@ -28,7 +28,7 @@ Region Compose(const Region& ranges, Region region) {
   for (int i = 0; i < region.size(); ++i) {
     Axis& axis = region[i];
     axis.start = ranges[i].start + ranges[i].step * axis.start;
-    // A step that is never taken is dropped, so that repeated slicing cannot overflow it.
+    // An unused step is reset to 1, so that repeated slicing cannot overflow it.
     axis.step = axis.count > 1 || axis.list != nullptr ? axis.step * ranges[i].step : 1;
   }
   return region;

@@ -31,7 +31,7 @@ struct Axis {
     return start == other.start && step == other.step && count == other.count && list == other.list;
   }
 
-  // Where its list, if it has one, can be read.
+  // Call only on the device that holds the list, if the axis has one.
   MXPOOL_HOST_DEVICE int64_t operator[](int64_t i) const {
     return start + step * (list != nullptr ? list[i] : i);
   }
@@ -42,17 +42,17 @@ struct Axis {
   }
 };
 
-// The product of its axes. Its values are always laid out row-major, with no gaps.
+// The Cartesian product of its axes. A region's values are always laid out row-major, with no gaps.
 using Region = SmallVector<Axis, kMaxRank>;
 
 MXPOOL_API Region WholeRegion(const Shape& shape);
 MXPOOL_API Shape ShapeOf(const Region& region);
 int64_t SizeOf(const Region& region);
 
-// A region of `ranges`, as one of the array that those were taken from.
+// Translates a region of the slice `ranges` into a region of the array that was sliced.
 Region Compose(const Region& ranges, Region region);
 
-// The region with each axis that has length 1 in `shape` taken once.
+// Returns the region with a count of 1 on each axis that has length 1 in `shape`.
 Region OnceOnUnitAxes(const Shape& shape, Region region);
 
 inline Region With(Region region, int number, const Axis& axis) {
