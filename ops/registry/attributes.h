@@ -24,7 +24,7 @@ namespace mxpool {
 
 using Attributes = std::map<std::string, std::string>;
 
-// Each returns what the text should have been, or null if it was.
+// Each returns null on success, or else a description of what the text should have been.
 const char* Parse(std::string_view text, bool& value);
 const char* Parse(std::string_view text, int64_t& value);
 const char* Parse(std::string_view text, Number& value);
@@ -39,11 +39,12 @@ const char* Parse(std::string_view text, std::optional<T>& value) {
   return Trim(text) == "None" ? nullptr : Parse(text, value.emplace());
 }
 
-// The place of `value` among `choices`.
+// The index of `value` in `choices`. Throws if it is not there.
 int Choose(const char* key, const std::string& value, const std::vector<std::string>& choices);
 StorageType ChooseStorageType(const char* key, const std::string& value);
 
-// dmlc's own fields misround floats, know no tuples, and give messages that name no setting.
+// Replaces dmlc's own fields, which misround floats, cannot parse tuples, and give messages that
+// name no setting.
 template <typename T>
 class Field final : public dmlc::parameter::FieldAccessEntry {
  public:
@@ -82,7 +83,8 @@ class Field final : public dmlc::parameter::FieldAccessEntry {
 
 template <typename Params>
 struct Parameters : dmlc::Parameter<Params> {  // NOLINT(bugprone-crtp-*): stays an aggregate
-  // Hidden by the parameters whose settings decide these.
+  // Defaults. A parameter struct hides these if its settings decide the number of inputs or
+  // outputs.
   int64_t NumInputs(int64_t declared) const { return declared; }
   int64_t NumOutputs() const { return 1; }
 

@@ -11,9 +11,10 @@ namespace mxpool {
 struct Mode {
   bool is_recording = false;
   bool is_training = false;  // for Dropout and BatchNorm
-  // An operator is run again over placeholders, to be differentiated. It must change nothing.
+  // Set while an operator is run again over placeholders, to be differentiated. The operator must
+  // then change nothing.
   bool is_replaying = false;
-  uint64_t random_key = 0;  // the last that was drawn, which a replay draws again
+  uint64_t random_key = 0;  // the last key drawn, which a replay uses again
 };
 
 MXPOOL_API Mode& ThreadMode();

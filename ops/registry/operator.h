@@ -34,7 +34,7 @@ struct Call {
   Attributes attributes = {};                // as they were given, for the rules of gradients
 };
 
-// A rule that takes typed settings, as one that takes their call.
+// Wraps a rule that takes typed settings as a rule that takes a Call.
 template <typename Result, typename Params, typename Known>
 auto OfCall(Result (*rule)(const Params&, Known&)) {
   return [rule](const Call& call, Known& known) {
@@ -44,27 +44,28 @@ auto OfCall(Result (*rule)(const Params&, Known&)) {
 
 struct MXPOOL_API Operator {
   static const Operator* Find(const std::string& name);
-  // Aliases too.
+  // The names of all operators, including aliases.
   static Names AllNames();
 
-  // Errors name the operator.
+  // Parses the settings. Errors name the operator.
   Call Configure(const Attributes& attributes) const;
   // Takes an array for each input. The label may be left out, and is read only by a gradient.
   Arrays Run(const Call& call, const Arrays& arrays) const;
 
   Operator& Aliases(const Names& aliases);
-  // Settings that matter only to gradients or to MXNet's own kernels. "*" stands for any.
+  // Accepts settings that matter only to gradients or to MXNet's own kernels. "*" accepts any
+  // setting.
   Operator& Ignores(Names keys);
-  // One for each input, or one for all. The default is kData.
+  // Sets a role for each input, or one role for all. The default is kData.
   Operator& Roles(std::vector<Role> each);
-  // The initialiser, as MXNet writes one, of a variable that is made for this input.
+  // Sets the initialiser, in MXNet's notation, of the variable that is created for this input.
   Operator& Initialises(const std::string& input, const std::string& initializer) {
     initializers[input] = initializer;
     return *this;
   }
-  // Its output and the inputs that it reads have one shape.
+  // Declares that the output and the inputs that are read all have the same shape.
   Operator& KeepsShape();
-  // A shape rule that gives the outputs' shapes replaces building the result over placeholders.
+  // If the rule gives the outputs' shapes, inference does not build the result over placeholders.
   template <typename Params>
   Operator& InfersShapes(void (*rule)(const Params&, Shapes&)) {
     shape_rule = OfCall(rule);
@@ -75,19 +76,20 @@ struct MXPOOL_API Operator {
     type_rule = OfCall(rule);
     return *this;
   }
-  // What its ids should be below, or 0 if any will do or that is not known.
+  // The rule returns the limit that ids must stay below, or 0 if there is none or it is unknown.
   template <typename Params>
   Operator& LimitsIds(int64_t (*rule)(const Params&, const Shapes&)) {
     id_limit = OfCall(rule);
     return *this;
   }
-  // How wide the rows of its first input must be, judging by the others, or 0.
+  // The rule returns how wide the first input's rows must be, judging by the other inputs, or 0.
   template <typename Params>
   Operator& NeedsWidth(int64_t (*rule)(const Params&, const Shapes&)) {
     row_width = OfCall(rule);
     return *this;
   }
-  // It maps this function over its inputs, with its scalar, if any, as the second operand.
+  // Declares that the operator maps this function over its inputs, with its scalar, if any, as the
+  // second operand.
   Operator& Applies(Function elementwise);
 
   Role RoleOf(size_t input) const;
@@ -118,10 +120,11 @@ struct NoParams : Parameters<NoParams> {
 
 Operator& NewOperator(const std::string& name);
 
-// Operator::Run hands each call to this, which chooses a rule by the inputs' storage types.
+// Operator::Run hands each call to the dispatch, which chooses a rule by the inputs' storage types.
 using Dispatch = Arrays (*)(const Operator& op, const Call& call, const Arrays& arrays);
 void SetDispatch(Dispatch dispatch);
-// While the thread records, it first hands the call to this, with its label and that dispatch.
+// While the thread records, Operator::Run hands each call to the recorder instead, together with
+// its label and the dispatch.
 using Recorder = Arrays (*)(const Operator& op, const Call& call, const Arrays& arrays,
                             Dispatch dispatch);
 void SetRecorder(Recorder recorder);

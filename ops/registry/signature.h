@@ -1,4 +1,5 @@
-// What an entry says of its inputs and outputs, for inference (ops/graph/inference.h).
+// What an operator's catalog entry says about its inputs and outputs, for inference
+// (ops/graph/inference.h).
 //
 // Most entries say nothing: their outputs' shapes are those of the expressions that they build over
 // placeholders, and their inputs and outputs share one dtype. An entry adds a rule to fill in its
@@ -28,7 +29,8 @@ enum class Role {
 // The shapes or dtypes of one call, as far as they are known. A rule fills in what it can.
 template <typename T>
 struct Signature {
-  // Does nothing if that input is known, or not taken. The operator itself checks a known one.
+  // Fills in an input, unless it is already known or the call does not take it. The operator itself
+  // checks known inputs.
   void Suggest(size_t input, const T& value) {
     if (input < in.size() && !in[input]) in[input] = value;
   }
