@@ -36,7 +36,7 @@ std::optional<HeadStep> MapStep(const Expr& expr) {
   return step;
 }
 
-// A temperature, which the CPU's fused kernel applies before it sums.
+// Matches a temperature, which the CPU's fused kernel applies before it sums.
 std::optional<HeadStep> ScalingOfProduct(const Expr& expr) {
   const std::optional<Function> function = UnaryFunctionOf(expr);
   const bool scales = function == Function::kMultiply || function == Function::kDivide;

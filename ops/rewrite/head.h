@@ -1,6 +1,6 @@
-// The form that Rewrite leaves a wide head in: a source, and steps that keep each row's order. The
-// source is at best a product, whose operands hold the slices and the bias. The best of the source
-// are then the best of the head, but for what rounding merges.
+// The form that Rewrite leaves a wide head in: a source, and steps that keep each row's order.
+// Ideally the source is a product, whose operands hold the slices and the bias. The source's best
+// columns are then also the head's best, except where rounding makes scores equal.
 #pragma once
 
 #include <vector>
@@ -12,24 +12,25 @@ namespace mxpool {
 // A float32 softmax, or a map whose other operand is a scalar or one number for each row.
 struct HeadStep {
   const Expr* node;
-  size_t scores = 0;            // which of its inputs they are
-  bool reverses = false;        // the order
+  size_t scores = 0;            // which of the node's inputs holds the scores
+  bool reverses = false;        // the step reverses the order
   bool is_exact = false;        // no rounding ever swaps two values
-  bool needs_positive = false;  // the row's operand. It has to be finite in any case
-  bool may_give_nan = false;    // for a number
+  bool needs_positive = false;  // the row's operand must be positive; it must always be finite
+  bool may_give_nan = false;    // the step may turn a number into NaN
 
   // The broadcast operand, or null.
   const Expr* row_operand() const;
 };
 
-// It points into the expression, which must outlive it.
+// A Head points into the expression, which must outlive it.
 struct Head {
-  // With as many steps as there are.
+  // Splits off as many steps as it can.
   static Head Of(const Expr& scores);
-  // With none.
+  // Splits off no steps: `scores` is the source.
   static Head Plain(const Expr& scores);
 
-  // The softmax among the steps, or null. It is the first, or follows one that scales a product.
+  // The softmax among the steps, or null. It is the first step, or follows a step that scales a
+  // product.
   const Expr* softmax() const;
   bool reverses() const;
 

@@ -21,7 +21,7 @@ namespace {
 
 // A rule can add a few nodes under the operands, so the deepest expressions stay as they are.
 constexpr int kMostDepth = Expr::kMaxDepth / 2;
-// A small array is computed whole where a list names this large a share of it.
+// A small array is computed whole if a list has at least one id for every kElementsPerId elements.
 constexpr int64_t kElementsPerId = 8;
 constexpr size_t kSmallArray = kMiB;
 
@@ -31,7 +31,7 @@ ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr> inputs
                           node.SettingsAsNumbers());
 }
 
-// An operand that lies beside the spine: choosing from it repeats no arithmetic.
+// Whether an operand lies beside the spine, so that selecting from it repeats no arithmetic.
 bool IsSide(const Expr& operand) {
   return operand.Is<BroadcastOp>() || operand.AllInPlace() != nullptr;
 }
@@ -222,7 +222,7 @@ ExprPtr ApplyRule(const Expr& expr, When when) {
   return nullptr;
 }
 
-// The node over its rewritten spine.
+// The same node, with its input on the spine rewritten.
 ExprPtr RewriteInput(const ExprPtr& expr) {
   if (!CanRewrite(*expr)) return expr;
   const bool passes = expr->Is<SoftmaxOp>() || expr->Is<PickOp>() || View::Of(*expr);

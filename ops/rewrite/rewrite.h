@@ -1,5 +1,6 @@
-// One table of rules, none of which changes a bit of any number. They bring every way of writing a
-// wide head to one form (head.h), which is all that top-k and its kin have to recognise.
+// One table of rewrite rules, none of which changes any bit of a result. They bring every way of
+// writing a wide head to one form (head.h), so top-k and similar operators need to recognise only
+// that form.
 #pragma once
 
 #include <vector>
@@ -9,12 +10,13 @@
 namespace mxpool {
 
 // Applies the rules until nothing changes, along the spine: the path from the root through views,
-// softmaxes and elementwise steps. What lies beside it or under a product may be shared, and a
-// rewritten copy would be computed a second time.
+// softmaxes and elementwise steps. Nodes beside the spine or under a product are left alone, since
+// they may be shared and a rewritten copy would be computed a second time.
 ExprPtr Rewrite(ExprPtr expr);
 
-// For a consumer of whole rows, however they are grouped: rewritten expressions that have the rows
-// of `scores` between them, in order. Batches that were joined each have a head of their own.
+// Returns rewritten expressions that together hold the rows of `scores`, in order. Each batch of a
+// concatenation gets a head of its own. For a consumer that takes whole rows, however they are
+// grouped.
 std::vector<ExprPtr> HeadsOf(const ExprPtr& scores);
 
 // For an operator's new node: applies at the root those rules that make any read cheaper.

@@ -8,8 +8,8 @@ namespace mxpool {
 
 inline int LastAxis(const Expr& expr) { return expr.shape().rank() - 1; }
 
-// A node that chooses rows and columns apart from each other: a slice, a lookup, or a reshape that
-// only regroups rows. The columns are the last axis, and the rows all the others.
+// A node that chooses rows and columns independently: a slice, a lookup, or a reshape that only
+// regroups rows. The columns are the last axis, and the rows all the others.
 class View {
  public:
   static std::optional<View> Of(const Expr& expr);
@@ -23,7 +23,7 @@ class View {
   ExprPtr Rows(const ExprPtr& other) const;
   // The same columns of `other`, in which they lie along `axis`.
   ExprPtr Columns(const ExprPtr& other, int axis) const;
-  // Both, of an expression of the input's shape.
+  // Chooses the same rows and columns from `other`, which has the shape of the view's input.
   ExprPtr Both(const ExprPtr& other) const;
 
  private:
