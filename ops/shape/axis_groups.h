@@ -22,8 +22,8 @@ using AxisGroups = SmallVector<AxisGroup, 2 * kMaxRank>;
 AxisGroups GroupAxes(const Shape& in, const Shape& out);
 
 // Visits boxes of the input which, in order, hold what `region` of the output takes from a group.
-// Before each call the box is written to the group's axes of `box`; the call gets its size.
-// The region's lists must be readable on the host.
+// Before each call to `visit`, the box is written to the group's axes of `box`, and `visit` gets
+// the box's size. The region's lists must be readable on the host.
 void ForEachBox(const AxisGroup& group, const Shape& in, const Shape& out, const Region& region,
                 Region& box, const std::function<void(int64_t)>& visit);
 

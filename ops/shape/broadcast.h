@@ -9,7 +9,7 @@ struct BroadcastOp : NoSettings {
   static const Kind kKind;
 };
 
-// By NumPy's rule, which also lets the input have extra leading axes of length 1.
+// Broadcasts by NumPy's rule, which also lets the input have extra leading axes of length 1.
 ExprPtr Broadcast(ExprPtr input, const Shape& shape);
 
 // The shape that both broadcast to.

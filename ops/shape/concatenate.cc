@@ -9,7 +9,8 @@
 namespace mxpool {
 namespace {
 
-// A survey looks at no more parts than this. Evaluate cuts what the others turn out to need.
+// A survey looks at no more parts than this. If another part needs more scratch, Evaluate cuts the
+// request.
 constexpr size_t kSurveyedParts = 8;
 
 class ConcatenateExpr final : public Primitive<ConcatenateOp> {
@@ -25,7 +26,8 @@ class ConcatenateExpr final : public Primitive<ConcatenateOp> {
     }
   }
 
-  // Does not depend on where the request lies, since one tile's needs must do for the others.
+  // The result does not depend on where the region lies, since one tile's scratch must serve all
+  // tiles.
   Scratch Needs(const Region& region, Survey& survey) const override {
     const Axis& wanted = region[op().axis];
     Scratch most = least_;
@@ -69,7 +71,7 @@ class ConcatenateExpr final : public Primitive<ConcatenateOp> {
   }
 
  private:
-  // How many of the first indices lie in [begin, end). The very first does.
+  // How many leading indices lie in [begin, end). The first index is known to.
   static int64_t RunLength(const Axis& axis, int64_t begin, int64_t end) {
     if (axis.list == nullptr && axis.step != 0) {
       return std::min(axis.count, ((axis.step > 0 ? end - 1 : begin) - axis.start) / axis.step + 1);

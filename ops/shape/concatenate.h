@@ -15,7 +15,7 @@ struct ConcatenateOp {
   }
 };
 
-// At least one part, all on one device. Throws unless their dtypes and other axes agree.
+// Takes at least one part, all on one device. Throws unless their dtypes and other axes agree.
 MXPOOL_API ExprPtr Concatenate(std::vector<ExprPtr> parts, int axis);
 
 }  // namespace mxpool

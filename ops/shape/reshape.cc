@@ -155,7 +155,7 @@ class ReshapeExpr final : public Primitive<ReshapeOp> {
     Gather(workspace.stream(), dtype(), values, ShapeOf(wide), picks, out);
   }
 
-  // As large as the largest box, wherever the request lies.
+  // A box of the input that is as large as the largest real one, wherever the request lies.
   Region TypicalBox(const Region& region) const {
     Region box = WholeRegion(input().shape());
     for (const AxisGroup& group : groups_) {

@@ -10,7 +10,7 @@ struct ReshapeOp : NoSettings {
   static const Kind kKind;
 };
 
-// Both take a shape of the same size.
+// For both functions, `shape` must have as many elements as the input.
 ExprPtr Reshape(ExprPtr input, const Shape& shape);
 MXPOOL_API NDArray ReshapedView(const NDArray& array, const Shape& shape);
 

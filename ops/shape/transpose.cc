@@ -16,7 +16,7 @@ class TransposeExpr final : public Primitive<TransposeOp> {
  public:
   using Primitive::Primitive;
 
-  // Even a stored input is cut into tiles, since this walk needs them in cache.
+  // Even a stored input is cut into tiles, since the strided walk needs its values in cache.
   Scratch Needs(const Region& region, Survey& survey) const override {
     return Scratch::Local(BytesOf(region)) + survey.ToEvaluate(input(), InInput(region));
   }
