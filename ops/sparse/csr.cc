@@ -81,7 +81,7 @@ CsrArray Compress(const ExprPtr& dense, Context context) {
   ForEachNonzero<T>(
       dense, [&](int64_t, int64_t, T) { ++count; },
       [&] {
-        if (count > most) IndexList(count, kIndices).size();  // is refused, with the pool's report
+        if (count > most) IndexList(count, kIndices).size();  // throws, with the pool's report
       });
   const IndexList columns(count, kIndices);
   const DenseArray values(Context::Cpu(), Shape{count}, dense->dtype(), kValues);

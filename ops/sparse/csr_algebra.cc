@@ -84,7 +84,7 @@ void MergeRow(const Pattern& a, const Pattern& b, int64_t row, bool unites, cons
   }
 }
 
-// Gustavson's method. `b` is narrow enough for a list as long as its rows.
+// Gustavson's method. `b` must be narrow enough for a list with an entry for each of its columns.
 template <typename T>
 CsrArray Multiply(const CsrArray& a, const CsrArray& b) {
   const Pattern left(a);

@@ -1,4 +1,5 @@
-// csr arrays from csr arrays, in time and memory that follow their stored values and their rows.
+// Operations from csr arrays to csr arrays. Time and memory are proportional to their stored values
+// and their rows.
 #pragma once
 
 #include <optional>
@@ -10,24 +11,25 @@
 
 namespace mxpool {
 
-// A csr matrix that may leave out empty rows, since a transpose can have more than any indptr
-// holds.
+// A csr matrix that may leave out empty rows, since a transpose can have too many rows for an
+// indptr to fit in memory.
 struct CompactCsr {
   CsrArray csr;
-  std::optional<DenseArray> rows;  // the rising numbers of those that it has, unless it has all
+  std::optional<DenseArray> rows;  // the ascending numbers of the rows present, unless all are
   int64_t num_rows;
 };
 
 CompactCsr Transposed(const CsrArray& csr);
 CsrArray WithEmptyRows(const CompactCsr& compact);
 
-// These columns, which rise, numbered from 0. A list is on the host.
+// Selects these columns, which must ascend, and renumbers them from 0. A list must be on the host.
 CsrArray CsrColumns(const CsrArray& csr, const Axis& columns);
 
-// Without the values that compare equal to zero.
+// Removes the stored values that compare equal to zero.
 CsrArray DropZeros(const CsrArray& csr);
 
-// Both on one pattern, which is the union of theirs or the intersection. Their shapes are equal.
+// Returns both arrays on one pattern: the union of their patterns if `unites`, else the
+// intersection. Their shapes must be equal.
 std::pair<CsrArray, CsrArray> OnOnePattern(const CsrArray& a, const CsrArray& b, bool unites);
 
 // The product, which rounds as CsrProduct does. Both are float32 or both float64.

@@ -20,7 +20,7 @@ int64_t CountShared(const IndexList& a, const IndexList& b) {
   return count;
 }
 
-// Sorts by the bits from `first` to `end`, keeping the order of what those do not tell apart.
+// A stable sort by the bits from `first` to `end`.
 IndexList RadixSorted(IndexList list, int first, int end, const char* origin) {
   constexpr int kMostBits = 11;
   const int bits = CeilDiv(end - first, CeilDiv(end - first, kMostBits));

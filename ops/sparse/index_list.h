@@ -8,7 +8,7 @@
 
 namespace mxpool {
 
-// Copies share the numbers.
+// Copies of a list share its numbers.
 class MXPOOL_API IndexList {
  public:
   // Leaves the numbers unset. `origin` is a literal that errors name.
@@ -23,7 +23,7 @@ class MXPOOL_API IndexList {
   int64_t& operator[](int64_t i) const { return begin()[i]; }
 
   DenseArray On(Context context) const;
-  // Shares the first numbers.
+  // A view of the first `count` numbers.
   IndexList First(int64_t count) const { return IndexList(array_.View(0, Shape{count})); }
   // A new list that starts with as many of these numbers as it has room for.
   IndexList Resized(int64_t count, const char* origin) const;
@@ -32,13 +32,13 @@ class MXPOOL_API IndexList {
   DenseArray array_;
 };
 
-// The positions of the numbers from the lowest to the highest, with equal ones in their own order.
+// The positions that sort the numbers in ascending order. Equal numbers keep their order.
 IndexList StableOrder(const IndexList& numbers, const char* origin);
 
 // Each of the numbers once, in rising order.
 IndexList Distinct(const IndexList& numbers, const char* origin);
 
-// Of two lists that rise strictly.
+// Both lists must be strictly increasing.
 IndexList Union(const IndexList& a, const IndexList& b, const char* origin);
 IndexList Intersection(const IndexList& a, const IndexList& b, const char* origin);
 

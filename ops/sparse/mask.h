@@ -5,8 +5,8 @@
 
 namespace mxpool {
 
-// A csr array of ones. A row's columns may repeat and come in any order, and one outside the shape
-// is an error. It takes over both lists, and sorts them where they lie.
+// A csr array of ones. A row's columns may repeat and come in any order, but a column outside the
+// shape is an error. Takes over both lists, and sorts them in place.
 MXPOOL_API NDArray CsrMask(const Shape& shape, const IndexList& columns, const IndexList& indptr,
                            DType dtype, Context context);
 

@@ -86,7 +86,7 @@ IndexList FindNonzeroRows(const Expr& dense) {
   FoundRows rows(dense.shape()[0]);
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
     const Axis& tile_rows = tile.region[0];
-    if (rows.EndsWith(tile_rows.start)) return;  // more of a row that is kept
+    if (rows.EndsWith(tile_rows.start)) return;  // more of a row that was already found
     const RowBlock block{Read(dense, tile.region, workspace), dense.dtype(), tile_rows.count,
                          tile.size / tile_rows.count};
     SelectRows(block, tile_rows.start, rows, workspace);

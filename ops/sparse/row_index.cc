@@ -16,7 +16,7 @@ RowIndex::RowIndex(DenseArray rows) : rows_(std::move(rows)) {
   stream.Download(&view_.first_row, view_.rows, sizeof(int64_t));
   stream.Download(&last_row, view_.rows + view_.num_rows - 1, sizeof(int64_t));
 
-  // The bitmap is chosen whenever it is no larger.
+  // The bitmap is chosen whenever it is no larger than the hash table.
   UseHashTable(view_.num_rows);
   const int64_t bitmap_words = (last_row - view_.first_row) / RowIndexView::kRowsPerWord + 1;
   if (bitmap_words <= view_.num_words && view_.num_rows <= UINT32_MAX) {

@@ -5,14 +5,16 @@
 
 namespace mxpool {
 
-// Takes at most 32 bytes a stored row, from the pool of the rows' device.
+// Finds the slot of a stored row. Takes at most 32 bytes a stored row, from the pool of the rows'
+// device.
 class MXPOOL_API RowIndex {
  public:
   // `rows` is int64 and strictly increasing.
   explicit RowIndex(DenseArray rows);
   // `rows` is distinct, in any order, and may be extended up to `capacity`.
   RowIndex(DenseArray rows, int64_t capacity);
-  // For a longer view of the same rows. The two share their table, so this one then knows them too.
+  // An index for a longer view of the same list of rows. The two indexes share their table, so the
+  // original then finds the new rows too.
   RowIndex Extended(DenseArray rows) const;
 
   // The slot of each wanted row, or kAbsent.

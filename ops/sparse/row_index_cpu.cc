@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 
-// Compiled for each target, for its population count.
+// Compiled for each vector target, to use that target's popcount instruction.
 void FindSlotRange(const FindSlots task, int64_t begin, int64_t end) {
   const RowIndexView& index = task.index;
   if (index.hash_shift == 0) {

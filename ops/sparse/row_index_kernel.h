@@ -1,6 +1,6 @@
-// Finds the slot of a stored row in constant time, in memory that follows the stored rows and not
-// the logical table. Rows that lie close together get a bitmap with running counts, which is small
-// enough to stay in cache; any others get a hash table.
+// Finds the slot of a stored row in constant time. Its memory is proportional to the stored rows,
+// not to the logical table. Rows that lie close together get a bitmap with running counts, which is
+// small enough to stay in cache. Any others get a hash table.
 #pragma once
 
 #include <cstdint>
@@ -54,7 +54,7 @@ struct RowIndexView {
   }
 };
 
-// For each word. Clears a hash table.
+// Runs for each word: fills in a bitmap, or clears a hash table.
 struct InitRowIndex {
   RowIndexView index;
 
@@ -73,7 +73,7 @@ struct InitRowIndex {
   }
 };
 
-// For each stored row from `first` on.
+// Runs for each stored row from `first` on, and enters it in the hash table.
 struct HashRow {
   RowIndexView index;
   int64_t first;

@@ -32,7 +32,7 @@ void RequireAnAxis(const Shape& shape) {
 
 struct SortedIds {
   IndexList rows;
-  std::optional<IndexList> positions;  // where each was given, unless they came in order
+  std::optional<IndexList> positions;  // each id's original position, unless they came in order
 };
 
 SortedIds SortRowIds(const char* name, const NDArray& row_ids, int64_t limit) {
@@ -63,7 +63,7 @@ SortedIds CheckRows(const Shape& shape, const Shape& values, const NDArray& row_
   return sorted;
 }
 
-// The ids where they lie, if that is in a file and they need no change.
+// Returns the ids in place, if they lie in a mapped file and need no conversion or sorting.
 std::optional<DenseArray> MappedRows(const NDArray& row_ids, int64_t limit) {
   const ExprPtr ids = row_ids.Snapshot();
   const DenseArray* stored = StoredArray(*ids);

@@ -5,18 +5,18 @@
 
 namespace mxpool {
 
-// From parts that are valid and on one device.
+// The parts must be valid and on one device.
 NDArray RowSparseOf(const RowSparseArray& parts);
 
 struct SortedRows {
   DenseArray indices;
   ExprPtr values;  // lazy for an array that has been patched (row_update.h)
 };
-// Of the contents of a row_sparse array.
+// `contents` is the expression that a row_sparse array holds.
 MXPOOL_API SortedRows SortedRowsOf(const ExprPtr& contents);
-// The same, with the values stored.
+// Like SortedRowsOf, but with the values stored.
 MXPOOL_API RowSparseArray RowSparseParts(const NDArray& array);
-// In constant time, so a row that a patch replaces counts twice.
+// Takes constant time. The price is that a row which a patch replaces counts twice.
 int64_t CountStoredRows(const Expr& contents);
 
 // `values` holds the rows that `row_ids` name, in any order. Repeated ids and ids out of range are
@@ -24,13 +24,13 @@ int64_t CountStoredRows(const Expr& contents);
 MXPOOL_API NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& row_ids,
                                  Context context);
 
-// The same over `values` themselves, which are copied only if they are lazy or out of order.
+// Like MakeRowSparse, but shares `values`. They are copied only if they are lazy or out of order.
 MXPOOL_API NDArray ShareRowSparse(const Shape& shape, const ExprPtr& values,
                                   const NDArray& row_ids);
 
 // Drops the rows of all zeros from a dense array.
 MXPOOL_API NDArray ToRowSparse(const ExprPtr& dense, Context context);
-// The same for an array of this shape that is zeros but for some rows.
+// The same for an array of this shape that is zero outside `rows`.
 NDArray ToRowSparse(const Shape& shape, const SortedRows& rows, Context context);
 
 // Stores exactly the rows that `row_ids` name, as zeros where `array` has none.

@@ -14,8 +14,8 @@ struct RowSparseOp : NoSettings {
   static const Kind kKind;
 };
 
-// Its inputs are a node of either kind, then stored rows that replace or join that one's, and their
-// distinct numbers in any order.
+// A patch. Its inputs are a base node of either kind, stored rows that replace or add to the base's
+// rows, and the distinct numbers of those rows in any order.
 struct PatchedRowsOp : NoSettings {
   static const Kind kKind;
 };
@@ -38,7 +38,7 @@ class RowSparseExpr final : public Primitive<RowSparseOp> {
 
 class PatchedRowsExpr final : public Primitive<PatchedRowsOp> {
  public:
-  // Arrays that start with its rows and their numbers, and have room for more.
+  // Arrays that start with the patch's rows and their numbers, and have room for more.
   struct Room {
     DenseArray values;
     DenseArray rows;

@@ -25,7 +25,8 @@ NodeSpec PatchOver(const ExprPtr& base, const DenseArray& values, const DenseArr
   return {base->context(), base->shape(), base->dtype(), {base, Stored(values), Stored(rows)}};
 }
 
-// Whether nothing else has this input of the node, or more than `own` references to its buffer.
+// Whether only this node holds the input, and the input's buffer has just `own` references and is
+// not shared with another library.
 bool OwnsValues(const Expr& node, size_t input, int own = 1) {
   const std::shared_ptr<Buffer>& buffer = StoredInput(node, input).buffer();
   return node.inputs()[input].use_count() == 1 && buffer.use_count() == own &&
@@ -79,8 +80,8 @@ std::pair<IndexList, IndexList> SlotsOf(const Layers& layers, const DenseArray& 
   return {slots_in(static_cast<const RowSparseExpr&>(*layers.sorted)), in_tail};
 }
 
-// Writes a patch into the layers, and returns the new contents if rows were added. Whatever can be
-// refused comes before the first write.
+// Writes a patch into the layers. Returns the new contents if rows were added, else null. Every
+// allocation that can be refused comes before the first write.
 ExprPtr FoldIn(const Layers& layers, const DenseArray& values, const DenseArray& rows) {
   const Context context = values.context();
   const int64_t count = rows.shape().size();
@@ -118,7 +119,8 @@ ExprPtr FoldIn(const Layers& layers, const DenseArray& values, const DenseArray&
   return contents;
 }
 
-// Stores a lazy array that reads the target, which would otherwise count as holding it.
+// Stores `values` if it is lazy and reads the target, since it would otherwise count as holding the
+// target.
 void LetGoOf(const NDArray& target, NDArray values) {
   if (!values.is_lazy()) return;
   {
@@ -127,7 +129,7 @@ void LetGoOf(const NDArray& target, NDArray values) {
   }
   try {
     values.Modify(false, [](const DenseArray&) {});
-  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): it stays lazy, and is copied for
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): the write then makes a copy
   }
 }
 
@@ -169,7 +171,7 @@ RowPlaces LocateRows(NDArray& target, const IndexList& rows) {
   const DenseArray wanted = rows.On(context);
   IndexList missing = rows;
   for (int attempt = 0;; ++attempt) {
-    // Through a scope, since a snapshot would count as holding the old values.
+    // The snapshot lives only in this scope, since it would count as holding the old values.
     if (const ExprPtr contents = target.Snapshot(); Layers(contents).sorted->Is<RowSparseOp>()) {
       const Layers layers(contents);
       const DenseArray& values = StoredInput(*layers.sorted, 0);

@@ -1,7 +1,7 @@
-// Updates of some rows of a row_sparse array, at the cost of those rows. An update is first a patch
-// over the array's contents, which is a row_sparse array in its own right. Assigning that to the
-// array folds it in. Rows that are new go to a tail whose room doubles when it is full, so they
-// come into being in amortised constant time.
+// Updates some rows of a row_sparse array, at a cost proportional to those rows. An update starts
+// as a patch over the array's contents, and the patch is itself a row_sparse array. Assigning the
+// patch to the array folds it in. New rows go to a tail whose room doubles when it is full, so
+// adding a row takes amortised constant time.
 #pragma once
 
 #include "ops/array/ndarray.h"
@@ -9,8 +9,8 @@
 
 namespace mxpool {
 
-// `array` with these rows stored as `values`, which have its dtype. `rows` is int64, distinct and
-// in range. Both lie on its context.
+// Returns `array` with `rows` set to `values`, which must have the array's dtype. `rows` is int64,
+// distinct and in range. Both lie on the array's context.
 NDArray PatchRows(const NDArray& array, const ExprPtr& values, const DenseArray& rows);
 
 // Gives `target` the contents of `source`, a row_sparse array of its shape, dtype and context. A
@@ -22,10 +22,10 @@ struct RowPlaces {
   DenseArray values, slots;
   DenseArray tail, tail_slots;
 };
-// Makes those rows writable where they lie, storing any that are absent as zeros. No value changes.
+// Makes `rows` writable in place, first storing any absent rows as zeros. No value changes.
 RowPlaces LocateRows(NDArray& target, const IndexList& rows);
 
-// target[row_ids] = values, which broadcast. Of repeated ids the last counts.
+// target[row_ids] = values, with broadcasting. If an id is repeated, its last value wins.
 MXPOOL_API void AssignRows(NDArray& target, const NDArray& row_ids, const NDArray& values);
 
 }  // namespace mxpool

@@ -11,7 +11,7 @@
 namespace mxpool {
 namespace {
 
-// A thread an element, so that long and short rows are read alike.
+// One thread for each element, so that long and short rows are read equally well.
 struct FlagRow {
   RowBlock block;
   uint8_t* flags;

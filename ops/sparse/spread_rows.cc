@@ -26,7 +26,8 @@ class SpreadRowsExpr final : public Primitive<SpreadRowsOp> {
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
     Stream& stream = workspace.stream();
     const int64_t count = region[0].count;
-    // Each wanted row's place among those that are met, and then the slots of those.
+    // Two lists: each wanted row's place among the rows that are present, and then the slots of
+    // those rows.
     auto* lists = workspace.Take<int64_t>(2 * count);
     int64_t* host = stream.on_gpu() ? workspace.TakeStaging<int64_t>(2 * count) : lists;
     index_.Find(stream, region[0], lists);

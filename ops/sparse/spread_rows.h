@@ -9,8 +9,8 @@ struct SpreadRowsOp : NoSettings {
   static const Kind kKind;
 };
 
-// `rows` is int64, rises strictly, and lies on the device of `values`. A read computes only the
-// rows of `values` that it meets.
+// `rows` is int64, strictly increasing, and on the device of `values`. A read computes only the
+// rows of `values` that it asks for.
 ExprPtr SpreadRows(const ExprPtr& values, const DenseArray& rows, int64_t num_rows);
 
 }  // namespace mxpool
