@@ -11,14 +11,14 @@
 
 namespace mxpool {
 
-// Some indices of the axis, for the whole of the other axes. Pieces come in order. A piece is a
-// block of the planner's, unless the fused range begins or ends inside that.
+// A range of the swept axis, across all of the other axes. Pieces come in order. A piece is one of
+// the planner's blocks, or part of a block if the fused range begins or ends inside it.
 struct Piece {
   Axis block;
   int64_t first;
   int64_t count;
   const std::byte* values;     // null for a fused piece
-  const ProductTask* product;  // null for any other
+  const ProductTask* product;  // null unless the piece is fused
 
   int64_t end() const { return first + count; }
   bool ends_block() const { return end() == block.start + block.count; }
@@ -30,10 +30,11 @@ class Sweep {
   Sweep(const Expr& input, int axis, int64_t granule)
       : input_(input), axis_(axis), granule_(granule) {}
 
-  // Sinks get the operands of these columns, in place of their values. The input suits
+  // For these columns, sinks get the product's operands in place of its values. The input must suit
   // FusedProduct. The range shrinks to whole granules.
   Sweep& Fuse(const Axis& columns);
-  // Blocks are no longer than this multiple of the granule, whatever the lease allows.
+  // Caps the length of blocks, whatever the lease allows. `longest_block` must be a multiple of the
+  // granule.
   Sweep& Limit(int64_t longest_block);
 
   int64_t length() const { return input_.shape()[axis_]; }
@@ -45,7 +46,7 @@ class Sweep {
     return std::min(workspace.BlockLength(length(), granule_), longest_block_);
   }
 
-  // Both ignore what `region` says of the axis.
+  // Needs and Run both ignore the swept axis of `region`.
   Scratch Needs(const Region& region, Survey& survey) const;
   // Calls each sink(piece, workspace) in turn, for each piece.
   template <typename... Sinks>
