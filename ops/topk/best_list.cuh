@@ -25,7 +25,7 @@ class BestList {
     if (ThreadIndex() == 0) queue.count = 0;
   }
 
-  // The k-th at the last merge. What is not better than that cannot win.
+  // The k-th entry as of the last merge. An entry that does not beat it cannot win.
   __device__ __forceinline__ const Entry& worst() const { return worst_; }
 
   // A barrier must have come between the constructor and the first call.
@@ -34,7 +34,7 @@ class BestList {
     queued_ += __syncthreads_count(takes_part);
   }
 
-  // If so, Merge must come before the next Offer.
+  // Whether Merge must be called before the next Offer.
   __device__ __forceinline__ bool IsDue() const {
     return queued_ > kThreads || (queued_ >= kWarpLanes && queued_ >= 2 * k_);
   }
@@ -49,7 +49,7 @@ class BestList {
       const int i = own * kThreads + ThreadIndex();
       places[own] = i < count ? i + LowerBound(best_, 0, k_, queue_.entries[i]) : k_;
     }
-    // Entries only move towards the end, so that end goes first.
+    // Entries only move towards the end of the list, so the last ones are moved first.
     for (int first = RoundDown(k_ - 1, kThreads); first >= 0; first -= kThreads) {
       const int i = first + ThreadIndex();
       const Entry entry = i < k_ ? best_[i] : Entry::Empty();

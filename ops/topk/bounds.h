@@ -18,7 +18,8 @@ void BoundStoredScores(Stream& stream, int64_t rows, const ScoreBlock& block, Or
 void BoundProductExactly(Stream& stream, const ProductTask& task, Order order, float* bounds,
                          const ExpSumTask* sums);
 
-// The screen bounds a product for far less, on tensor cores. It needs this much aligned scratch.
+// The screen bounds a product's scores on tensor cores, for far less than computing them. Returns
+// the size of the aligned scratch that ScreenProduct needs.
 size_t ScreenScratchBytes(int64_t rows, int64_t depth);
 void ScreenProduct(Stream& stream, const ProductTask& task, Order order, float* bounds,
                    std::byte* scratch);

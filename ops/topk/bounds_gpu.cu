@@ -42,7 +42,7 @@ struct BoundStored {
   }
 };
 
-// A product's sink.
+// A sink for a product: writes each group's best score, and a softmax's partial sums if wanted.
 struct KeepBounds {
   Order order;
   float* bounds;
@@ -73,7 +73,8 @@ struct KeepBounds {
   }
 };
 
-// A block takes two groups of columns, and kFew rows. Each warp then sums up one of the rows.
+// A block takes two groups of columns, and kFew rows. Each warp then passes one row's scores to the
+// sink.
 template <int kFew>
 struct BoundThinProduct {
   static constexpr int kThreads = kBlockThreads;
@@ -105,7 +106,7 @@ struct BoundThinProduct {
         operands.right.From(own_columns, 0), AtMost(task.columns - own_columns, kWarpLanes),
         operands.left.From(first_row, 0), rows, operands.depth, operands.bias != nullptr,
         [&](int /*row*/) { return bias; }, scores);
-    // A lane's staged column is free now, and holds its scores.
+    // The shared memory that staged each lane's column is free now, so it is reused for the scores.
     const auto score_at = [&](int row, int place) -> float& {
       return products[place / kWarpLanes].many[place % kWarpLanes][row].values[0];
     };

@@ -1,5 +1,6 @@
-// The screen for many rows, where arithmetic is the limit, and for an index, where reading is: the
-// product of operands rounded to 8 bits. Included once for each vector target.
+// The screen that multiplies operands rounded to 8 bits. It serves searches of many rows, which are
+// limited by arithmetic, and an index, which is limited by reading memory. Included once for each
+// vector target.
 #if defined(MXPOOL_BYTE_SCREEN_CPU_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef MXPOOL_BYTE_SCREEN_CPU_INL_H_
 #undef MXPOOL_BYTE_SCREEN_CPU_INL_H_
@@ -43,7 +44,8 @@ HWY_INLINE void RoundLanes(float* strip, int64_t depth, const Rounding& rounding
   if (!rounding.layout.has_wide_sums)
     units = hn::Min(units, hn::Div(Splat(ByteLayout::kItemHalf), hn::Sqrt(heaviest)));
 
-  // Adding this rounds to a whole number, and leaves 128 more than that in the lowest byte.
+  // Adding kMagic + 128 rounds a float to a whole number, and leaves that number plus 128 in the
+  // lowest byte.
   constexpr float kMagic = 0x1.8p23F;
   const hn::RebindToUnsigned<decltype(kFloats)> d;
   const auto upper_bits = hn::Set(d, BitCast<uint32_t>(kMagic) * 0x101U);
@@ -73,12 +75,13 @@ hwy::AlignedFreeUniquePtr<T[]> NewAligned(int64_t count) {
   return values;
 }
 
-// Room for one vector's width of columns at their whole depth, which a thread's stack may lack.
+// Allocates one vector's width of columns at their whole depth. A thread's stack may be too small
+// to hold them.
 inline auto NewStrip(int64_t depth) {
   return NewAligned<float>(4 * ByteLayout::Quads(depth) * kLanes);
 }
 
-// Writes ByteLayout::PanelWords. `strip` is from NewStrip.
+// Rounds a panel into `words`, which has ByteLayout::PanelWords elements. `strip` is from NewStrip.
 static HWY_NOINLINE void RoundPanel(const Panel& panel, const Rounding& rounding, float sign,
                                     float* strip, int32_t* words) {
   const ProductTask& task = panel.task;
@@ -141,13 +144,14 @@ class ByteScreen {
     } while (at != last);
   }
 
-  // With the slack.
+  // The integer products over the whole depth, plus each query's slack for rounding.
   template <bool kWide, int kRows>
   HWY_INLINE void Multiply(const int32_t* items, const int32_t* const (&queries)[kRows],
                            Words (&totals)[kRows][kTileVectors]) const {
     if constexpr (kWide) return MultiplyBlock<true>(items, queries, kFirstBlock, quads_, totals);
     constexpr int64_t kQuads = ByteLayout::kBlock / 4;
-    // In memory, since the sums of a block take nearly every register.
+    // The totals of earlier blocks stay in memory, since one block's sums take nearly every
+    // register.
     alignas(64) int32_t earlier[kRows][kPanel];
     int64_t at = kFirstBlock;
     for (int64_t left = quads_;; left -= kQuads, at += kQuads + 1, items += kQuads * kPanel) {
@@ -174,7 +178,7 @@ class ByteScreen {
     const int32_t* queries[kRows];
     MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
       queries[r] = rows_.rounded + rows[r] * rows_.row_words;
-      asm("" : "+r"(queries[r]));  // or g++ reaches each row from the first, in every step
+      asm("" : "+r"(queries[r]));  // stops g++ deriving each row from the first in every step
     }
     Words totals[kRows][kTileVectors];
     Multiply<kWide>(words, queries, totals);

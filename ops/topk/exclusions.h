@@ -8,7 +8,7 @@
 
 namespace mxpool {
 
-// Throws unless `exclude` suits these scores. Returns it on their device.
+// Checks that `exclude` is a csr array whose shape fits the scores, and returns it on their device.
 std::optional<NDArray> ExclusionsFor(const Expr& scores, const std::optional<NDArray>& exclude);
 Exclusions ViewOf(const std::optional<NDArray>& exclude);
 

@@ -15,17 +15,18 @@
 namespace mxpool {
 namespace {
 
-// A shorter row is likely to be at hand for another reader, and its first columns fill the heap.
+// Shorter rows are reduced, not searched: their scores are likely to be computed for another reader
+// anyway, and a search spends its first columns on filling the heap.
 constexpr int64_t kShortestRow = 4096;
-// What the composite form reads at a time, where it has to stand in.
+// How many scores the plain reduction (`composite_`) reads at a time when it is the fallback.
 constexpr int64_t kFallbackScores = 64 * 1024;
 
 bool Locates(Reduction reduction) {
   return reduction == Reduction::kArgmax || reduction == Reduction::kArgmin;
 }
 
-// Ruling out NaN reads the table once more. Fewer rows do not earn that back, least of all where
-// the composite form has no indices to carry.
+// The fewest rows for which a search pays, given that ruling out NaN reads the table once more. Max
+// and min need more rows, because their plain reduction carries no indices and so is cheaper.
 int64_t FewestRows(Reduction reduction) { return Locates(reduction) ? 8 : 24; }
 
 bool IsWide(Reduction reduction, const Shape& shape) {
@@ -38,8 +39,9 @@ bool CanSearch(const Route& route) {
                                      [](const HeadStep& step) { return step.may_give_nan; });
 }
 
-// NaN wins a reduction, but comes last in top-k, whose screens would never show it. This sink
-// proves from the operands that a product has none: no sum of such terms overflows.
+// A reduction returns NaN if there is one, but top-k puts NaN last and its screens would never show
+// it. This sink proves that a product has no NaN, by checking that the operands are too small for
+// any sum to overflow.
 class NanCheck {
  public:
   static Scratch Needs() { return Scratch::Local(sizeof(int64_t)); }
@@ -139,7 +141,7 @@ class ExtremeExpr final : public Primitive<ExtremeOp> {
     const bool locates = Locates(op().reduction);
     NanCheck check(workspace);
     std::byte* unwanted = workspace.Take(rows.count * sizeof(int64_t));
-    // One NaN under a softmax makes its whole row NaN, and so doubtful.
+    // A softmax needs no check: one NaN makes its whole row NaN, which marks the row as doubtful.
     const bool checks = search_.route().head.softmax() == nullptr;
     Found found =
         search_.Run({rows}, {}, workspace, checks ? Search::Sink(std::ref(check)) : nullptr);
@@ -148,7 +150,7 @@ class ExtremeExpr final : public Primitive<ExtremeOp> {
             WriteBest{found.entries, search_.route().taken, 1, order_, Axis::Whole(rows.count),
                       DType::kFloat32, DType::kInt64, locates ? unwanted : out,
                       locates ? out : unwanted});
-    if (!locates) {  // which of +0 and -0 a reduction gives follows from its own order of merging
+    if (!locates) {  // redo zeros: the plain reduction's order of merging decides their sign
       std::vector<float> values(rows.count);
       stream.Download(values.data(), out, rows.count * sizeof(float));
       for (int64_t row = 0; row < rows.count; ++row) {

@@ -4,8 +4,8 @@
 
 namespace mxpool {
 
-// The max, min, argmax or argmin of each row of a matrix that is a wide head. It gives what
-// ReduceOp does, by top-k's fused kernel.
+// The max, min, argmax or argmin of each row of a matrix that is a wide head. It gives the same
+// results as ReduceOp, but uses top-k's fused kernel.
 struct ExtremeOp {
   static const Kind kKind;
   Reduction reduction;
@@ -16,10 +16,10 @@ struct ExtremeOp {
   }
 };
 
-// Whether that pays for the rows of `scores`, which is rewritten.
+// Whether an ExtremeOp pays for the rows of `scores`, which has already been through Rewrite.
 bool ReducesBySearch(Reduction reduction, const Expr& scores);
 
-// As Reduce, through an ExtremeOp where the last axis is among `axes` and that pays.
+// Like Reduce, but uses an ExtremeOp if the last axis is among `axes` and a search pays.
 ExprPtr ReduceHead(Reduction reduction, const ExprPtr& input, const Dims& axes);
 
 }  // namespace mxpool

@@ -11,7 +11,7 @@
 
 namespace mxpool {
 
-// A value and its index, such that the better of two is the lesser.
+// A value and its index, encoded so that the better of two entries compares as less.
 struct Entry {
   static constexpr uint64_t kNanKey = UINT64_MAX - 1;
 
@@ -26,7 +26,7 @@ struct Entry {
   }
 };
 
-// For float, double and int64_t.
+// Converts between values and entries. T is float, double or int64_t.
 struct Order {
   static constexpr uint64_t kSign = uint64_t{1} << 63;
 
@@ -57,8 +57,8 @@ struct Order {
     }
   }
 
-  // A quick test for floats: one that does not clear the threshold cannot beat `worst`, given that
-  // its index is at least `from`. Everything clears a threshold of NaN.
+  // The threshold for a quick test of floats: a value whose index is at least `from` cannot beat
+  // `worst` unless it clears the threshold. Every value clears a threshold of NaN.
   MXPOOL_HOST_DEVICE float Threshold(const Entry& worst, int64_t from) const {
     const auto value = ValueOf<float>(worst);
     if (worst.index() < from) return value;  // ties lose
@@ -72,7 +72,8 @@ struct Order {
   }
 };
 
-// The columns to leave out of each row, as a csr array holds them. All null for none.
+// The columns to leave out of each row, as a csr array holds them. Both pointers are null if
+// nothing is left out.
 struct Exclusions {
   const int64_t* indptr = nullptr;
   const int64_t* indices = nullptr;

@@ -7,7 +7,7 @@ namespace {
 
 // Parts of a product start at multiples of this, which every panel's width divides.
 constexpr int64_t kColumnsInGranule = 256;
-// From this many on, the 8-bit screen earns back the rounding of the table.
+// With at least this many rows, the 8-bit screen saves more time than rounding the table takes.
 constexpr int64_t kFewestRoundedRows = 16;
 
 }  // namespace
@@ -54,8 +54,8 @@ void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const Rou
               [&](const ProductPart& part) { SearchPartOnCpu(job, part); });
 }
 
-// In rounds that double, so that no thread starts on short items before the long ones have raised
-// the thresholds.
+// Searches the table in rounds of doubling size, so that no thread starts on short items before the
+// long ones have raised the thresholds.
 void ProductSearch::OfferRounded(const ProductTask& task, const ItemIds& ids,
                                  const RoundedTable& table) {
   const int64_t width = table.rounding().layout.panel_width;

@@ -10,8 +10,8 @@
 
 namespace mxpool {
 
-// After a screen has dismissed too little, skips it for longer and longer. Threads share one, and
-// a lost update only changes when the screen is next tried.
+// Skips a screen that has dismissed too little, for about twice as long after each failure. Threads
+// share one Backoff without a lock, since a lost update only changes when the screen is next tried.
 class Backoff {
  public:
   bool Tries() { return skips_left_.fetch_sub(1, std::memory_order_relaxed) <= 0; }
@@ -29,14 +29,14 @@ class Backoff {
   std::atomic<int64_t> skips_{0};
 };
 
-// All offers have the same queries.
+// Every call to Offer must pass the same queries, because they are measured only once.
 class ProductSearch {
  public:
   static bool Screens(int64_t columns, int64_t depth);
   static Scratch Needs(const SelectGoal& goal);
   ProductSearch(const SelectGoal& goal, RowHeaps& heaps, Workspace& workspace);
 
-  // `ahead`, if given, was made of the task's right operand.
+  // `ahead`, if given, holds screens that were computed in advance from the task's right operand.
   void Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead = nullptr);
 
  private:
@@ -48,7 +48,7 @@ class ProductSearch {
   std::optional<ScreenRows> rows_;
   float* centre_ = nullptr;
   bool is_measured_ = false;
-  std::optional<Rounding> rounding_;  // what the rows were last rounded for, if that was `centre_`
+  std::optional<Rounding> rounding_;  // set while the rows are rounded for `centre_`
   Backoff by_length_;
 };
 
@@ -57,10 +57,10 @@ struct SearchJob {
   RowHeaps& heaps;
   const ProductTask& task;
   const ItemIds& ids;
-  const ScreenRows* rows = nullptr;     // without them every score is computed
-  const Rounding* rounding = nullptr;   // without it only the sum screen runs
+  const ScreenRows* rows = nullptr;     // if null, every score is computed
+  const Rounding* rounding = nullptr;   // if null, only the sum screen runs
   Backoff* by_length = nullptr;         // null where columns are slow to measure
-  const RoundedTable* table = nullptr;  // whose order the task lists its columns in
+  const RoundedTable* table = nullptr;  // if set, the task lists its columns in this table's order
 };
 
 MXPOOL_API ByteLayout ByteLayoutOfCpu();

@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 namespace {
 
-// Nearly every tile is dismissed in its registers.
+// Offers a product's tiles to the heaps. Nearly every tile is dismissed while still in registers.
 struct SelectSink {
   template <int kRows, int kVectors>
   HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column,
@@ -27,7 +27,7 @@ struct SelectSink {
   Thresholds& thresholds;
 };
 
-// Out of line, so that a deep product does not have this one's panel on the stack too.
+// Not inlined, so that a deep product does not also carry this function's panel on its stack.
 HWY_NOINLINE void SelectInShallowPart(const ProductTask& task, const ProductPart& part,
                                       SelectSink sink) {
   MultiplyPart<float, kPanel>(task, part, sink);
@@ -39,8 +39,8 @@ void SelectExactly(const ProductTask& task, const ProductPart& part, Thresholds&
   SelectInShallowPart(task, part, sink);
 }
 
-// Computes single scores, with the product's own chains. A few run side by side, since each step of
-// a chain waits for the last.
+// Computes single scores with the same chains of multiply-adds as the product. A few pairs run side
+// by side, since each step of a chain waits for the step before.
 class PairScorer {
  public:
   PairScorer(const ProductTask& task, Thresholds& thresholds)
@@ -165,10 +165,10 @@ class Searcher {
   }
 
  private:
-  // Columns that are sorted by length together.
+  // How many columns are sorted by length at a time.
   static constexpr int64_t kChunk = 4096;
 
-  // Returns the first column that is left.
+  // Screens several distant panels at a time. Returns the first column that it did not reach.
   template <typename Load>
   int64_t InStreams(Load load) {
     constexpr int kStreams = SumScreen::kStreams;
@@ -191,7 +191,7 @@ class Searcher {
     return first;
   }
 
-  // Returns whether the length screen paid.
+  // Searches the columns from the longest down. Returns whether the length screen paid.
   HWY_NOINLINE bool FromLongest(int64_t begin, int64_t end) {
     const int64_t count = end - begin;
     float lengths[kChunk];
@@ -229,7 +229,8 @@ class Searcher {
     if (HWY_UNLIKELY(candidates_.count > 0)) Score(panel, is_summed);
   }
 
-  // Where much is left, as it is at the start and among ties, the whole panel costs less.
+  // Scores the candidates exactly. If many are left, as at the start and among ties, computing the
+  // whole panel costs less than computing them one by one.
   HWY_NOINLINE void Score(const Panel& panel, bool is_summed) {
     constexpr int64_t kScoresForOnePair = 24;
     const int64_t rows = part_.end_row - part_.first_row;

@@ -5,7 +5,7 @@
 namespace mxpool {
 namespace {
 
-// A warp takes a run of one row.
+// Each warp counts within kRun consecutive columns of one row.
 template <typename T>
 struct CountByWarps {
   static constexpr int kThreads = kBlockThreads;

@@ -22,7 +22,7 @@ struct CountAhead {
   int64_t* counts;
   Ties ties;
 
-  // Among the first `tied` of `values`, equal ones count too.
+  // Counts the values that come before `own`. Among the first `tied` values, ties count too.
   MXPOOL_HOST_DEVICE static int Count(const T* values, int count, int tied, T own) {
     int ahead = 0;
     if (IsNan(own)) {
@@ -53,7 +53,7 @@ struct CountAhead {
     return {scores + row * columns + offset, count, tied, first, item, item_scores[row]};
   }
 
-  // How many of those that Count finds are the item itself, or excluded.
+  // How many of the scores that Count includes are excluded, or are the item's own.
   MXPOOL_HOST_DEVICE int Miscounted(int64_t row, const RowPart& part) const {
     int wrong = part.item >= 0 && part.item < part.tied ? 1 : 0;
     if (exclusions.indptr == nullptr) return wrong;
@@ -74,7 +74,7 @@ struct CountAhead {
   }
 };
 
-// Needs no `counts`.
+// Adds straight to `ranks`, so `task.counts` is not used.
 template <typename T>
 void AddToRanksOnGpu(Stream& stream, const CountAhead<T>& task, int64_t rows, int64_t* ranks);
 

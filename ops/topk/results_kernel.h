@@ -1,4 +1,4 @@
-// What becomes of the entries that a search found, on the device that found them.
+// Kernels that turn a search's entries into results, on the device that found them.
 #pragma once
 
 #include "ops/elementwise/convert.h"
@@ -57,10 +57,11 @@ struct ListValues {
   }
 };
 
-// After a step: keeps each row's last value a bound on the columns that were left out (steps.h).
+// Runs after one of a head's steps. Widens each row's last value by the step's rounding error, so
+// that it still bounds the columns that were left out (steps.h).
 struct LoosenBound {
   float* values;
-  const float* operands;  // laid out alike, or null
+  const float* operands;  // the step's other operand, laid out like `values`, or null
   int64_t taken;
   Order order;
   bool is_exact;
@@ -80,8 +81,9 @@ struct LoosenBound {
   }
 };
 
-// Orders a row's entries by the steps' results. Those may merge neighbours, and then a lower index
-// that was left out would win. Flags the rows where the bound does not rule that out.
+// Reorders a row's entries by the steps' results. A step may round different scores to the same
+// result, and then a column that was left out could win the tie by its lower index. Flags the rows
+// in which the bound does not rule that out.
 struct ReorderByResults {
   LoosenBound last_step;  // runs here, which saves a launch
   Entry* entries;
@@ -96,7 +98,8 @@ struct ReorderByResults {
     Entry* own = entries + row * taken;
     const float bound = results[(row + 1) * taken - 1];
     const bool took_all = own[taken - 1].is_empty();
-    // An insertion sort, since little moves. Where much does, searching again is quicker.
+    // An insertion sort, since few entries move. If many do, it gives up and flags the row, because
+    // searching again is quicker.
     int64_t moves_left = 16 * taken + 1024;
     for (int64_t i = 0; i < taken - 1 && !own[i].is_empty() && moves_left > 0; ++i) {
       const Entry entry = order.EntryOf(results[row * taken + i], own[i].index());
@@ -117,7 +120,7 @@ struct FlagExcess {
   float limit;
   int64_t* flag;
 
-  // Its top bit is set for such a value.
+  // The result's top bit is set if the value is NaN or beyond the limit.
   MXPOOL_HOST_DEVICE uint32_t Headroom(int64_t i) const {
     return BitCast<uint32_t>(limit) - (BitCast<uint32_t>(values[i]) & INT32_MAX);
   }

@@ -10,7 +10,7 @@
 namespace mxpool {
 namespace {
 
-// In rounds, between which Ctrl-C is noticed.
+// A ParallelFor that runs in rounds, and checks for Ctrl-C between them.
 template <typename Body>
 void InRounds(int64_t count, int64_t steps, const Body& body) {
   const int64_t round = (int64_t{1} << 26) / steps;

@@ -11,13 +11,14 @@ namespace mxpool {
 // The name under which memory reports list an index's arrays.
 constexpr const char* kIndexOrigin = "search.Index";
 
-// Writes the numbers of the lengths from the longest down, to within a sixteenth of each length.
+// Writes the indices of `lengths` to `order`, longest first. The sort is approximate: lengths
+// within a sixteenth of each other may come in either order.
 void SortByLength(const float* lengths, int64_t count, int64_t* order);
 
-// For a descending order.
+// Serves only searches for the highest scores.
 class RoundedTable {
  public:
-  // Of the task's right operand. Nothing if that would not pay, on this processor.
+  // Rounds the task's right operand. Returns nothing if that would not pay on this processor.
   static std::optional<RoundedTable> Of(const ProductTask& task);
 
   const Rounding& rounding() const { return rounding_; }
@@ -27,7 +28,7 @@ class RoundedTable {
     return words_.data_as<int32_t>() + panel * words_.shape()[1];
   }
   Extent& extent(int64_t panel) const { return extents_.data_as<Extent>()[panel]; }
-  // Of that panel and all later ones.
+  // The extent that covers `panel` and all later panels.
   Extent& extent_from(int64_t panel) const { return extent(panels() + panel); }
 
  private:

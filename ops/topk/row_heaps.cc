@@ -9,7 +9,8 @@
 namespace mxpool {
 namespace {
 
-// One comparison and no branch, which a heap would mispredict half of the time.
+// An entry as one integer, so that comparing two takes no branch. In a heap, that branch would be
+// mispredicted half of the time.
 unsigned __int128 Wide(const Entry& entry) {
   return static_cast<unsigned __int128>(entry.key) << 64 | static_cast<uint64_t>(entry.tag);
 }

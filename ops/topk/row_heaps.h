@@ -11,8 +11,9 @@ struct ItemIds {
   static constexpr int64_t kRising = -1;
 
   int64_t first = 0;
-  const int64_t* rising = nullptr;  // in place of `first` and those after it
-  // A column does not count from the version of an index on that replaced it.
+  const int64_t* rising = nullptr;  // each place's id; if null, ids count up from `first`
+  // For each place, the version of the index that replaced it. Searches of that version or a later
+  // one skip the column.
   const std::atomic<int64_t>* replaced_at = nullptr;
   int64_t version = 0;
   const int64_t* listed = nullptr;  // as in ProductTask
@@ -30,14 +31,14 @@ struct ItemIds {
 };
 
 // The best entries of each row so far, on the host, with the worst of them on top. Threads share
-// them: the order is total, so the outcome does not depend on who comes first.
+// them: the order is total, so the outcome does not depend on which thread comes first.
 class RowHeaps {
  public:
   static Scratch Needs(const SelectGoal& goal);
   RowHeaps(const SelectGoal& goal, Workspace& workspace);
 
   Order order() const { return goal_.order; }
-  // Holds for any column, and may lag behind.
+  // A threshold that is valid whatever a column's id. It may lag behind the heap.
   float threshold(int64_t row) const { return thresholds_[row].load(std::memory_order_relaxed); }
 
   // Offers the floats whose bits are set in `chosen`. Returns the threshold for later columns.

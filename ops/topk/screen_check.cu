@@ -26,9 +26,9 @@ struct Planted {
   float items[kItems][kDepth];
   float bounds[kRows][kGroups];
 
-  // Small integers lose nothing to bfloat16, so a value in the wrong place shows. In the second
-  // group one large term stands beside many that a sum of too few bits would drop. In the third,
-  // every value is rounded down by nearly the most that it can be.
+  // The first group has small integers, which bfloat16 holds exactly, so a misplaced value shows.
+  // In the second group one large term stands beside many that a sum of too few bits would drop. In
+  // the third, every value is rounded down by nearly the most that it can be.
   Planted() : bounds{} {
     for (int k = 0; k < kDepth; ++k) {
       for (int row = 0; row < kRows; ++row)

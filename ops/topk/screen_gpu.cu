@@ -9,8 +9,8 @@ namespace mxpool {
 namespace {
 
 // A fragment is 16 lines by 16 steps of the depth, a uint4 in each lane. Lane 4g + t holds steps 4t
-// to 4t + 3 of lines g and g + 8. The tensor cores take those for other steps, but alike on both
-// sides, and a sum's order is free.
+// to 4t + 3 of lines g and g + 8. The tensor cores expect the steps in another order. That is
+// harmless, since both operands are permuted alike and the bound holds for any order of summing.
 constexpr int kSide = 16;
 constexpr int kQuad = 4;
 // A warp multiplies a strip of rows by a whole group of items.
@@ -36,8 +36,9 @@ class LineRounder {
     return pair;
   }
 
-  // Zero only for a line of zeros, whose scores are exact. Infinite for a line so long that a sum
-  // could overflow. NaN for one with a NaN, all of whose scores are NaN.
+  // The lengths are zero only for a line of zeros, whose scores are exact. They are infinite for a
+  // line so long that a sum could overflow. They are NaN for a line with a NaN, all of whose scores
+  // are NaN.
   __device__ __forceinline__ Lengths Finish() const {
     constexpr float kUnderflow = 0x1p-100F;
     constexpr float kOverflow = 0x1p100F;
@@ -61,7 +62,7 @@ class LineRounder {
   unsigned bits_ = 0;
 };
 
-// A warp's 32 lines of one operand, on their way to two fragments for each 16 steps.
+// Rounds a warp's 32 lines of one operand, into two fragments for each 16 steps of the depth.
 class StripRounder {
  public:
   static constexpr int kOwn = kStripRows / 8;
@@ -134,7 +135,7 @@ using Pairs = unsigned[StripRounder::kOwn][2];
 // The rounded queries, in scratch.
 struct Queries {
   uint4* fragments;  // (strip, depth / 16, 2, lane), and room to read one step too far
-  Lengths* factors;  // a row's slack is whole * an item's whole + lost * its lost
+  Lengths* factors;  // a row's slack is whole * item.whole + lost * item.lost
   int strips;
   int steps;
 
@@ -292,7 +293,7 @@ struct Screen {
     }
   }
 
-  // A quad holds four rows, 8 apart, and each of its lanes gets the best of one.
+  // A quad of lanes holds the sums of four rows, 8 apart. Each lane returns one row's best score.
   __device__ __forceinline__ static float BestOfOwnRow(const Sums& sums, const TwoBiases* biases) {
     float best[kQuad] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
 #pragma unroll

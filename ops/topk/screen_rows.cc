@@ -13,7 +13,7 @@ int64_t WordsInRow(int64_t depth) {
   return kFirstBlock + ByteLayout::Blocks(depth) + ByteLayout::Quads(depth);
 }
 
-// Medians, since one wild item would spoil a mean.
+// A table's centre is the median of this many sampled items, since one outlier would spoil a mean.
 constexpr int64_t kSamples = 63;
 
 float MedianOf(std::array<float, kSamples> values) {
@@ -22,7 +22,7 @@ float MedianOf(std::array<float, kSamples> values) {
   return values[kSamples / 2];
 }
 
-// The most units that a vector's values may be multiplied by.
+// The largest factor that a query may be scaled by before it is rounded to bytes.
 double UnitsOfQuery(const float* values, int64_t depth, bool has_wide_sums) {
   double largest = kShortestLength;
   double heaviest = 0;
@@ -35,7 +35,7 @@ double UnitsOfQuery(const float* values, int64_t depth, bool has_wide_sums) {
     heaviest = std::max({heaviest, halves[0], halves[1]});
   }
   if (has_wide_sums) return 127 / largest;
-  // Within 63, the sum of two products with unsigned bytes cannot saturate.
+  // With query values of at most 63, the sum of two products with unsigned bytes cannot saturate.
   return std::min(63 / largest, ByteLayout::kQueryHalf / (std::sqrt(heaviest) + kShortestLength));
 }
 

@@ -11,7 +11,7 @@
 
 namespace mxpool {
 
-// Screens keep a few columns on the stack.
+// The depth is limited because the screens keep a few whole columns on the stack.
 constexpr int64_t kMostScreenedDepth = 4096;
 // Up to this many rows, summing along the depth beats packing the table.
 constexpr int64_t kMostSummedRows = 8;
@@ -28,13 +28,14 @@ inline float SumError(int64_t depth) { return static_cast<float>(depth + 16) * 0
 struct ByteLayout {
   // Without 32-bit sums, a 16-bit sum takes half of each block of this many values.
   static constexpr int64_t kBlock = 64;
-  // No half may be longer than these, before rounding adds up to 2.9 to each. So the sum fits.
+  // The greatest Euclidean length of half a block of a query, and of an item, before rounding adds
+  // up to 2.9 to each. Their product then fits a 16-bit sum.
   static constexpr float kQueryHalf = 150;
   static constexpr float kItemHalf = 210;
 
-  int panel_width = 0;  // 0 if it has no instructions that pay
+  int panel_width = 0;  // 0 if the processor has no 8-bit instructions that pay
   bool has_wide_sums = false;
-  bool has_unsigned_items = false;  // which are stored as 128 more
+  bool has_unsigned_items = false;  // items are stored with 128 added
 
   bool operator==(const ByteLayout& other) const {
     return panel_width == other.panel_width && has_wide_sums == other.has_wide_sums;
@@ -46,9 +47,10 @@ struct ByteLayout {
   int64_t PanelWords(int64_t depth) const { return (Quads(depth) + 2) * panel_width; }
 };
 
-// Items become bytes as multiples of their distance from `centre`, at most `length` long.
+// How items become bytes: `centre` is subtracted, and the rest is scaled to a length of at most
+// `length` and rounded.
 struct Rounding {
-  // From a sample of the columns. `centre` has room for whole quads.
+  // Chooses from a sample of the columns. `centre` needs room for the depth, rounded up to 4.
   static Rounding Choose(const ProductTask& task, const ByteLayout& layout, float* centre);
 
   ByteLayout layout;
@@ -56,7 +58,7 @@ struct Rounding {
   float length;
 };
 
-// The most that some columns have of what the length screen goes by.
+// The greatest length and the highest bias among some columns, which the length screen tests.
 struct Extent {
   float longest = 0;
   float best_bias = -INFINITY;
@@ -67,11 +69,12 @@ struct Extent {
   }
 };
 
-// The words of a rounded query. A block is where its sums start, which cancels the items' offset,
-// and then its quads of signed bytes. With wide sums there is only one.
+// The 32-bit words of a rounded query. Each block has the starting value of its sums, which cancels
+// the 128 added to unsigned items, and then its signed bytes, four to a word. With wide sums there
+// is only one block.
 enum RoundedRow {
   kUnitWord,   // a float: what one unit is worth
-  kSlackWord,  // all that rounding can take from a sum of bytes
+  kSlackWord,  // the most by which rounding can lower a sum of byte products
   kFirstBlock,
 };
 
@@ -82,21 +85,22 @@ class ScreenRows {
 
   // Sets `lengths`.
   void Measure(const ProductTask& task) const;
-  // Sets the rest, for a table that is rounded so.
+  // Sets `rounded` and `offsets`, to match a table that is rounded by `rounding`.
   void Round(const ProductTask& task, const Rounding& rounding) const;
 
-  // A bound at or below this dismisses a score. Nothing is at or below NaN.
+  // A score is dismissed if its bound is at or below this floor. A floor of NaN dismisses nothing.
   float FloorOf(float threshold) const { return sign * threshold - kMargin * std::fabs(threshold); }
   bool MayReach(int64_t row, const Extent& extent, float floor) const {
     return !(lengths[row] * extent.longest + extent.best_bias <= floor);
   }
 
   float sign;
-  // Rounded up by more than a score's error. NaN if out of range, and then no bound holds.
+  // Each query's length, rounded up by more than a score's error. NaN if the length is out of
+  // range, and then none of the query's scores is dismissed.
   float* lengths;
-  int32_t* rounded;  // a RoundedRow of `row_words` for each
+  int32_t* rounded;  // a RoundedRow of `row_words` words for each query
   int64_t row_words;
-  float* offsets;  // at least the product with the centre
+  float* offsets;  // an upper bound on each query's product with the centre
 
  private:
   void RoundRow(const float* values, int64_t row, int64_t depth, const Rounding& rounding) const;

@@ -32,7 +32,7 @@ struct Candidates {
     std::fill_n(columns, count, panel.all());
   }
 
-  // Narrowing writes over the entries that it has read.
+  // Appends a row if it has columns left. Narrow calls this in place, over entries it has read.
   HWY_INLINE void Keep(int64_t row, uint64_t its_columns) {
     rows[count] = static_cast<int32_t>(row);
     columns[count] = its_columns;
@@ -47,17 +47,17 @@ struct Candidates {
 
   int64_t count = 0;
   int32_t rows[ProductPart::kMostRows];
-  uint64_t columns[ProductPart::kMostRows];  // a bit for each
+  uint64_t columns[ProductPart::kMostRows];  // a bit for each of the panel's columns
 };
 
-// At least a column's bias, after any rounding that it takes part in. -inf stays -inf.
+// An upper bound on a column's bias that covers any rounding it takes part in. -inf stays -inf.
 HWY_INLINE float BiasBound(const ProductTask& task, int64_t column, float sign) {
   if (task.bias == nullptr) return 0;
   const float bias = sign * reinterpret_cast<const float*>(task.bias)[task.PlaceOf(column)];
   return IsNan(bias) ? INFINITY : std::max(bias * (1 + kMargin), bias * (1 - kMargin));
 }
 
-// Of a panel's columns, and -inf beyond them.
+// Writes the BiasBound of each of a panel's columns, and pads with -inf to kPanel values.
 HWY_INLINE void BiasBounds(const Panel& panel, float sign, float* HWY_RESTRICT out) {
   const ProductTask& task = panel.task;
   if (panel.count < kPanel || task.listed != nullptr) {
@@ -74,10 +74,10 @@ HWY_INLINE void BiasBounds(const Panel& panel, float sign, float* HWY_RESTRICT o
   }
 }
 
-// No score passes the product of two lengths, plus the bias.
+// Bounds a score by the query's length times the item's length, plus the bias.
 class LengthScreen {
  public:
-  // Infinite if out of range.
+  // The length for a sum of squares, or infinity if it is beyond kLongestLength.
   static HWY_INLINE float LengthOf(float squares) {
     const bool fits = squares <= kLongestLength * kLongestLength;
     return fits ? std::sqrt(squares + kShortestLength * kShortestLength) : INFINITY;
@@ -98,7 +98,7 @@ class LengthScreen {
   LengthScreen(const ScreenRows& rows, const Thresholds& thresholds)
       : rows_(rows), thresholds_(thresholds) {}
 
-  // It dismisses whole rows, and starts from all of the part's.
+  // Ignores earlier candidates: tests every row of the part, and keeps or dismisses it whole.
   HWY_INLINE void Narrow(const ProductPart& part, const Panel& panel, const Extent& extent,
                          Candidates& candidates) const {
     candidates.count = 0;
@@ -120,8 +120,8 @@ class LengthScreen {
 };
 
 // Sums along the depth, which needs no transposition but rounds in another order than a score does.
-// It suits a few rows, where reading the table is the limit, and what the 8-bit screen lets
-// through.
+// It serves searches of a few rows, which are limited by reading the table, and checks the pairs
+// that the 8-bit screen lets through.
 class SumScreen {
  public:
   static constexpr int kStreams = 4;
@@ -150,8 +150,9 @@ class SumScreen {
     }
   }
 
-  // For whole panels that lie `apart`, which memory serves faster than one. `kept` gets each one's
-  // columns for each row. The items' length is bounded by that of a whole panel.
+  // Screens kStreams whole panels, `apart` columns from each other, because memory serves several
+  // streams faster than one. `kept` gets the surviving columns of each panel for each row. Each
+  // item's length is bounded by the length of its whole panel.
   template <typename Load>
   HWY_NOINLINE void NarrowStreams(const ProductTask& task, int64_t first, int64_t apart, Load load,
                                   uint64_t (&kept)[kStreams][kMostSummedRows]) const {
@@ -223,7 +224,7 @@ class SumScreen {
           hn::FirstN(kFloats, k - last),
           hn::Mul(hn::LoadU(kFloats, query + last), hn::LoadU(kFloats, item + last))));
     }
-    // Infinite if the exact sum could overflow.
+    // Scaling up by kHeadroom first makes the error infinite if the exact sum could overflow.
     constexpr float kHeadroom = 4 * kLanes;
     const Floats error =
         hn::Mul(hn::Mul(magnitudes, Splat(kHeadroom)), Splat(SumError(depth) / kHeadroom));

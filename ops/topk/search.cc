@@ -11,13 +11,13 @@
 namespace mxpool {
 namespace {
 
-// A group of rows shares each block of the item table.
+// The most rows that are searched together, sharing each block of the item table.
 constexpr int64_t kMostRows = 4096;
-// A GPU takes more of shorter rows, so that a launch has at least this many scores.
+// If rows are short, a GPU takes more of them at once, so that a launch has this many scores.
 constexpr int64_t kLeastScoresOnGpu = int64_t{1} << 26;
-// How many more than k are taken from under a head's steps.
+// How many entries beyond k are taken from a head's source, before its steps are applied to them.
 constexpr int64_t kSpare = 8;
-// Shorter rows gain nothing by that.
+// Shorter rows gain nothing by putting off a head's steps.
 constexpr int64_t kLongRow = 1024;
 
 int64_t RowsOf(const Expr& scores) { return scores.shape().size() / scores.shape().back(); }
@@ -31,7 +31,7 @@ Route RouteOver(Head head, int64_t taken) {
   return {std::move(head), taken, fuses};
 }
 
-// Of a head that has a softmax.
+// The scaling that comes before a head's softmax, if any. The head must have a softmax.
 Temperature TemperatureOf(const Head& head) {
   const auto* scaling = head.steps[0].node->As<MapOp>();
   if (scaling == nullptr) return {};
@@ -77,9 +77,9 @@ struct SelectSink {
     });
   }
 
-  // The end of a piece goes first. Where scores rise with the column, which is the worst case for
-  // a threshold, that lifts it above all the rest of the piece at once. A GPU visits the best
-  // columns first anyway.
+  // The end of a piece goes first. Scores that rise with the column are the worst case for a
+  // threshold, and starting at the end lifts the threshold above the rest of the piece at once. A
+  // GPU visits the best columns first anyway.
   template <typename Visit>
   void EndFirst(int64_t count, int64_t granule, const Visit& visit) const {
     const bool pays =
@@ -104,7 +104,8 @@ Route Route::Choose(const Expr& scores, int64_t k) {
     return Direct(scores, k);
   Route route = RouteOver(Head::Of(scores), k + kSpare);
   const std::vector<HeadStep>& steps = route.head.steps;
-  // Plain arithmetic on scores that are read anyway costs less than searching some rows again.
+  // Putting off the steps pays only for a fused source or an inexact step. Plain arithmetic on
+  // scores that are read anyway costs less than searching some rows again.
   const bool saves = std::any_of(steps.begin(), steps.end(), [&](const HeadStep& step) {
     return route.fuses || !step.is_exact;
   });

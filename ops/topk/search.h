@@ -10,22 +10,23 @@
 
 namespace mxpool {
 
-// How the best of a head are found.
+// How a head's best scores are found.
 struct Route {
-  // For the best k of each row of `scores`, which is rewritten and outlives the route.
+  // The route to the best k of each row. `scores` has been through Rewrite, and must outlive the
+  // route.
   static Route Choose(const Expr& scores, int64_t k);
-  // The same, but it computes every step for every column, and so leaves no row in doubt.
+  // A route that computes every step for every column, and so leaves no row in doubt.
   static Route Direct(const Expr& scores, int64_t k);
 
-  Head head;      // its steps are applied to the best of the source alone
-  int64_t taken;  // how many those are
+  Head head;      // its steps are applied only to the source's best entries
+  int64_t taken;  // how many entries are taken from each row of the source
   bool fuses;     // the source is a product whose results never reach memory
 };
 
 struct Found {
   const Entry* entries;  // Route::taken for each row, on the device; the best k come first
-  // Rows, counted from the first, in which the steps may have brought up a column that was not
-  // taken. Their entries mean nothing.
+  // Rows, counted from the first, in which a column that was not taken might be among the best k
+  // after the steps. Their entries mean nothing.
   std::vector<int64_t> doubtful;
 };
 
@@ -36,7 +37,7 @@ class Search {
   Search(Route route, int64_t k, Order order);
 
   const Route& route() const { return route_; }
-  // More rows than this at once gain nothing.
+  // Searching more rows than this at once gains nothing.
   int64_t most_rows() const;
 
   // `rows` has all axes but the last.

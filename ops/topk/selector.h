@@ -15,7 +15,7 @@ struct SelectGoal {
   int64_t k;
   Order order;
   Exclusions exclusions;
-  int64_t depth = 0;  // of the product, if that is what will be offered
+  int64_t depth = 0;  // of the product, or 0 if stored scores will be offered
   DType dtype = DType::kFloat32;
   int64_t block = 0;  // the most columns that will be offered at once
 };
@@ -39,20 +39,20 @@ class Selector {
   virtual ~Selector() = default;
 
   virtual void Offer(const ScoreBlock& block) = 0;
-  // The scores never reach memory. A softmax's `sums` are filled in on the way.
+  // Offers a product's scores without storing them. Also fills in a softmax's `sums`, if given.
   virtual void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) = 0;
   // k entries for each row, best first, on the device.
   virtual Entry* Finish() = 0;
 };
 
-// These take their memory from the workspace.
+// Selectors take their memory from the workspace.
 Scratch CpuSelectorNeeds(const SelectGoal& goal);
 std::unique_ptr<Selector> MakeCpuSelector(const SelectGoal& goal, Workspace& workspace);
 Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal);
 std::unique_ptr<Selector> MakeGpuSelector(const SelectGoal& goal, Workspace& workspace);
 // Whether offering a product beats storing its scores first.
 bool FusingPaysOnGpu(const SelectGoal& goal);
-// What MakeGpuSelector gives for a large k. It takes stored scores only.
+// The selector that MakeGpuSelector returns for a large k. It takes stored scores only.
 Scratch GpuSorterNeeds(const SelectGoal& goal);
 std::unique_ptr<Selector> MakeGpuSorter(const SelectGoal& goal, Workspace& workspace);
 

@@ -13,7 +13,8 @@ HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 namespace {
 
-// Selects from a softmax block of a few rows in the nearest cache, and sums it there.
+// Holds one softmax block of a few rows in the nearest cache. While the block is there, offers its
+// scores to the heaps and sums their exponentials.
 struct SummingSink {
   SummingSink(RowHeaps& heaps, const ProductPart& part, int64_t first_column,
               const ExpSumTask& sums)
@@ -32,13 +33,13 @@ struct SummingSink {
     for (int r = 0; sums.temperature.scalar != 1 && r < rows; ++r)
       MapVectors(block[r], block[r], count, Temper{sums.temperature});
     if (HWY_LIKELY(count == kSoftmaxBlock)) {
-      Sum(row, rows, column, kSoftmaxBlock);  // unrolls whole
+      Sum(row, rows, column, kSoftmaxBlock);  // a constant count lets the loops unroll fully
     } else {
       Sum(row, rows, column, count);
     }
   }
 
-  // All the maxima first, so that their latencies overlap.
+  // Finds every row's maximum first, so that their latencies overlap.
   HWY_INLINE void Sum(int64_t row, int rows, int64_t column, int count) {
     float largest[ProductPart::kTileRows];
     for (int r = 0; r < rows; ++r) largest[r] = Largest(block[r], count);
@@ -54,7 +55,7 @@ struct SummingSink {
   alignas(64) float block[ProductPart::kTileRows][kSoftmaxBlock];
 };
 
-// Out of line, so that a deep product does not have this one's strip on the stack too.
+// Not inlined, so that a deep product does not also carry this function's strip on its stack.
 HWY_NOINLINE void SumShallowPart(const ProductTask& task, const ProductPart& part,
                                  SummingSink& sink) {
   MultiplyPart<float, kSoftmaxBlock>(task, part, sink);

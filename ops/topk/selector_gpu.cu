@@ -1,6 +1,7 @@
-// One kernel bounds each group of columns (bounds.h). Then a block for each row visits the groups,
-// those with the best bounds first, until none of the rest can beat its k-th. Nothing waits for the
-// host, and neither the order of the scores nor their ties can overflow anything.
+// One kernel bounds each group of columns (bounds.h). Then one thread block for each row visits the
+// groups, those with the best bounds first, until none of the rest can beat the row's k-th entry.
+// Nothing waits for the host, and neither the order of the scores nor their ties can overflow
+// anything.
 #include <utility>
 
 #include "ops/linear/thin_product.cuh"
@@ -63,7 +64,7 @@ struct SelectInRow {
   Entry* best;
   bool starts;
 
-  // No entry of the group is better than this one.
+  // A group's promise: an entry that none of the group's own entries can beat.
   __device__ __forceinline__ Entry Promise(T bound, int group) const {
     return goal.order.EntryOf(bound, first_column + int64_t{group} * kBoundGroup);
   }
@@ -91,7 +92,7 @@ struct SelectInRow {
     return Promise(bound, chosen);
   }
 
-  // Past the last group, it repeats the first.
+  // Loads kBatch of this thread's bounds. Past the last group, it repeats the bound at `first`.
   __device__ __forceinline__ void LoadBatch(const T* row_bounds, int first,
                                             T (&batch)[kBatch]) const {
 #pragma unroll
@@ -142,7 +143,8 @@ struct SelectInRow {
     __syncthreads();
   }
 
-  // Visits the groups whose promise lies in [from, to), unless they fall behind the k-th meanwhile.
+  // Visits the groups whose promise lies in [from, to), skipping any that the k-th entry has
+  // overtaken in the meantime.
   __device__ __forceinline__ void RunRound(int64_t row, const T* row_bounds, Entry own_best,
                                            Entry from, Entry to, Shared& shared,
                                            BestList& list) const {
@@ -164,7 +166,8 @@ struct SelectInRow {
     }
   }
 
-  // Of the threads' entries, counted from 0. The queue is empty between rounds, and lends its room.
+  // Returns the n-th best of the threads' entries, counting from 0. It uses the queue as scratch,
+  // since the queue is empty between rounds.
   __device__ __forceinline__ static Entry NthBest(Entry own, int n, Shared& shared) {
     shared.queue.entries[ThreadIndex()] = own;
     __syncthreads();
@@ -185,12 +188,14 @@ struct SelectInRow {
     const Entry own_best = BestOwnPromise(row_bounds);
     if (ThreadIndex() == 0) shared.num_groups = 0;
     const int hopeful = __syncthreads_count(own_best < list.worst());
-    // The first round takes a few more groups than k, and is usually the last. Each doubles that.
+    // The first round takes a few more groups than k, and is usually the last. Each further round
+    // takes twice as many.
     int wanted = k + k / 4 + 2;
     for (Entry from{0, 0}; hopeful > 0 && from < list.worst(); wanted *= 2) {
       Entry to = Entry::Empty();
       if (wanted < hopeful || (hopeful == kThreads && wanted < groups / 2)) {
-        // Beyond the threads' best groups, evenly spaced ones show where the wanted end.
+        // The round ends at the `wanted`-th best of the threads' best groups. If those are too few,
+        // the end is estimated from evenly spaced groups.
         const auto spaced = static_cast<int>(int64_t{groups} * ThreadIndex() / kThreads);
         const bool is_near = wanted < hopeful;
         to = NthBest(is_near ? own_best : Promise(row_bounds[spaced], spaced),
@@ -208,7 +213,7 @@ size_t BoundsBytes(const SelectGoal& goal) {
          (goal.depth > 0 ? sizeof(float) : SizeOf(goal.dtype));
 }
 
-// Up to this many rows, the exact product is as quick as reading the items.
+// With up to kThinLines rows no screen is used: the exact product is as quick as reading the items.
 bool Screens(const Stream& stream, const SelectGoal& goal) {
   return goal.depth > 0 && goal.rows > kThinLines && HasScreen(stream);
 }
@@ -263,14 +268,15 @@ class GpuSelector final : public Selector {
   bool starts_ = true;
 };
 
-// One block would take too long to merge so many.
+// Whether to use the sorter, because one thread block would take too long to merge k entries.
 bool Sorts(const SelectGoal& goal) {
   return goal.k > 16384 || (goal.k > 1024 && goal.length < 64 * goal.k);
 }
 
 }  // namespace
 
-// Each of about k groups is computed again for one row alone, at some 30 times the cost a score.
+// Fusing computes about k groups again for each row alone, at some 30 times the usual cost per
+// score. So it pays only for long rows.
 bool FusingPaysOnGpu(const SelectGoal& goal) {
   return !Sorts(goal) && goal.length >= std::min<int64_t>(goal.rows, 24) * goal.k * kBoundGroup;
 }

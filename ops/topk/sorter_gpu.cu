@@ -10,13 +10,14 @@
 namespace mxpool {
 namespace {
 
-// Only empty entries are equal, and those of the first list go first.
+// How many entries of `other` come before `entry` in a merge. Only empty entries can be equal, and
+// then those of the first list go first.
 __device__ __forceinline__ int64_t CountBefore(const Entry* other, int64_t count,
                                                const Entry& entry, bool in_second) {
   return in_second && entry.is_empty() ? count : LowerBound(other, int64_t{0}, count, entry);
 }
 
-// The entries that each list has room for in a row.
+// How many entries each list has room for in one row.
 MXPOOL_HOST_DEVICE int64_t Capacity(const SelectGoal& goal) {
   return goal.k > goal.block ? goal.k : goal.block;
 }
@@ -109,7 +110,7 @@ class GpuSorter final : public Selector {
   }
 
  private:
-  // Leaves the rows of the best `row_stride` apart.
+  // Sorts the listed entries and merges them into `best_`, whose rows end up `row_stride` apart.
   void Merge(int64_t row_stride) {
     for (int64_t run = 1; run < listed_; run *= 2) {
       ForEachOnGpu(stream_, goal_.rows * listed_,

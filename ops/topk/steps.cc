@@ -18,7 +18,7 @@ Scratch StepsNeed(const Head& head, const Region& best, Survey& survey) {
          Scratch::Local(SizeOf(best) / best.back().count) + most;
 }
 
-// With each step's own kernel, on its own device, and so to the same bits.
+// Runs each step's usual kernel on its usual device, so the bits match those of a plain read.
 std::vector<int64_t> ApplySteps(const Head& head, const Region& best, const Taken& taken, int64_t k,
                                 Workspace workspace) {
   if (head.steps.empty()) return {};

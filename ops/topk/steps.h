@@ -1,4 +1,4 @@
-// A head's steps, applied to the best of its source alone.
+// Applies a head's steps to only the best entries of its source.
 //
 // The last entry that was taken from a row stands for all that were not: it goes through the steps
 // with the others, and is moved towards the best by as much as each step could have rounded. If the
@@ -20,10 +20,10 @@ struct Taken {
   const ExpSum* sums;  // for each row, if there is a softmax
 };
 
-// `best` is the rows, and then as many columns as were taken from each.
+// `best` has the axes of the rows, and then an axis as long as the entries taken from each row.
 Scratch StepsNeed(const Head& head, const Region& best, Survey& survey);
-// Leaves the first k entries of each row as the head's, and returns the rows in which that is in
-// doubt.
+// Replaces the first k entries of each row with the head's best k results. Returns the rows in
+// which a column that was left out might belong among them.
 std::vector<int64_t> ApplySteps(const Head& head, const Region& best, const Taken& taken, int64_t k,
                                 Workspace workspace);
 

@@ -51,11 +51,11 @@ static HWY_NOINLINE float Scan(RowHeaps& heaps, int64_t row, const ItemIds& ids,
   return threshold;
 }
 
-// A thread's own thresholds. They know which ids are still to come, so they can shut out ties, as
-// the shared ones cannot.
+// One thread's copy of the thresholds. The thread knows which ids are still to come, so its
+// thresholds can dismiss ties, which the shared ones in RowHeaps cannot.
 class Thresholds {
  public:
-  // `rows` is null where no screen runs, and `has_bytes` says that they were rounded.
+  // `rows` is null where no screen runs, and `has_bytes` says that the rows were rounded to 8 bits.
   Thresholds(RowHeaps& heaps, const ProductPart& part, const ItemIds& item_ids,
              const ScreenRows* rows = nullptr, bool has_bytes = false)
       : ids(item_ids),
@@ -70,7 +70,7 @@ class Thresholds {
 
   // See ScreenRows::FloorOf.
   const float* floors(int64_t row) const { return floors_.data() + (row - first_row_); }
-  // The same for a bound that leaves out the product with the table's centre.
+  // The floor for a bound that leaves out the query's product with the table's centre.
   float centred_floor(int64_t row) const { return centred_floors_[row - first_row_]; }
 
   template <int kRows, int kVectors>
@@ -101,7 +101,8 @@ class Thresholds {
     MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
       const Floats threshold = Splat(thresholds_[row - first_row_ + r]);
       if constexpr (HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128) {
-        // x86 answers with its second operand if either is NaN, so no number is lost here.
+        // x86's min and max return their second operand if either is NaN, so a NaN score cannot
+        // hide a number here.
         Floats best = threshold;
         MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
           best = kAscending ? hn::Min(scores[r][v], best) : hn::Max(scores[r][v], best);

@@ -33,7 +33,7 @@ class Finder {
   }
 
  private:
-  // Writes the results to these rows of the output. Returns the rows whose result is in doubt.
+  // Writes the results to the output's rows `places`. Returns the rows whose result is in doubt.
   std::vector<int64_t> Run(Route route, Exclusions exclusions, const Axis& places) const {
     const Search search(std::move(route), k_, order_);
     const Expr& source = *search.route().head.source;
@@ -52,7 +52,8 @@ class Finder {
     return doubtful;
   }
 
-  // Searches the steps' results themselves, in some of `all` rows.
+  // Searches the doubtful `rows` again, with every step computed for every column. `rows` count
+  // from the start of `all`, the output's rows for `scores`.
   void FindAgain(const ExprPtr& scores, const Axis& all, std::vector<int64_t> rows) const {
     if (rows.empty()) return;
     const DenseArray list = StoreVector(rows, DType::kInt64, scores->context(), "topk");

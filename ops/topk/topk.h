@@ -13,8 +13,8 @@ struct Best {
 };
 
 // The best k along the last axis, on the scores' device, in the order of order.h. `exclude` is a
-// csr array with a row for each row of the scores. A slot that it leaves empty holds -1 and the
-// worst value.
+// csr array with a row for each row of the scores. If it leaves a row fewer than k columns, the
+// empty slots hold the index -1 and the worst value.
 Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
           DType index_dtype);
 
