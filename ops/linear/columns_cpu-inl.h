@@ -1,5 +1,5 @@
-// Reads one column of a product's right operand as float32, whatever holds it. Included once for
-// each vector target.
+// Reads one column of a product's right operand as float32, whatever its format and layout.
+// Included once for each vector target.
 #if defined(MXPOOL_COLUMNS_CPU_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef MXPOOL_COLUMNS_CPU_INL_H_
 #undef MXPOOL_COLUMNS_CPU_INL_H_
@@ -16,12 +16,12 @@ namespace mxpool::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Calls visit(load), where load(values, k) widens the vector from the k-th of some adjacent values.
-// It does nothing for a format that only scalar code converts.
+// Calls visit(load), where load(values, k) loads one vector from element k on, as float32. It does
+// nothing for a format that only scalar code converts.
 template <typename Visit>
 HWY_INLINE void VisitLoader(FloatFormat format, const Visit& visit) {
   using D = hn::ScalableTag<float>;
-  // Elsewhere Highway's float16 conversion knows no infinity.
+  // On other targets, Highway's float16 conversion does not handle infinity.
   constexpr bool kConvertsHalves =
       (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2) || (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON);
   const auto visit_narrow = [&](auto zero) HWY_ATTR {
@@ -63,7 +63,7 @@ HWY_INLINE void ReadColumn(const ProductTask& task, int64_t column, float* HWY_R
   for (k = 0; k < task.depth; ++k) out[k] = static_cast<float>(out[k] * scale);
 }
 
-// The column where it lies, or else in `room`.
+// Returns the column in place if it is contiguous plain float32, and otherwise a copy in `room`.
 HWY_INLINE const float* ColumnIn(const ProductTask& task, int64_t column, float* room) {
   if (task.has_plain_right() && task.right_depth_stride == 1)
     return reinterpret_cast<const float*>(task.ColumnAt(column));
@@ -73,8 +73,9 @@ HWY_INLINE const float* ColumnIn(const ProductTask& task, int64_t column, float*
 
 constexpr uintptr_t kFetchChunk = 16384;
 
-// The hardware cannot follow the walk that packs a panel. Called for each line in turn, this
-// fetches a chunk as several streams side by side, which memory serves faster than one.
+// The hardware's prefetcher cannot follow the walk that packs a panel. Called for each cache line
+// in turn, this fetches a chunk as several streams side by side, which memory serves faster than
+// one.
 HWY_INLINE void FetchInStreams(uintptr_t address) {
   constexpr uintptr_t kStreams = 4;
   const uintptr_t line = address % kFetchChunk / 64;
@@ -88,7 +89,8 @@ HWY_INLINE void FetchNextChunk(const void* place, uintptr_t bytes) {
     FetchInStreams(line);
 }
 
-// For a walk over the columns in their order: fetches as much as one of them, some way ahead.
+// For a walk over the columns in their order: prefetches one column's worth of bytes, some way
+// ahead.
 HWY_INLINE void FetchAhead(const ProductTask& task, int64_t column) {
   constexpr int64_t kColumnsAhead = 16;
   if (task.right_depth_stride != 1) return;

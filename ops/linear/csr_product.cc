@@ -36,7 +36,8 @@ typename AddCsrRows<T>::Operand OperandOf(const CsrArray& csr) {
   return {csr.indptr.data_as<int64_t>(), csr.indices.data_as<int64_t>(), csr.values.data_as<T>()};
 }
 
-// Like a lookup, it asks the right operand for a list of rows, so any operand will do.
+// Like a lookup, this product asks its right operand for a list of rows, so that operand may be any
+// expression.
 class CsrProductExpr final : public Primitive<CsrProductOp> {
  public:
   CsrProductExpr(const NodeSpec& node, CsrProductOp op)
@@ -78,8 +79,8 @@ class CsrProductExpr final : public Primitive<CsrProductOp> {
            input(1).AllInPlace() != nullptr;
   }
 
-  // The rows' EntryBlock::offsets on the host, and a block of no entries on the device. Consecutive
-  // rows have all that in their indptr.
+  // Returns the rows' EntryBlock::offsets on the host, and an empty EntryBlock whose tables are on
+  // the device. For consecutive rows, both point straight into the array's indptr.
   std::pair<const int64_t*, EntryBlock> ListRows(const Region& region, Workspace& workspace) const {
     const int64_t* indptr = csr().host_indptr();
     if (region[0].is_consecutive()) {

@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 namespace {
 
-// As AddInChains, with the multiply-add that the dense product has on this target.
+// The CPU's version of AddInChains. It uses the same multiply-add as this target's dense product.
 template <typename T>
 HWY_NOINLINE void AddRows(const AddInChains<T> task, int64_t begin, int64_t end) {
   namespace hn = hwy::HWY_NAMESPACE;

@@ -26,7 +26,7 @@ struct EntryBlock {
   MXPOOL_HOST_DEVICE int64_t End(int64_t row) const {
     return offsets[row + 1] - first < count ? offsets[row + 1] - first : count;
   }
-  // Added to such a number, it gives the value's place in the array.
+  // Add this to an entry's number in the block to get its value's place in the csr array.
   MXPOOL_HOST_DEVICE int64_t ToArray(int64_t row) const {
     return starts[row] - offsets[row] + first;
   }
@@ -77,8 +77,8 @@ struct AddEntries {
   }
 };
 
-// Rounds as the dense product does (product_kernel.h). `chains` carries each result's open chain,
-// and ends up with its last, which has yet to take the bias.
+// Rounds as the dense product does (product_kernel.h). `chains` holds the sum of each result's
+// unfinished chain. The last chain stays there, for EndChains to add the bias to.
 template <typename T>
 struct AddInChains {
   EntryBlock block;
@@ -118,7 +118,7 @@ struct AddInChains {
 void AddInChainsOnCpu(const AddInChains<float>& task, int64_t rows);
 void AddInChainsOnCpu(const AddInChains<double>& task, int64_t rows);
 
-// For each result.
+// Adds the bias to each result's last chain, and then adds that chain to the total.
 template <typename T>
 struct EndChains {
   const T* chains;
@@ -131,8 +131,8 @@ struct EndChains {
   }
 };
 
-// For each of some rows of a csr array: adds its product with consecutive columns of another to
-// `out`, in the order of AddEntries.
+// Multiplies some rows of a csr array by consecutive columns of another csr array. Adds the terms
+// to `out` in the same order as AddEntries.
 template <typename T>
 struct AddCsrRows {
   struct Operand {

@@ -16,9 +16,9 @@ constexpr int64_t kColumnGranule = 256;
 constexpr int64_t kDepthGranule = 4 * kChainLength;
 constexpr size_t kLargeWeight = kMiB;
 
-// A GPU needs about this many results to keep busy with one chain of each.
+// With about this many results, a GPU stays busy without running a result's chains side by side.
 constexpr int64_t kManyResults = 1 << 20;
-// For the screen's error bound, and so that depths fit an int.
+// The depth of a fused product is limited for the screen's error bound, and so that it fits an int.
 constexpr int64_t kMostFusedDepth = 1 << 14;
 
 class ProductExpr final : public Primitive<ProductOp> {
@@ -74,7 +74,7 @@ class ProductExpr final : public Primitive<ProductOp> {
     return needs;
   }
 
-  // An operand's values, and the elements from one of its lines to the next.
+  // An operand's values, and the stride between its lines, in elements.
   using Lines = std::pair<const std::byte*, int64_t>;
 
   // The last axis of `part` is the depth.
@@ -131,7 +131,8 @@ class ProductExpr final : public Primitive<ProductOp> {
     return splits ? results * CeilDiv(length, kChainLength) * SizeOf(dtype()) : 0;
   }
 
-  // A GPU reads part of the depth of stored lines where they lie. Null if it cannot.
+  // On a GPU, stored lines can be read in place even if `part` covers only some of the depth.
+  // Returns their address, or null if they cannot be.
   const std::byte* LinesInPlace(const Expr& operand, const Region& part) const {
     if (!context().is_gpu()) return nullptr;
     const std::byte* lines = operand.InPlace(WithLast(part, Axis::Whole(depth())));
@@ -181,7 +182,8 @@ ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias) 
                                {weight != nullptr});
 }
 
-// After one chain, adding the bias inside the product rounds as adding it afterwards does.
+// If the depth is a single chain, adding the bias inside the product rounds the same as adding it
+// afterwards.
 bool TakesBiasExactly(const Expr& expr) {
   return FusedProduct::Suits(expr) && expr.input(0).shape().back() <= kChainLength &&
          expr.inputs().size() == 2;

@@ -18,7 +18,7 @@ namespace mxpool::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// With 6 rows, this fills the target's 32 or 16 registers.
+// A tile's width in vectors. With 6 rows, a tile fills the target's 32 or 16 registers.
 constexpr int kTileVectors = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) ? 4 : 2;
 
 template <typename T>
@@ -58,7 +58,7 @@ HWY_INLINE void TransposeFour(const float* columns, int64_t stride, float* panel
 }
 #endif
 
-// Up to a vector's worth of columns, padded with zeros, into a panel that is kWidth wide.
+// Packs up to a vector's worth of columns, padded with zeros, into a panel that is kWidth wide.
 template <int kWidth, bool kFetches, typename T>
 HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T* panel) {
   constexpr int kLanes = kLanesOf<T>;
@@ -88,7 +88,8 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
   }
 }
 
-// The same for any columns of a task. Those that cannot be read in place are widened first.
+// Like PackLanes, for any columns of a task. Columns that cannot be read in place are first copied
+// as float32.
 template <int kWidth, typename T>
 HWY_INLINE void PackColumns(const ProductTask& task, int64_t batch, int64_t column, int count,
                             T* panel) {
@@ -189,7 +190,8 @@ HWY_INLINE void MultiplyStrip(const ProductTask& task, const T* strip, int64_t r
   if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
 }
 
-// The sink sees kStrip columns of some rows, and then EndRows. Rows count on through the batch.
+// For each tile's rows, the sink gets Take calls for up to kStrip columns, and then EndRows. Row
+// numbers continue from one matrix of the batch to the next.
 template <typename T, int kStrip, typename Sink>
 HWY_INLINE void MultiplyPart(const ProductTask task, const ProductPart& part, Sink& sink) {
   static_assert(kStrip % kPanelWidth<T> == 0);
@@ -205,10 +207,10 @@ HWY_INLINE void MultiplyPart(const ProductTask task, const ProductPart& part, Si
   }
 }
 
-// The same for float32 at any depth. The chains of a group of rows add up in a buffer.
+// Like MultiplyPart, for float32 at any depth. The chains of a group of rows add up in a buffer.
 template <int kStrip, typename Sink>
 HWY_NOINLINE void MultiplyDeepPart(const ProductTask& task, const ProductPart& part, Sink& sink) {
-  constexpr int64_t kRows = kStrip > 64 ? 128 : 256;  // so that it fits a small stack
+  constexpr int64_t kRows = kStrip > 64 ? 128 : 256;  // so that `scores` fits a small stack
   constexpr int kWidth = kLanesOf<float>;
   alignas(64) float scores[kRows][kStrip];
   for (int64_t column = part.first_column; column < part.end_column; column += kStrip) {

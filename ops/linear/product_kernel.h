@@ -1,6 +1,7 @@
 // An element of a product is a chain of multiply-adds along the depth, in order, from zero. A depth
-// beyond kChainLength is cut into such chains, whose ends are added in order; the last takes the
-// bias first. No kernel departs from that, so bits depend on neither tile nor thread.
+// beyond kChainLength is cut into such chains, whose sums (their "ends") are added in order. The
+// bias is added to the last chain's sum first. Every kernel follows this order, so bits depend on
+// neither tile nor thread.
 #pragma once
 
 #include <cstddef>
@@ -26,10 +27,10 @@ struct ProductTask {
   int64_t right_batch_stride, right_column_stride, right_depth_stride;
   const std::byte* bias;  // may be null
 
-  // Only the CPU's float32 kernels know these. The right operand may then be misaligned too.
+  // Only the CPU's float32 kernels support the next three fields, or a misaligned right operand.
   FloatFormat right_format = FloatFormat::kFloat32;
-  const double* right_scales = nullptr;  // each column is multiplied by its own, and rounded
-  const int64_t* listed = nullptr;       // the places of the columns, of their scales and biases
+  const double* right_scales = nullptr;  // a factor for each column; scaled values are rounded
+  const int64_t* listed = nullptr;       // each column's index in `right`, the scales and `bias`
 
   MXPOOL_HOST_DEVICE int64_t chains() const { return CeilDiv(depth, kChainLength); }
 
@@ -88,22 +89,24 @@ struct ProductTask {
   }
 };
 
-// Has batch * rows rows.
+// Where a product's results go: a matrix of batch * rows rows.
 struct ProductOutput {
   std::byte* values;
   int64_t row_stride;
   bool accumulates;
 };
 
-// At any depth, on any device. Without `ends` (below), one chain follows another.
+// Multiplies at any depth, on any device. If `ends` is null, the chains run one after another.
+// Otherwise see MultiplyOnGpu.
 void Multiply(Stream& stream, const ProductTask& task, const ProductOutput& out, std::byte* ends);
 // The depth is at most kChainLength.
 void MultiplyOnCpu(const ProductTask& task, const ProductOutput& out);
-// At any depth and with no batch, for a kernel that shares out its own work.
+// Multiplies at any depth but with no batch, for a kernel that does its own threading.
 void MultiplyOnThisThread(const ProductTask& task, const ProductOutput& out);
 // A column of the right operand, as float32.
 void ReadColumnOnCpu(const ProductTask& task, int64_t column, float* out);
-// Several chains run side by side, and `ends` then has room for every chain's results.
+// If the depth has several chains, they run side by side, and `ends` must have room for every
+// chain's results.
 void MultiplyOnGpu(Stream& stream, const ProductTask& task, const ProductOutput& out,
                    std::byte* ends);
 

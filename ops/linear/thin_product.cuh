@@ -10,17 +10,19 @@
 namespace mxpool {
 
 // One warp's shared memory. Each lane multiplies one of 32 lines by kFew others. A chain has to run
-// in one thread, so the lines are read together and turned round here.
+// in one thread, so the warp loads the lines together into this memory, where each lane then reads
+// its own.
 template <typename T, int kFew>
 struct WarpProduct {
   static constexpr int kSteps = 128 / sizeof(T);
   static constexpr int kWide = Vector<T>::kSize;
   static constexpr int kVectors = kSteps / kWide;
 
-  Vector<T> many[kWarpLanes][kVectors + 1];  // the spare one spreads the lanes over the banks
+  Vector<T> many[kWarpLanes][kVectors + 1];  // the spare vector avoids bank conflicts
   Vector<T> few[kFew][kVectors];
 
-  // Adds the chains in order. `bias(i)` is for the sum with the i-th of the few lines.
+  // Adds the chains in order. `bias(i)` returns the bias for this lane's product with the i-th of
+  // the few lines.
   template <typename Bias>
   __device__ __forceinline__ void Run(const Lines<T>& lanes, int lane_count, const Lines<T>& others,
                                       int other_count, int depth, bool has_bias, const Bias& bias,

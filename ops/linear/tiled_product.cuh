@@ -2,7 +2,8 @@
 //
 //   sink.Take(row, first column, values, count)
 //
-// A whole Team calls that with its group of `count` columns, which is 0 for a row of padding.
+// A whole Team calls Take with its group of `count` columns, where `count` is 0 for a row of
+// padding.
 #pragma once
 
 #include <cmath>
@@ -21,7 +22,7 @@ struct TileStage {
   static constexpr int kSteps = 64 / sizeof(T);
   static constexpr int kWide = Vector<T>::kSize;
 
-  static constexpr int kPitch = kLines + kWide;  // the spare vector spreads a line over the banks
+  static constexpr int kPitch = kLines + kWide;  // the spare vector avoids bank conflicts
 
   alignas(16) T values[kSteps * kPitch];
 
@@ -45,7 +46,8 @@ struct TileStage {
       lines_left_ = lines - line;
     }
 
-    // Only the strides of `operand` count. `steps` is what is left of the depth.
+    // Starts copying the next kSteps into `stage`. Only the strides of `operand` are used. `steps`
+    // is what is left of the depth.
     __device__ __forceinline__ void Next(const Lines<T>& operand, int steps, TileStage& stage) {
       T* target = stage.values + place_;
       const T* source = source_;
@@ -90,8 +92,9 @@ struct TileStage {
   }
 };
 
-// What a block takes: one slice, whose rows the sink gets after those of the slice before; or the
-// whole depth of a single matrix, which is one chain or several.
+// How much of the depth a thread block computes. With kSlice it is one slice, and the sink's row
+// numbers continue from slice to slice. Otherwise it is the whole depth of a single matrix, which
+// is one chain (kOnlyChain) or several (kAllChains).
 enum class Share { kSlice, kOnlyChain, kAllChains };
 
 // A thread holds kRows by kColumns sums.
