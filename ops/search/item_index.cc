@@ -51,7 +51,8 @@ ItemIndex ItemIndex::With(const IndexItems& written) const {
     --next.parts_[number].live;
   }
 
-  // The new rows take in the latest segments that are about as small, and any that is half dead.
+  // The new rows are merged with the latest segments that are about as small, and with any written
+  // segment in which over half of the rows have been replaced.
   std::vector<Place> moved;
   std::vector<Part> kept;
   bool takes_small = true;

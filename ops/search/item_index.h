@@ -1,6 +1,7 @@
 // One version of a table that is searched while it changes. A write puts its rows in a new segment,
 // and marks the old ones as replaced from the next version on. So a search takes no lock, and sees
-// each write whole or not at all. Small segments are merged, and the first is never copied.
+// each write whole or not at all. Small segments are merged, but the original table is never
+// copied.
 #pragma once
 
 #include <memory>
@@ -18,12 +19,13 @@ class MXPOOL_API ItemIndex {
   int64_t size() const { return size_; }
   int64_t segments() const { return static_cast<int64_t>(parts_.size()); }
 
-  // The next version. Only the latest may be written to, and by one thread at a time. Ids from
-  // size() on leave no gap. If it throws, nothing has changed.
+  // Returns the next version, which has the rows `written`. Call it only on the latest version,
+  // from one thread at a time. New ids must continue from size() with no gap. If it throws, nothing
+  // has changed.
   ItemIndex With(const IndexItems& written) const;
 
-  // Of the stored float32 `queries`. `exclude` is a csr array with a row for each query. `include`
-  // is another, or has one row for all.
+  // The best k items for each of the float32 `queries`. `exclude` is a csr array with a row for
+  // each query. `include` is a csr array too, with a row for each query or one row for all.
   Best TopK(const DenseArray& queries, int64_t k, const std::optional<NDArray>& exclude,
             const std::optional<NDArray>& include) const;
   // The rows and the notes of some int64 ids.

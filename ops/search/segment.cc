@@ -58,7 +58,7 @@ void IndexSegment::Search(const float* queries, int64_t rows, int64_t version, c
   const int64_t* const begin = std::lower_bound(allowed.list, last, ids.Of(0));
   const int64_t* const end = std::upper_bound(begin, last, ids.Of(items_.count() - 1));
   if (ids.rising == nullptr) return search.Offer(task.Listed(begin, end - begin), ids);
-  std::vector<int64_t> places;  // no more than a written segment has
+  std::vector<int64_t> places;  // small, since a written segment has few rows
   for (const int64_t* id = begin; id != end; ++id) {
     if (const std::optional<int64_t> row = Find(*id, version)) places.push_back(*row);
   }

@@ -9,7 +9,7 @@
 
 namespace mxpool {
 
-// All on the host. The vectors have an entry for each row.
+// Items and their data, all on the host. Each optional array has an entry for each row.
 struct IndexItems {
   ExprPtr rows;                      // float32, with Expr::AsLines
   std::optional<DenseArray> ids;     // int64 and rising. Without them, rows are numbered from 0
@@ -19,7 +19,7 @@ struct IndexItems {
 
   int64_t count() const { return rows->shape()[0]; }
   int64_t depth() const { return rows->shape()[1]; }
-  // With the rows as its right operand, and no left one.
+  // A product with the rows as its right operand. The caller fills in the left operand.
   ProductTask AsTask() const;
   // A missing bias or note reads as -0, which changes no sum.
   static float EntryOf(const std::optional<DenseArray>& vector, int64_t row) {
