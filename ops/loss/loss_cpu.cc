@@ -23,7 +23,8 @@ HWY_INLINE Floats ExpOrZero(Floats x) {
   return hn::IfThenZeroElse(hn::Lt(x, Splat(kNegligible)), AddExp(Splat(0), x));
 }
 
-// `label` counts from the first of the scores. They are padded with -inf.
+// Counts the scores that come before the label's score `own`, in top-k's order. `label` is relative
+// to the first score. The scores are padded to kTileWidth with -inf.
 HWY_INLINE int32_t CountAhead(const float* scores, int64_t count, int64_t label, float own) {
   int64_t ahead = 0;
   if (label >= 0 && label < count) {
@@ -38,7 +39,8 @@ HWY_INLINE int32_t CountAhead(const float* scores, int64_t count, int64_t label,
   return static_cast<int32_t>(ahead);
 }
 
-// Turns one row's scores of the classes from `first` on into exponentials, and adds to its facts.
+// Turns one row's scores, for the classes from `first` on, into exponentials. Updates the row's
+// `facts`, and rescales its `weights` if the largest score rises.
 HWY_INLINE void TakeScores(const RowSweep& sweep, int64_t row, int64_t first, int64_t count,
                            float* scores, BlockFacts& facts, float* weights) {
   std::fill(scores + count, scores + kTileWidth, -INFINITY);
@@ -65,7 +67,7 @@ HWY_INLINE void TakeScores(const RowSweep& sweep, int64_t row, int64_t first, in
   facts.others += SumOf(sums);
 }
 
-// The terms of up to a tile's width of rows, padded so that the rest get no gradient.
+// The terms of up to a tile's width of rows, padded with values that give a gradient of zero.
 struct RowTerms {
   RowTerms(const ClassSweep& sweep, int64_t first, int64_t count) {
     std::copy_n(sweep.shifts + first, count, shifts);
@@ -81,7 +83,7 @@ struct RowTerms {
   alignas(64) int32_t labels[kTileWidth] = {};
 };
 
-// Turns one class's scores into their gradients, and returns the sum of those.
+// Turns one class's scores into their gradients, and returns the gradients' sum.
 HWY_INLINE float TakeClass(const RowTerms& terms, int64_t count, int32_t number, float bias,
                            float* scores) {
   const hn::RebindToSigned<hn::ScalableTag<float>> integers;
@@ -102,7 +104,7 @@ HWY_INLINE float TakeClass(const RowTerms& terms, int64_t count, int32_t number,
 
 }  // namespace
 
-// An item is a block of classes for a tile's lines of rows.
+// One item of work is a block of classes for up to kLossTileLines rows.
 void SweepRowItems(const RowSweep& sweep, int64_t begin, int64_t end) {
   alignas(64) float tile[kLossTileLines * kTileStride];
   const LayerPart& layer = sweep.layer;

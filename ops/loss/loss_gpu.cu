@@ -1,4 +1,5 @@
-// A tile of scores passes through memory between the two products. A warp takes each of its lines.
+// A tile of scores passes through memory between the two products. One warp takes each line of the
+// tile.
 #include "ops/loss/loss_kernel.h"
 #include "storage/device/cuda/launch.cuh"
 #include "storage/device/cuda/warp.cuh"

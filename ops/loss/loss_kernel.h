@@ -1,9 +1,10 @@
 // The two sweeps of a softmax's loss over the classes of a float32 layer. Each takes two products,
 // and holds only a tile of the scores.
 //
-// The first gives each row its largest score, the sum of the other classes' exponentials, and those
-// classes' weights summed by the same exponentials. Leaving out the label keeps the digits of a
-// confident row. The second gives each class the gradient of its weights and bias.
+// The first sweep gives each row its largest score, the sum of the other classes' exponentials, and
+// the sum of those classes' weights, each times its exponential. "Other" means all but the label,
+// which is left out to keep precision when its probability is near 1. The second sweep gives each
+// class the gradient of its weights and bias.
 #pragma once
 
 #include <cmath>
@@ -20,7 +21,7 @@ constexpr int64_t kClassBlock = 4096;
 // A score this far below its row's largest counts as 0, so that no product meets a subnormal.
 constexpr float kNegligible = -69;
 
-// The rows or classes in a tile of the CPU's.
+// How many rows, or classes, a tile has on the CPU.
 constexpr int64_t kLossTileLines = 168;
 
 // Some classes of a layer, and some rows of its input.
@@ -49,10 +50,11 @@ struct RowSweep {
   float* weights;     // (blocks, rows, depth)
 };
 
-// The columns of a row's totals, after its sum of weights.
+// A row's totals are `depth` summed weights, and then these columns.
 enum RowTotal { kLargest, kOthers, kAhead, kBest, kRowTotals };
 
-// For each row and column of the totals' weights. A second kernel then folds the rest.
+// Adds the blocks' summed weights to the totals, one call for each row and column. FoldFacts then
+// updates the other totals.
 struct FoldWeights {
   RowSweep sweep;
   double* totals;  // (rows, depth + kRowTotals)
@@ -62,7 +64,8 @@ struct FoldWeights {
     return sweep.facts[block * sweep.layer.rows + row];
   }
 
-  // `width` columns of a row from `column` on, before its other totals have changed.
+  // Folds `width` columns of a row, from `column` on. It must run before FoldFacts changes the
+  // row's largest score.
   MXPOOL_HOST_DEVICE void Fold(int64_t row, int64_t column, int64_t width) const {
     const int64_t depth = sweep.layer.depth;
     double* own = totals + row * (depth + kRowTotals);
@@ -85,7 +88,7 @@ struct FoldWeights {
   }
 };
 
-// For each row.
+// Adds the blocks' BlockFacts to the totals, one call for each row.
 struct FoldFacts {
   FoldWeights fold;
 
@@ -125,9 +128,10 @@ struct ClassSweep {
 void SweepRowsOnCpu(const RowSweep& sweep);
 void SweepClassesOnCpu(const ClassSweep& sweep);
 
-// For one block. `scores` is (rows, classes), and `ends` has room for its product's chains.
+// Sweeps one block of classes. `scores` is scratch of (rows, classes), and `ends` has room for the
+// chains of the product of the scores and the weight.
 void SweepRowsOnGpu(Stream& stream, const RowSweep& sweep, float* scores, std::byte* ends);
-// `scores` is (classes, rows).
+// `scores` is scratch of (classes, rows).
 void SweepClassesOnGpu(Stream& stream, const ClassSweep& sweep, float* scores);
 
 // The sweeps' products: (rows, depth) times a matrix that is (columns, depth), or (depth, columns).
