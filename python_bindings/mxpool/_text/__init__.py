@@ -1,1 +1,1 @@
-"""Readers of text files. The standard library decodes and splits, and these say what it means."""
+"""Readers of text files. The standard library decodes and splits; these modules interpret."""

@@ -9,12 +9,12 @@ PADDING = " \t\r\n\xa0"
 
 
 def split(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[list[str]]:
-    """If `strict`, text after a closing quote raises csv.Error, where else it is glued on."""
+    """Splits lines into cells. Text after a closing quote is an error if `strict`, else kept."""
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def allow_length(length: int) -> None:
-    """The csv module limits a cell's length for the whole process, so that is raised on demand."""
+    """Raises the csv module's limit on a cell's length. It is process-wide, so only on demand."""
     if length > csv.field_size_limit():
         csv.field_size_limit(length)
 
@@ -31,14 +31,14 @@ def has_padded_quotes(text: str, separator: str) -> bool:
 
 
 def unpadded(line: str, separator: str) -> str:
-    """Without padding around quoted cells, which the csv module would take for text."""
+    """The line without padding around quoted cells, which the csv module would take for text."""
     if not has_padded_quotes(line, separator):
         return line
     return _padded_quotes(separator).sub(lambda match: match[1], line)
 
 
 def trimmed(cells: list[str]) -> list[str]:
-    """Without padding, and without the empty cells at the end."""
+    """The cells without their padding, and without the empty cells at the end."""
     texts = [cell.strip(PADDING) for cell in cells]
     while texts and not texts[-1]:
         texts.pop()
@@ -46,6 +46,6 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def glance(line: str, separator: str) -> list[str]:
-    """The cells of a line that need not be a row, and so is never refused."""
+    """Splits a line that may not be a row of the table, so bad quoting is not an error."""
     allow_length(len(line))
     return next(split([unpadded(line, separator)], separator, strict=False))

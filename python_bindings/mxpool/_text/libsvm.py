@@ -36,10 +36,10 @@ class Libsvm:
     def __init__(self, path: str, num_columns: int) -> None:
         self._lines, self._num_columns = Lines(path), num_columns
         self._titles_left = MAX_TITLES
-        self._first_row = 0  # its line, once it has been met
+        self._first_row = 0  # the first row's line number, or 0 until it is read
 
     def read(self, count: int) -> SparseRows:
-        """Fewer than `count` only at the end of the file."""
+        """Reads `count` rows, or fewer at the end of the file."""
         parts = [self._parse({})]
         while count > 0 and (lines := self._lines.peek(count)):
             rows = {}
@@ -58,7 +58,7 @@ class Libsvm:
         return SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _parse(self, rows: dict[int, list[str]]) -> SparseRows:
-        """`rows` gives the words of each line by its number."""
+        """`rows` maps each line's number to its words."""
         pairs: list[str] = []
         for words in rows.values():
             pairs += words[1:]

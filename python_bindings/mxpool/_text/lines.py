@@ -20,7 +20,7 @@ def excerpt(text: str) -> str:
 
 
 def as_bytes(text: str) -> bytes:
-    """UTF-8. Bytes of other encodings come back as they were in the file."""
+    """Encodes as UTF-8. Bytes that were not valid UTF-8 come back as they were in the file."""
     return text.encode(errors="surrogateescape")
 
 
@@ -42,17 +42,17 @@ class Lines:
         self._stream = io.TextIOWrapper(file, encoding, "surrogateescape")
         self._block: list[str] = []
         self._taken = 0
-        self._fault = ""  # of the line after the block
+        self._fault = ""  # what is wrong with the line after the block, if anything
 
     def problem(self, what: str, number: int | None = None) -> InvalidValueError:
         return InvalidValueError(f"'{self.path}', line {number or self.number}: {what}")
 
     def first_bytes(self) -> str:
-        """A clause by which a user can tell what a file of the wrong kind is."""
+        """A clause for errors that shows the file's first bytes, to reveal a wrong kind of file."""
         return f"the file starts with {repr(self._start)[1:]}"
 
     def peek(self, count: int) -> list[str]:
-        """Some of the next `count` lines, without their endings. None are left if it is empty."""
+        """Up to `count` of the next lines, without their endings. Empty only at the file's end."""
         if self._taken == len(self._block):
             self._block, self._taken = [] if self._fault else self._read_block(), 0
             if self._fault and not self._block:
@@ -83,7 +83,7 @@ class Lines:
             return []
         if not text:
             return []
-        # Files that were joined have a mark at each joint, and DOS ends a file with Ctrl-Z.
+        # Concatenated files have a byte order mark at each joint, and DOS ends a file with Ctrl-Z.
         text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
         lines = text.removesuffix("\n").split("\n")
         if "\x1a" in text:

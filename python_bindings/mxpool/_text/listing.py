@@ -24,12 +24,12 @@ class Entry(NamedTuple):
 class Listing(NamedTuple):
     entries: Iterator[Entry]
     problem: Callable[[str, int], InvalidValueError]
-    may_have_header: bool  # which would be among the entries
+    may_have_header: bool  # if so, the header is among the entries
 
 
 def looks_like_header(text: bytes) -> bool:
-    """Such as item, id, user_id or movieId."""
-    return bool(_NAME_OF_IDS.fullmatch(text.removeprefix(b"# ")))  # as numpy.savetxt marks it
+    """Whether the text names a column of ids, such as item, id, user_id or movieId."""
+    return bool(_NAME_OF_IDS.fullmatch(text.removeprefix(b"# ")))  # numpy.savetxt's prefix
 
 
 def _of_parquet(path: str, name: str) -> Listing:

@@ -15,7 +15,8 @@ _MISSING = re.compile(
 _START_OF_NUMBER = re.compile(r"[-+.]{0,2}[0-9]")
 # Legacy encodings keep their letters from byte 0xC0 on. Hangul's fillers are invisible letters.
 _LETTER = re.compile(r"[^\W\d\u115f\u1160\u3164\uffa0]|[\udcc0-\udcff]")
-# Each starts at its mark, which makes the search of a whole block quick.
+# These match numbers such as 1,234 or 1.234, whose mark could separate thousands. Each pattern
+# starts at the mark and looks behind, which makes searching a whole block quick.
 _LIKE_THOUSANDS = {
     mark: re.compile(rf"[{mark}]\d\d\d(?![\deE])(?<=\d....)(?<!\b0....)(?<!\d{{4}}....)")
     for mark in ".,"
@@ -26,7 +27,7 @@ _SCIENTIFIC = re.compile(r"[-+]?(\d*)(?:\.(\d*))?[eE][-+]?\d+", re.A)
 
 
 def looks_numeric(cell: str) -> bool:
-    """Whether it was meant as a number, even if it is a bad one or a spreadsheet's error."""
+    """Whether a cell was meant as a number, even a malformed one or a spreadsheet's error."""
     if _START_OF_NUMBER.match(cell) or _MISSING.fullmatch(cell):
         return True
     # Digits behind an invisible character or a currency sign must not pass for a name.
@@ -34,18 +35,18 @@ def looks_numeric(cell: str) -> bool:
 
 
 def is_overflow(cell: str) -> bool:
-    """What a spreadsheet shows for a number that is wider than its column."""
+    """Whether a cell is the ### that a spreadsheet shows for a number too wide for its column."""
     return len(cell) >= 3 and not cell.strip("#")
 
 
 def _check_plain(text: str) -> None:
-    """Python also reads 1_0 and the digits of other scripts."""
+    """Rejects 1_0 and the digits of other scripts, which Python's int and float would accept."""
     if "_" in text or not text.isascii():
         raise ValueError
 
 
 def plain_floats(texts: list[str]) -> npt.NDArray[np.float64]:
-    """All at once. Raises a bare ValueError if any is not an ordinary number."""
+    """Parses all texts at once. Raises a bare ValueError if any is not an ordinary number."""
     _check_plain("".join(texts))
     values = np.fromiter(map(float, texts), np.float64, len(texts))
     if not np.all(np.abs(values) < FLOAT32_OVERFLOW):
@@ -54,7 +55,7 @@ def plain_floats(texts: list[str]) -> npt.NDArray[np.float64]:
 
 
 def plain_integers(texts: list[str]) -> npt.NDArray[np.int64]:
-    """All at once. Raises a bare ValueError if any is not just digits."""
+    """Parses all texts at once. Raises a bare ValueError if any is not a plain integer."""
     _check_plain("".join(texts))
     try:
         return np.fromiter(map(int, texts), np.int64, len(texts))
@@ -75,7 +76,7 @@ def real(text: str) -> float:
 
 
 def integer(text: str, decimal_marks: str = ".") -> int:
-    """Also takes 999.0, digits in groups, and an exponent that has lost no digit."""
+    """Parses a whole number. Accepts 999.0, grouped digits, and an exponent that lost no digit."""
     text = text.replace("\xa0", " ")
     if groups := _GROUPED.fullmatch(text):
         grouped = text.replace(groups[1], "")
@@ -100,14 +101,17 @@ def integer(text: str, decimal_marks: str = ".") -> int:
 
 
 class Decimals:
-    """Reads one file's fractions: 1,234 is one only after other decimal commas, and 1.234 only
-    without any."""
+    """Reads one file's fractions, and remembers which decimal mark the file uses.
+
+    In 1,234 or 1.234 the mark could separate thousands. So 1,234 is accepted only after other
+    decimal commas, and 1.234 only in a file that has none.
+    """
 
     def __init__(self) -> None:
         self._has_commas = self._has_points_like_thousands = False
 
     def plain(self, texts: list[str]) -> npt.NDArray[np.float64]:
-        """All at once. Raises a bare ValueError if any needs `one`."""
+        """Parses all texts at once. Raises a bare ValueError if any must go through `one`."""
         if not self._has_commas:
             values = plain_floats(texts)
             if not self._has_points_like_thousands:

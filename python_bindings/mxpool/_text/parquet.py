@@ -19,7 +19,7 @@ def is_parquet(path: str) -> bool:
 
 
 def open_table(path: str, names: Sequence[str], holds_text: bool = False) -> Table:
-    """Parquet or CSV, by the file's name."""
+    """Opens a file as Parquet or as CSV, according to its extension."""
     return ParquetTable(path) if is_parquet(path) else Table(path, names, holds_text=holds_text)
 
 
@@ -34,7 +34,7 @@ class ParquetTable(Table):
         self._separator, self._decimals = ",", numbers.Decimals()
         parquet = import_extra("pyarrow.parquet", "parquet")
         with self._reading():
-            # Opened here, since pyarrow would take a name such as s3://... for an address.
+            # Opened here, since pyarrow would take a name such as s3://... for a URL.
             source = self._arrow.OSFile(path)
             file = parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
         # As in CSV, the index that pandas writes has no name.

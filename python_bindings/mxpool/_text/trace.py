@@ -20,7 +20,7 @@ class PoolTrace:
 
     def __init__(self, context: str) -> None:
         self.context = context  # empty if the file names none
-        # For each step, if the file has these columns.
+        # These hold a value for each step, if the file has such columns.
         self.seconds = array("d")
         self.in_use, self.committed, self.budget = array("q"), array("q"), array("q")
         self._steps = array("q")
@@ -31,7 +31,7 @@ class PoolTrace:
         return len(self._steps) // 3
 
     def steps(self) -> npt.NDArray[np.int64]:
-        """A row for each: whether it allocates, the block's number, and its bytes."""
+        """A row for each step: whether it allocates, the block's number, and its bytes."""
         return np.frombuffer(self._steps, np.int64).reshape(-1, 3)
 
     def replay(self, budget: int, page_size: int, keep_history: bool) -> _core.ReplayResult:
@@ -84,7 +84,7 @@ def _add_states(
 
 
 def read_trace(path: str) -> list[PoolTrace]:
-    """In the order in which the file first names them."""
+    """Each pool's trace, in the order in which the file first names the pools."""
     needed = ["action", "id", "bytes"]
     table = Table(path, needed, needs_all=True, max_line_bytes=_MAX_LINE_BYTES)
     action_at, id_at, bytes_at = (table.find_column(name) or 0 for name in needed)
