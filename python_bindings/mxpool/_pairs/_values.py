@@ -1,4 +1,4 @@
-"""What a node of the graph holds for all pairs, kept apart by side for as long as it can be."""
+"""A graph node's values for all (row, item) pairs. The two sides stay apart while they can."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Single:
-    """Depends on the rows alone or on the items alone, and has an entry for each of those."""
+    """A value that depends on only the rows or only the items, with an entry per row or item."""
 
     shape: Shape  # of one pair's value, here and below
     array: NDArray
@@ -35,7 +35,7 @@ class Times:
 
 @dataclass(frozen=True)
 class Joined:
-    """Vectors end to end."""
+    """A concatenation of vectors."""
 
     shape: Shape
     parts: tuple["Value", ...]
@@ -61,8 +61,10 @@ def reshaped(value: Value, shape: Shape) -> Value:
 
 @dataclass(frozen=True)
 class Grid:
-    """Lazy arrays of shape (rows, items, values). One value a pair takes no third axis, so that
-    top-k finds a product as it is usually written."""
+    """Builds lazy arrays of shape (rows, items, values).
+
+    With one value per pair the third axis is left out, so that top-k recognises a plain product.
+    """
 
     rows: int
     items: int
@@ -72,7 +74,7 @@ class Grid:
         return (self.rows, self.items) if size == 1 else (self.rows, self.items, size)
 
     def _spread(self, flat: NDArray, is_items: bool) -> NDArray:
-        """Ready to broadcast."""
+        """Reshapes one side's values so that they broadcast over the other side."""
         sides = (1, self.items) if is_items else (self.rows, 1)
         return flat.reshape(*sides, *self.shape_for(flat.shape[1:])[2:])
 
@@ -89,7 +91,7 @@ class Grid:
             result = nd.concat(*parts, dim=2).reshape(shape)
         else:
             terms = list(value.grids)
-            for is_items in (True, False):  # the items' term is then a product's bias
+            for is_items in (True, False):  # items first, so their term becomes a product's bias
                 if own := [each.flat() for each in value.singles if each.is_items == is_items]:
                     terms.append(self._spread(functools.reduce(nd.elemwise_add, own), is_items))
             result = functools.reduce(nd.broadcast_add, terms)
