@@ -60,8 +60,8 @@ class _Source:
 class _Whole:
     """NDArrayIter's `data` or `label`: pairs of name and array, in the order of this pass.
 
-    They are made when asked for, as they count against the budget. A property would refuse a
-    subclass that sets an attribute of the same name.
+    The arrays are made on demand, as they count against the budget. This is not a property, because
+    a property would stop a subclass from setting an attribute of the same name.
     """
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -74,7 +74,7 @@ class _Whole:
 
 
 def _sources_of(given: Any, default_name: str, axis: int) -> list[_Source]:
-    """Sorted by name, as in MXNet."""
+    """The inputs, sorted by name as in MXNet."""
     if given is None:
         return []
     if isinstance(given, list | tuple):

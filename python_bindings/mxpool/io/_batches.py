@@ -55,7 +55,7 @@ class DataBatch:
     """Lists of arrays. The last `pad` rows only fill the batch up."""
 
     __module__ = "mxpool.io"
-    _is_rolled_over = False  # then `pad` counts real rows from the pass before, as in MXNet
+    _is_rolled_over = False  # if set, `pad` counts real rows from the last pass, as in MXNet
 
     def __init__(
         self,
@@ -108,7 +108,7 @@ class DataIter:
     __batch: DataBatch | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        """Puts the `next` of our file iterators behind iter_next, which gives them the rest."""
+        """Routes our file iterators' `next` through iter_next, so getdata and the like work."""
         super().__init_subclass__(**kwargs)
         own = vars(cls)
         if cls.__module__.startswith("mxpool.") and "next" in own and "iter_next" not in own:

@@ -24,7 +24,7 @@ _VALUES_AT_ONCE = 1 << 18
 
 @dataclasses.dataclass
 class _Rows:
-    """Their values end to end. Only sparse rows have the other parts."""
+    """Some rows, with their values end to end. Only sparse rows fill the other arrays."""
 
     count: int
     values: npt.NDArray[Any]
@@ -59,7 +59,7 @@ class _Rewinding:
             raise InvalidValueError(f"'{self.path}' has no rows of data")
 
     def dtype_for(self, wanted: Any) -> Any:
-        """One that rounds no id."""
+        """`wanted`, or a wider dtype if float32 would round an id in the file."""
         if self.is_large and wanted == np.float32:
             return np.int64 if self.is_whole else np.float64
         return wanted

@@ -115,7 +115,7 @@ class PrefetchingIter(_Wrapper):
         self._fetch()
 
     def _fetch(self) -> None:
-        """The threads see this one's current context."""
+        """Starts fetching the next batches, in threads that see the caller's current context."""
         self._coming = [
             self._threads.submit(contextvars.copy_context().run, _next_of, batches)
             for batches in self.iters
@@ -123,7 +123,7 @@ class PrefetchingIter(_Wrapper):
 
     def reset(self) -> None:
         for coming in self._coming:
-            coming.exception()  # waits
+            coming.exception()  # waits for the fetch, without raising its error
         for batches in self.iters:
             batches.reset()
         self._fetch()
