@@ -34,14 +34,14 @@ def _row_ids(label: NDArray, pred: NDArray, axis: int = -1) -> _Ids:
 
 
 def _facts_for(pred: NDArray, ids: _Ids) -> RowFacts | None:
-    """Only if the loss had these very labels."""
+    """The facts that the loss found for `pred`, but only if it had these same labels."""
     facts = facts_of(pred)
     known = (label.asnumpy().ravel() for label in facts.labels) if facts else ()
     return facts if any(np.array_equal(each, ids) for each in known) else None
 
 
 def _unless_nan(facts: RowFacts, found: NDArray, otherwise: Any) -> _Ids:
-    """One NaN makes a softmax's whole row NaN, and then its classes count in their own order."""
+    """`found`, or `otherwise` in rows that a NaN made all NaN, whose classes rank by index."""
     return np.where(np.isnan(facts.log_probabilities.asnumpy()), otherwise, found.asnumpy())
 
 
@@ -53,7 +53,7 @@ def _best_classes(pred: NDArray, axis: int) -> _Ids:
 
 
 def _probabilities(pred: NDArray, ids: _Ids, axis: int, counts: Any) -> npt.NDArray[np.float64]:
-    """Of the labels in the rows that `counts` marks. A negative label counts from the end."""
+    """The labels' probabilities in the rows that `counts` marks. Negative labels wrap around."""
     classes, counted = pred.shape[axis], ids[counts]
     if (outside := counted[(counted < -classes) | (counted >= classes)]).size:
         raise InvalidIndexError(f"a metric got the label {outside[0]}, but {classes} classes")

@@ -12,7 +12,7 @@ from ._base import EvalMetric, Names, listed, pairs, register
 
 
 def _errors(label: NDArray, pred: NDArray) -> npt.NDArray[np.float64]:
-    """A vector counts as a column."""
+    """The labels minus the predictions, flattened. A vector counts as a column."""
     own, other = (each.asnumpy() for each in (label, pred))
     own, other = (each[:, None] if each.ndim == 1 else each for each in (own, other))
     try:
