@@ -1,4 +1,4 @@
-"""The built-in optimisers. A row_sparse gradient changes only its own rows, if they are lazy."""
+"""The built-in optimisers. With lazy updates, a row_sparse gradient changes only its own rows."""
 
 import math
 from typing import Any

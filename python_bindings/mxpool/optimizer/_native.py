@@ -1,4 +1,4 @@
-"""Optimisers whose arithmetic is the core's, so that a step over many weights is whole or none."""
+"""Optimisers that compute in the C++ core, so that a step updates all its weights or none."""
 
 import math
 from collections.abc import Sequence
@@ -13,16 +13,16 @@ from ._base import Index, Optimizer
 
 # The core's method, the learning rate, and the method's three own rates.
 Rule: TypeAlias = tuple[int, float, float, float, float]
-_STATES = (0, 1, 2, 1, 2, 1)  # by method
+_STATES = (0, 1, 2, 1, 2, 1)  # how many state arrays each method keeps
 
 
 def zeros_for(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
-    """A state. That of a row_sparse weight stores no row until the row is updated."""
+    """A state of zeros. For a row_sparse weight, it stores no row until that row is updated."""
     return zeros(shape or weight.shape, weight.context, weight.dtype, weight.stype)
 
 
 class NativeOptimizer(Optimizer):
-    """A subclass gives its `_rule`."""
+    """The base of the built-in optimisers. A subclass defines `_rule`."""
 
     lazy_update = True
 
@@ -41,13 +41,14 @@ class NativeOptimizer(Optimizer):
         states: Sequence[Any],
     ) -> None:
         counts, num_update = self._index_update_count.copy(), self.num_update
-        # A user's scheduler may keep its place, as MXNet's do.
+        # A user's scheduler may have state, as MXNet's do, which a failed step must restore.
         schedule = getattr(self.lr_scheduler, "__dict__", {})
         place = schedule.copy()
         done: list[None] = []
         try:
             updates = list(map(self._prepare, indices, weights, grads, states))
-            # No Python runs between the step's end and its record, so Ctrl-C cannot part them.
+            # No Python code runs between the end of the step and its entry in `done`, so Ctrl-C
+            # cannot come between them.
             done.extend(map(_core.apply_updates, (updates,)))
         except BaseException:
             if not done:

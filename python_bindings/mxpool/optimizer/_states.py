@@ -47,7 +47,7 @@ def is_plain(value: Any) -> bool:
 
 
 def _describe(state: Any, arrays: dict[str, NDArray]) -> Any:
-    """Adds the state's arrays to `arrays`."""
+    """Describes a state in a form for JSON, and adds its arrays to `arrays`."""
     if isinstance(state, NDArray):
         name = str(len(arrays))
         arrays[name] = state
@@ -96,7 +96,7 @@ def write(fname: Path, saved: Saved) -> None:
 
 
 def read(fname: Path, what: str) -> Saved:
-    """Large arrays stay in the file. Errors call it `what`."""
+    """Reads saved states. Large arrays stay in the file. `what` names the file in errors."""
     if os.path.isfile(fname):
         with open(fname, "rb") as file:
             if file.read(1) == _PICKLE_START:

@@ -49,7 +49,7 @@ class Updater:
             )
         self.optimizer = optimizer
         self.states: dict[Index, Any] = {}
-        # The indices whose states were loaded, and wait to learn their weight's device.
+        # The indices of loaded states that have yet to move to their weight's device.
         self._loaded: set[Index] = set()
 
     def __call__(
@@ -80,7 +80,8 @@ class Updater:
                 self._make_states(indices, weights)
             self._apply(indices, grads, weights, [states[index] for index in indices])
         except BaseException:
-            # The state of a weight that was refused would not suit the right one.
+            # Drop the states made for a refused step: they may not suit the weight that the caller
+            # passes next.
             for index in new:
                 if index not in optimizer._index_update_count:
                     states.pop(index, None)
