@@ -24,7 +24,7 @@ class Service:
     budget: str | None
     spill_dir: str | None
     frameworks: tuple[str, ...] | None  # None for whichever are imported
-    uses_mxnet: bool = False  # known ahead of its import
+    uses_mxnet: bool = False  # whether the program is known to import MXNet later
 
     def start(self) -> None:
         configure(self.budget, self.spill_dir)
@@ -39,7 +39,7 @@ class Service:
         self._reach_spawned_workers()
 
     def _reach_spawned_workers(self) -> None:
-        """A worker unpickles this data before it imports the program."""
+        """Adds this service to the data that a worker unpickles before it imports the program."""
         prepare = multiprocessing.spawn.get_preparation_data
 
         def prepare_with_service(name: str) -> dict[str, Any]:
@@ -59,6 +59,6 @@ class _StartOnArrival:
 
 
 def _serve_mxnet_without_numpy() -> None:
-    """Budgets for MXNet's scripts were chosen without their NumPy arrays."""
+    """Stops serving NumPy, since budgets for MXNet's scripts do not allow for NumPy's arrays."""
     _core.stop_serving_numpy()
     mxnet.install()

@@ -19,7 +19,8 @@ class _Hooks(importlib.abc.MetaPathFinder):
             return None
         others = (finder for finder in sys.meta_path if finder is not self)
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        # A package's loader is its own. Merely asking whether it exists runs no hook.
+        # Each package has its own loader object, so patching it is safe. The hooks run on
+        # execution, so merely asking whether the package exists runs none.
         if spec is not None and spec.loader is not None and spec.submodule_search_locations:
             execute = spec.loader.exec_module
 

@@ -27,7 +27,7 @@ def _must_be_copied(a: Any) -> bool:
 
 
 def _borrow(a: Any) -> _core.Array:
-    """Of a row_sparse array, this is the stored rows."""
+    """Shares an MXNet array's memory. For a row_sparse array, that is its stored rows."""
     import mxnet
 
     # Asking for the address turns oneDNN's blocked layouts into the plain one.

@@ -1,4 +1,4 @@
-"""Loading the backend ahead of libmxnet, and making sure that it took."""
+"""Loading the backend ahead of libmxnet, and checking that libmxnet uses it."""
 
 import ctypes
 import importlib.util
@@ -53,7 +53,7 @@ def _require_known_version() -> None:
 
 
 def _verify(mxnet: ModuleType) -> None:
-    """A binding that failed would be silent."""
+    """Raises unless libmxnet uses the backend, since a failure to bind is otherwise silent."""
     if not _is_serving(mxnet.base._LIB):
         raise MXNetError(
             "this libmxnet does not let its storage be replaced, as when it is linked "

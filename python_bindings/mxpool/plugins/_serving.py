@@ -18,7 +18,7 @@ from .._errors import MXNetError
 Budget: TypeAlias = int | float | str | None
 Folder: TypeAlias = str | os.PathLike[str] | None
 
-# Frameworks keep caches of their own for tensors on one side of a threshold.
+# A small and a large size, since a framework may keep its own cache for only one of the two.
 _TEST_SIZES = (1000, 2 << 20)
 
 
@@ -107,13 +107,13 @@ class Framework:
         return True
 
     def verify(self, is_pooled: Callable[[int], bool]) -> None:
-        """`is_pooled` makes a real tensor of that many bytes, and says where it lies."""
+        """Checks that tensors land in the pool. `is_pooled(size)` makes one and tests it."""
         for size in _TEST_SIZES:
             _core.take_refusal(self.name)
             try:
                 landed = is_pooled(size)
             except (MemoryError, RuntimeError) as error:
-                landed = bool(getattr(error, "_mxpool_refusal", ""))  # taken by explain_in
+                landed = bool(getattr(error, "_mxpool_refusal", ""))  # explain_in took the refusal
             # A refusal, under a small budget, also shows that the request came to the pool.
             if not landed and not _core.take_refusal(self.name):
                 raise MXNetError(

@@ -17,7 +17,7 @@ def _borrowed(tensor: Any) -> nd.NDArray:
 
 
 def _as_tensor(array: nd.NDArray, like: Any) -> Any:
-    """Computed straight into PyTorch's memory, so a wide gradient exists only once."""
+    """Computes an array straight into a new tensor, so a wide gradient exists only once."""
     tensor = like.new_empty(array.shape)
     target = _borrowed(tensor)
     array.copyto(target)
@@ -26,7 +26,10 @@ def _as_tensor(array: nd.NDArray, like: Any) -> Any:
 
 
 def _recorded(ctx: Any, tensors: Sequence[Any]) -> tuple[nd.NDArray, dict[int, _core.Array]]:
-    """The losses of (data, weight, bias, target), and by their places, those to differentiate."""
+    """Records the losses of (data, weight, bias, target).
+
+    Also returns the inputs that need gradients, keyed by their position.
+    """
     arrays: list[Any] = [None if each is None else _borrowed(each) for each in tensors]
     data, weight, bias, target = arrays
     wanted = {
@@ -52,7 +55,8 @@ class _Losses(torch.autograd.Function):  # type: ignore[misc]
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, sent: Any) -> tuple[Any, ...]:
         tensors, gradients = ctx.saved_tensors, [None] * len(ctx.needs_input_grad)
-        # `ctx` lives as long as the loss, so the record goes now, and retain_graph makes another.
+        # `ctx` lives as long as the loss, so the record is released now. With retain_graph, a later
+        # backward records again.
         (losses, wanted), ctx.record = ctx.record or _recorded(ctx, tensors), None
         found = _core.differentiate(
             [losses._handle], [_borrowed(sent)._handle], list(wanted.values()), True

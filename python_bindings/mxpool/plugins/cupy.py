@@ -24,7 +24,7 @@ def _serve(cupy: Any) -> None:
             block = _core.GpuBlock(_CUPY.name, gpu, size, stream.ptr)
         except OutOfMemoryError as error:
             raise Refusal(size, error.in_use, error.budget) from error
-        # A list lets go of its last item first, so the stream outlives the block's free.
+        # A list releases its last item first, so the stream is still alive when the block is freed.
         memory = cupy.cuda.UnownedMemory(block.address, size, [stream, block], gpu)
         return cupy.cuda.MemoryPointer(memory, 0)
 

@@ -19,7 +19,7 @@ _IGNORE_REFUSAL = ctypes.CFUNCTYPE(ctypes.c_bool)(lambda: True)
 
 
 def _is_pooled(size: int) -> bool:
-    """Through the C interface, since an eager tensor would fix the threads and the devices."""
+    """Tests through the C API, since an eager tensor would freeze thread and device settings."""
     library, pointer = ctypes.CDLL(_LIBRARY, os.RTLD_NOLOAD), ctypes.c_void_p
     library.TF_AllocateTensor.restype = library.TF_TensorData.restype = pointer
     dims = ctypes.byref(ctypes.c_int64(size))
@@ -54,7 +54,8 @@ def install(budget: Budget = None, spill_dir: Folder = None) -> None:
     served from files in that folder, and not refused. A later call only changes these settings.
     """
     if _TENSORFLOW.preload(_LIBRARY):
-        # Both would keep a cache above the pool, with holes of its own. Neither changes a result.
+        # oneDNN and the BFC allocator would each keep a cache above the pool, with holes of its
+        # own. Neither setting changes a result.
         os.environ["TF_ONEDNN_USE_SYSTEM_ALLOCATOR"] = "true"
         os.environ["TF_CPU_ALLOCATOR_USE_BFC"] = "false"
         after_import("tensorflow", _finish)

@@ -33,7 +33,7 @@ def _finish(torch: Any) -> None:
         return _core.is_client_block(tensor.data_ptr())
 
     _TORCH.verify(is_pooled)
-    # Counting does not start CUDA, which would keep forked workers from using it.
+    # device_count does not start CUDA. Starting it would keep forked workers from using it.
     if _core.has_cuda and torch.version.cuda and torch.cuda.device_count() > 0:
         _serve_gpus(torch)
 
