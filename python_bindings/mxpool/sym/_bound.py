@@ -148,7 +148,7 @@ class BoundSymbol:
         aux_params: Mapping[str, Any] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
-        self._outputs, self._heads = None, []  # or else what they hold would be copied first
+        self._outputs, self._heads = None, []  # else a write would first copy the arrays they hold
         for given, own in ((arg_params, self.arg_dict), (aux_params or {}, self.aux_dict)):
             for name, source in given.items():
                 if name in own:
@@ -190,7 +190,7 @@ def _no_gradient(array: NDArray) -> NDArray:
 
 
 def _complete_shapes(symbol: "Symbol", given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    _core.Program(symbol._outputs, False)  # names the operators that are not supported
+    _core.Program(symbol._outputs, False)  # raises, naming any unsupported operators
     variables, _ = _inference.shapes_of(symbol, (), given)
     if names := _inference.left_open(variables):
         raise InvalidValueError(f"cannot infer the shapes of {names}; give them")

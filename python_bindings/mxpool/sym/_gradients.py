@@ -13,7 +13,7 @@ _Outputs = TypeVar("_Outputs")
 
 
 def requests_by_name(grad_req: Any, names: Sequence[str], default: str) -> dict[str, str]:
-    """From one request for all arguments, a list, or a dict whose gaps `default` fills."""
+    """Each argument's grad_req, from one for all, a list, or a dict whose gaps `default` fills."""
     if grad_req is None or isinstance(grad_req, str):
         given = [grad_req or "null"] * len(names)
     elif isinstance(grad_req, Mapping):
@@ -30,7 +30,7 @@ def requests_by_name(grad_req: Any, names: Sequence[str], default: str) -> dict[
 
 
 def recorded(run: Callable[[_Inputs], _Outputs], inputs: _Inputs) -> _Outputs:
-    """As under autograd.record(), whose context manager is too slow for small steps."""
+    """Calls `run` as under autograd.record(), whose context manager is too slow for small steps."""
     recording, training = _core.is_recording(), _core.is_training()
     try:
         _core.set_recording(True)

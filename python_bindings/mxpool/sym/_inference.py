@@ -11,7 +11,8 @@ from .._errors import InvalidValueError, UnsupportedError
 if TYPE_CHECKING:
     from ._symbol import Symbol
 
-# For the arguments, the outputs and the auxiliary states. All None if something is left open.
+# Shapes or dtypes of the arguments, the outputs and the auxiliary states. All None if any is
+# unknown.
 Inferred: TypeAlias = tuple[list[Any], list[Any], list[Any]] | tuple[None, None, None]
 
 # The core's mark for a dimension that is not known. MXNet's is 0.
@@ -63,7 +64,7 @@ def is_complete(shape: list[int] | None) -> bool:
 def shapes_of(
     symbol: "Symbol", args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[dict[str, list[int] | None], list[list[int] | None]]:
-    """Of the variables and the outputs."""
+    """The shapes of the variables and of the outputs."""
     given = {name: shape_tuple(shape) for name, shape in _by_name(symbol, args, kwargs).items()}
     partial = {name: [dim or UNKNOWN for dim in shape] for name, shape in given.items() if shape}
     return _core.infer_shapes(symbol._outputs, partial, False)
@@ -90,7 +91,7 @@ def infer_shape(
 def dtypes_of(
     symbol: "Symbol", args: Sequence[Any], kwargs: Mapping[str, Any], fills_in: bool
 ) -> tuple[dict[str, Any], list[Any]]:
-    """Of the variables and the outputs. With `fills_in`, those left open are float32."""
+    """The dtypes of the variables and the outputs. With `fills_in`, unknown ones are float32."""
     given = {name: dtype_code(dtype) for name, dtype in _by_name(symbol, args, kwargs).items()}
     variables, outputs = _core.infer_types(symbol._outputs, given, fills_in)
     dtypes = dict(enumerate(DTYPES)) | {None: None}

@@ -210,10 +210,10 @@ class Symbol(Methods):
 
 
 def _without_amp_cast(symbol: Symbol) -> list[_core.Output]:
-    """A cast that is an output stays, as in MXNet."""
+    """The graph without its amp_cast nodes. A cast that is an output stays, as in MXNet."""
     graph = json.loads(symbol.tojson())
     nodes = graph["nodes"]
-    # Inputs come before their readers, so a cast's own input is past any other cast by then.
+    # Inputs come before their readers, so by now a cast's own input already bypasses other casts.
     for entries in (node["inputs"] for node in nodes):
         for place, (source, *_) in enumerate(entries):
             if nodes[source]["op"] == "amp_cast":
