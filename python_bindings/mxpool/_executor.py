@@ -26,7 +26,7 @@ _setting_up = threading.RLock()
 
 
 def setting_up() -> contextlib.AbstractContextManager[Any]:
-    """Held while parameters are put in place. There is one for all, as they share the budgets."""
+    """The lock held while parameters are placed. Executors share it, as they share the budgets."""
     return _setting_up
 
 
@@ -35,7 +35,7 @@ def _renew_lock() -> None:
     _setting_up = threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)  # its holder may not be in the child
+os.register_at_fork(after_in_child=_renew_lock)  # the thread holding it may not be in the child
 
 
 class Form(NamedTuple):
@@ -52,7 +52,7 @@ def stored_bytes(array: NDArray) -> int:
 
 
 def _placed(params: Mapping[str, NDArray], ctx: Context) -> dict[str, NDArray]:
-    """On a GPU, the smallest go first. What does not fit stays on the host, and is streamed."""
+    """Moves parameters to a GPU, smallest first. Any that do not fit stream from the host."""
     placed = {}
     for name, array in sorted(params.items(), key=lambda item: stored_bytes(item[1])):
         if ctx.device_type == "gpu" and array.context != ctx:
@@ -67,7 +67,7 @@ def _placed(params: Mapping[str, NDArray], ctx: Context) -> dict[str, NDArray]:
 
 
 class Executor:
-    """A run leaves nothing behind in it, so threads can share it."""
+    """Runs a graph. A run stores no state in the executor, so threads can share one."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Executor:
         self.missing = [name for name in needed if name not in params]
         self.params = {name: params[name] for name in needed if name in params}
         self._fed = [(place, name) for place, name in enumerate(self.inputs) if name in fed]
-        self._handles: list[Any] | None = None  # of the inputs, with gaps for the batch's
+        self._handles: list[Any] | None = None  # one for each input; None where a batch gives it
         self._shapes: dict[Any, list[tuple[int, ...] | None]] = {}
         is_mixed = _core.names_other_floats(symbol._outputs)
         self._forms = {}
@@ -114,7 +114,8 @@ class Executor:
     def load(self, written: Collection[str] = ()) -> None:
         """Puts the parameters where they are used, in the dtypes that they are used in.
 
-        Those that training has `written` are never left on the host to be streamed.
+        `written` names the parameters that training writes to. They are always moved to the
+        context, never streamed from the host.
         """
         with setting_up():
             if self._handles is None:
@@ -128,7 +129,7 @@ class Executor:
                 self._handles = [handles.get(name) for name in self.inputs]
 
     def variable(self, name: str) -> _core.Array:
-        """Has runs record what they compute from a loaded parameter, whose array stays unmarked."""
+        """Marks a loaded parameter for gradients in later runs. Its own array stays unmarked."""
         assert self._handles is not None
         handle = self._handles[self.inputs.index(name)] = _core.detached(self.params[name]._handle)
         _core.mark_variable(handle, None, False)
@@ -158,7 +159,7 @@ class Executor:
             )
 
     def converted(self, name: str, array: NDArray, bound_dtype: Any) -> NDArray:
-        """On the context and in the variable's dtype, unless that could round an id."""
+        """Moves an input to the context, and casts it unless the cast could round an id."""
         handle = array._handle
         is_here = handle.context == self._ctx._key
         if is_here and DTYPES[handle.dtype] is self._stated.get(name, bound_dtype):
@@ -196,7 +197,7 @@ class Executor:
         return list(map(wrap, outputs))
 
     def _too_wide(self, batch: Mapping[str, NDArray]) -> str | None:
-        """An input that `converted` left wide, if the graph takes the batch only once narrowed."""
+        """Names an input that `converted` left wide, if that is why the graph refused the batch."""
         given = {name: Form(array.shape, array.dtype) for name, array in batch.items()}
         wide = {
             name: Form(shape, self._dtype(name, np.float32))
@@ -228,7 +229,7 @@ class Executor:
     def shapes_for(
         self, inputs: tuple[tuple[str, tuple[int, ...], Any], ...]
     ) -> list[tuple[int, ...] | None]:
-        """Of the outputs, for (name, shape, dtype)s. All are None if the graph refuses those."""
+        """The outputs' shapes for inputs of (name, shape, dtype). All None if inference fails."""
         if (shapes := self._shapes.get(inputs)) is None:
             try:
                 forms = self._infer({name: Form(shape, dtype) for name, shape, dtype in inputs})
@@ -241,7 +242,7 @@ class Executor:
         return shapes
 
     def infer(self, bound: Mapping[str, Form]) -> list[Form | None]:
-        """The outputs for such inputs, as far as they are known. Checks every node of the graph."""
+        """The outputs' forms for these inputs, or None where unknown. Checks every node."""
         return self._infer(
             {name: Form(shape, self._dtype(name, dtype)) for name, (shape, dtype) in bound.items()}
         )

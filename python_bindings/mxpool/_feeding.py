@@ -1,4 +1,4 @@
-"""Which array of a batch is which variable of a graph."""
+"""Matching a batch's arrays to a graph's variables."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -14,11 +14,11 @@ from .io import DataDesc, DataIter
 from .nd import NDArray
 
 _ARRAYS = (NDArray, np.ndarray)
-_NO_BATCHES = (*_ARRAYS, DataIter)  # though they have `data`
+_NO_BATCHES = (*_ARRAYS, DataIter)  # not batches, though they have a `data` attribute
 
 
 def described(kind: str, batch: Any, source: Any) -> Sequence[Any]:
-    """`source` is the iterator, whose descriptions count if the batch has none."""
+    """The batch's provide_data or provide_label (`kind`), or else that of its iterator `source`."""
     return getattr(batch, kind, None) or getattr(source, kind, None) or ()
 
 
@@ -31,7 +31,7 @@ def limited(eval_data: Any, num_batch: int | None, reset: bool) -> Iterable[Any]
 def _matched(
     what: str, arrays: Sequence[Any], given: Sequence[Any], wanted: list[str]
 ) -> Sequence[Any]:
-    """In the order of `wanted`: by name where the batch's names allow it, and else by position."""
+    """Orders `arrays` as `wanted`: by name if the batch's names allow it, else by position."""
     if arrays is None or isinstance(arrays, _ARRAYS):
         found = "None" if arrays is None else "one array"
         raise InvalidTypeError(f"a batch's {what} must be a list of arrays, not {found}")

@@ -19,7 +19,7 @@ from .sym._inference import dtypes_of, is_complete
 def _shapes(
     symbol: Symbol, names: Sequence[str], bound: Sequence[DataDesc], given: Mapping[str, NDArray]
 ) -> dict[str, tuple[int, ...]]:
-    """A given array counts only where the graph leaves its shape open, since it may lack rows."""
+    """Infers shapes, from a given array only where the graph cannot tell, as it may lack rows."""
     known = {desc.name: desc.shape for desc in bound}
     shapes, _ = _core.infer_shapes(symbol._outputs, known, False)
     known |= {name: given[name].shape for name in given if not is_complete(shapes.get(name))}
@@ -59,7 +59,7 @@ def first_params(
     initializer: Any,
     given: Mapping[str, NDArray],
 ) -> tuple[dict[str, NDArray], dict[str, NDArray]]:
-    """The arguments and the auxiliary states, initialised in the order of their names.."""
+    """The arguments and the auxiliary states, initialised in the order of their names."""
     if not callable(initializer):
         raise InvalidTypeError(f"initializer must be such as mx.init.Xavier(), not {initializer!r}")
     usages, read = _core.usages(symbol._outputs, {}), _core.variables_read(symbol._outputs)

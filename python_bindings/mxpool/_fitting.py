@@ -39,7 +39,7 @@ def _progress(epoch: int, total: int | None, metric: EvalMetric) -> Iterator[Cal
     with tqdm(desc=f"Epoch {epoch}", total=total, unit=" batches") as bar:
 
         def advance() -> None:
-            if bar.update():  # only when it was drawn
+            if bar.update():  # true only when the bar was redrawn
                 bar.set_postfix(dict(metric.get_global_name_value()), refresh=False)
 
         yield advance
@@ -68,7 +68,7 @@ def train_epoch(
             self._step(data_batch, eval_metric)
             advance()
             if batch_end:
-                values = eval_metric.get_global_name_value()  # a callback may reset it
+                values = eval_metric.get_global_name_value()  # a callback may reset the metric
                 _call(batch_end, BatchEndParam(epoch, nbatch, eval_metric, locals()))
     if nbatch < 0:
         raise InvalidValueError(f"train_data gave no batch in epoch {epoch}; it may need reset()")

@@ -1,4 +1,4 @@
-"""A Module's outputs around an update, which must not find the old weights held by them."""
+"""A Module's lazy outputs, stored or dropped before an update so that none holds old weights."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -20,14 +20,14 @@ class RowFacts(NamedTuple):
 
 
 class WideOutput(NDArray):
-    """An output as metrics get it. Its facts spare them another pass over the classes."""
+    """An output as passed to metrics. Its `facts` save them another pass over the classes."""
 
     __slots__ = ("facts",)
     facts: RowFacts | None
 
 
 class _Dropped(WideOutput):
-    """Has a shape and perhaps facts. Whatever needs its values finds no handle, and raises."""
+    """An output too large to keep. It has a shape and perhaps facts, but reading it raises."""
 
     __slots__ = ("_shape",)
 
@@ -52,13 +52,13 @@ def facts_of(array: Any) -> RowFacts | None:
 
 
 def settled(array: NDArray) -> NDArray:
-    """What is left of a result when the weights change."""
+    """Detaches a lazy result from the weights: stores it if it is small, and else drops it."""
     if isinstance(array, _Dropped) or not array._handle.is_lazy:
         return array
     return array.materialize() if stored_bytes(array) <= _MOST_KEPT_BYTES else _Dropped(array)
 
 
 def for_users(arrays: Sequence[NDArray], merge_multi_context: bool) -> list[Any]:
-    """Raises for one that was dropped."""
+    """The outputs as plain arrays. Raises if one of them was dropped."""
     plain = [NDArray(each._handle) if isinstance(each, WideOutput) else each for each in arrays]
     return plain if merge_multi_context else [[each] for each in plain]

@@ -16,7 +16,8 @@ from .io import DataDesc
 from .nd import NDArray
 from .nd._array import wrap
 
-# How much of each other axis is compared, where only values can tell which one has the samples.
+# When only values can tell which axis has the samples, this many entries of each other axis are
+# compared.
 _COMPARED = 8
 
 
@@ -41,7 +42,7 @@ def _is_rolled(before: npt.NDArray[Any], after: npt.NDArray[Any]) -> bool:
 
 
 def _stated_axis(*descs: Any) -> int | None:
-    """The default layout states nothing, since every description has it."""
+    """The batch axis that a layout states, or None. NCHW is ignored, since it is the default."""
     layouts = (getattr(desc, "layout", "NCHW") for desc in descs)
     return next((DataDesc.get_batch_axis(each) for each in layouts if each != "NCHW"), None)
 
@@ -74,7 +75,7 @@ class _Samples:
         )
 
     def _in_inputs(self) -> tuple[int, dict[str, int]]:
-        """How many there are, and their axis in each input that has one."""
+        """The number of samples, and their axis in each input that has one."""
         feeder, batch, source, inputs, _ = self._run
         given = {
             desc[0]: desc
@@ -187,7 +188,7 @@ def without_padding(run: Run) -> list[NDArray]:
 
 
 def joined(batches: Sequence[list[NDArray]], first: Run) -> list[NDArray]:
-    """Each output of all batches, along the axis of its samples, or else along its first."""
+    """Joins each output over the batches, along its samples' axis, or else its first axis."""
     samples = _Samples(first) if len(batches) > 1 else None
     results = []
     for number, parts in enumerate(zip(*batches, strict=True)):

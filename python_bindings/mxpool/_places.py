@@ -2,7 +2,7 @@
 
 The order is MXNet's. Released programs also leave some parameters out, as in softmax(x, 0), and
 argmax has one more than MXNet's. So those parameters are optional places: a value that cannot be
-meant for one passes over it, and over all later optional places.
+meant for an optional place skips that place, and all later optional places.
 """
 
 import functools
@@ -36,7 +36,7 @@ def _is_dtype(value: Any) -> bool:
 
 
 def _is_spelt_dtype(value: Any) -> bool:
-    """Not by NumPy's short codes, since "e" or "u1" is more likely a node's name."""
+    """Like _is_dtype, but rejects short codes: "e" or "u1" is more likely a node's name."""
     return _is_dtype(value) and not (isinstance(value, str) and len(value) <= 2)
 
 
@@ -84,7 +84,7 @@ def order_for(args: Sequence[Any], order: list[str], optional: Mapping[str, _Tes
 
 
 def also_named(function: Callable[..., Any], **own_names: str) -> Callable[..., Any]:
-    """`function`, which then also takes MXNet's keywords for those of its own."""
+    """Wraps `function` to accept MXNet's keywords too. `own_names` maps those to its own."""
 
     @functools.wraps(function)
     def renaming(*args: Any, **kwargs: Any) -> Any:

@@ -22,7 +22,7 @@ def page_size_for(trace: PoolTrace, page_size: int | str | None) -> int:
 
 
 def read(path: Path, ctx: Context | None = None) -> list[PoolTrace]:
-    """The part of each pool, or only that of `ctx`."""
+    """Reads a file's trace for each pool, or only for the pool of `ctx`."""
     traces = read_trace(os.fspath(path))
     if ctx is None or not any(trace.context for trace in traces):
         return traces

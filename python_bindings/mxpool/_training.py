@@ -15,7 +15,7 @@ from .sym._gradients import head_gradients, recorded
 
 
 class Trainer:
-    """Holds one step's record and gradients, and nothing that reads a weight after the update."""
+    """Holds one step's record and gradients. Nothing that reads a weight outlives the update."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class Trainer:
         self._heads, self._inputs = [], []
 
     def keep(self) -> None:
-        """Puts what earlier passes did beyond `undo`."""
+        """Makes the effects of earlier passes permanent, so that `undo` leaves them alone."""
         self._before = None
 
     def undo(self) -> None:
@@ -76,7 +76,7 @@ class Trainer:
         return [self._unrecorded(head, inputs) for head in self._heads]
 
     def _unrecorded(self, head: _core.Array, inputs: Mapping[str, NDArray]) -> NDArray:
-        """Users may keep an output, and its record would keep the weights."""
+        """Detaches an output, since users may keep it, and its record would hold the weights."""
         if not (facts := _core.row_facts(head)):
             return wrap(_core.detached(head))
         output = WideOutput(_core.detached(head))
@@ -135,7 +135,7 @@ class Trainer:
 
 
 def _as_variable(array: NDArray) -> NDArray:
-    """Leaves the caller's array unmarked. Integers have no gradient."""
+    """An alias marked for gradients, leaving the caller's unmarked. Integers are not marked."""
     if np.dtype(array.dtype).kind != "f":
         return array
     array = array.detach()
