@@ -31,7 +31,7 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
 
 
 class _Allowance:
-    """Of one layer of an archive."""
+    """How many bytes and files one layer of an archive may still unpack to."""
 
     def __init__(self, path: str) -> None:
         self._path, self._bytes, self._members = path, 0, 0
@@ -52,7 +52,7 @@ class _Allowance:
 
 
 class _Metered:
-    """tarfile reads a header of any length into memory, before it shows the member."""
+    """Counts the bytes that tarfile reads, since it reads a header of any length into memory."""
 
     def __init__(self, stream: gzip.GzipFile, allowance: _Allowance) -> None:
         self._stream, self._allowance = stream, allowance
@@ -64,7 +64,7 @@ class _Metered:
 
 
 class Contents:
-    """The members' own names never become paths, and links are never followed."""
+    """An archive's unpacked files. Members' names never become paths, and no link is followed."""
 
     def __init__(self, path: str, folder: str) -> None:
         self._path, self._folder = path, folder
@@ -148,8 +148,7 @@ def _is_wanted(name: str) -> bool:
 
 
 @contextlib.contextmanager
-def unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
-    """The files are deleted on leaving. What has mapped one can still read it."""
+def _unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
     path = os.fspath(archive)
     with tempfile.TemporaryDirectory(prefix="mxpool-") as folder:
         contents = Contents(path, folder)
@@ -166,3 +165,28 @@ def unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
             for temporary, name in contents.names.items():
                 message = message.replace(temporary, f"{path}:{name}")
             raise InvalidValueError(message) from None
+
+
+class Opener(contextlib.ExitStack):
+    """Gives the plain file behind a path, which may be an archive's.
+
+    Each archive is unpacked once, and deleted on leaving. Arrays that map its files stay readable.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._opened: dict[str, Contents] = {}
+
+    def _contents(self, path: str | os.PathLike[str]) -> Contents:
+        if (key := os.fspath(path)) not in self._opened:
+            self._opened[key] = self.enter_context(_unpacked(key))
+        return self._opened[key]
+
+    def graph(self, path: str | os.PathLike[str]) -> str:
+        return self._contents(path).graph() if is_archive(path) else os.fspath(path)
+
+    def params(self, path: str | os.PathLike[str], epoch: int | None = None) -> str:
+        return self._contents(path).params(epoch) if is_archive(path) else os.fspath(path)
+
+    def __exit__(self, *details: Any) -> None:  # None tells mypy that no error is swallowed
+        super().__exit__(*details)

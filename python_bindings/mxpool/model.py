@@ -49,18 +49,18 @@ def _is_small(path: _Path) -> bool:
 
 
 def _load(path: _Path, mmap: bool | None) -> list[nd.NDArray] | _Params:
-    if _archives.is_archive(path):  # the unpacked size decides
-        with _archives.unpacked(path) as contents:
-            return _load(contents.params(), mmap)
     if mmap is None and _is_small(path):
         with contextlib.suppress(OutOfMemoryError):  # the machine may have less than the budget
             return nd.load(path, mmap=False)
     return nd.load(path, mmap=True if mmap is None else mmap)
 
 
-def _read_params(path: _Path, mmap: bool | None = True) -> tuple[_Params, _Params]:
-    """A name without "arg:" or "aux:" counts as an argument's."""
-    loaded = _load(path, mmap)
+def _read_params(
+    path: _Path, mmap: bool | None = True, epoch: int | None = None
+) -> tuple[_Params, _Params]:
+    """A name without "arg:" or "aux:" counts as an argument's. `epoch` chooses in an archive."""
+    with _archives.Opener() as files:
+        loaded = _load(files.params(path, epoch), mmap)
     if loaded and not isinstance(loaded, dict):
         raise InvalidValueError(f"the arrays in '{path}' have no names, so they are no checkpoint")
     groups: dict[str, _Params] = {"arg": {}, "aux": {}}
@@ -68,6 +68,20 @@ def _read_params(path: _Path, mmap: bool | None = True) -> tuple[_Params, _Param
         kind, name = key.split(":", 1) if ":" in key else ("arg", key)
         groups.get(kind, {})[name] = array
     return groups["arg"], groups["aux"]
+
+
+def _read_checkpoint(
+    graph: _Path, params: _Path | None, epoch: int | None, mmap: bool | None = True
+) -> tuple[sym.Symbol, _Params, _Params]:
+    with _archives.Opener() as files:
+        symbol = sym.load(files.graph(graph))
+        return symbol, *(_read_params(files.params(params, epoch), mmap) if params else ({}, {}))
+
+
+def _paths(prefix: _Path, epoch: int) -> tuple[_Path, _Path]:
+    """Where the graph and the parameters are. An archive holds both."""
+    apart = _symbol_path(prefix), _params_path(prefix, epoch)
+    return (prefix, prefix) if _archives.is_archive(prefix) else apart
 
 
 def _write_params(
@@ -85,10 +99,7 @@ def load_params(prefix: _Path, epoch: int, mmap: bool | None = None) -> tuple[_P
     `mmap` is as in nd.load. By default a file that is small beside the budget is read in, so that
     it may be overwritten, and a larger one is mapped.
     """
-    if _archives.is_archive(prefix):
-        with _archives.unpacked(prefix) as contents:
-            return _read_params(contents.params(integer("epoch", epoch)), mmap)
-    return _read_params(_params_path(prefix, epoch), mmap)
+    return _read_params(_paths(prefix, epoch)[1], mmap, epoch)
 
 
 def load_checkpoint(
@@ -98,11 +109,7 @@ def load_checkpoint(
 
     `prefix` may also be the path of SageMaker's model.tar.gz.
     """
-    if _archives.is_archive(prefix):
-        with _archives.unpacked(prefix) as contents:
-            params = contents.params(integer("epoch", epoch))
-            return sym.load(contents.graph()), *_read_params(params, mmap)
-    return sym.load(_symbol_path(prefix)), *load_params(prefix, epoch, mmap)
+    return _read_checkpoint(*_paths(prefix, epoch), epoch, mmap)
 
 
 def save_checkpoint(

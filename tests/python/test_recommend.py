@@ -307,3 +307,23 @@ def test_likely_mistakes_are_named(run):
     assert "repeats users" in run(f"{RECOMMEND} --input rows.csv --held-out seen.csv").err
     write("items.txt", "".join(f"{row},{row + 50}\n" for row in range(12)))
     assert "starts with its row's number" in run(RECOMMEND, fails=True).err
+
+
+@pytest.mark.parametrize("words", [RECOMMEND, PAIRS])
+@pytest.mark.parametrize("users", [[0, 4, 1, 0], [2, 0, 3], [1], [3, 2]])
+def test_a_list_of_users_needs_no_header(run, words, users):
+    write("rows.txt", "\r\n".join(USER_IDS[user] for user in users))
+    run(f"{words} --input rows.txt --seen seen.csv --batch-size 2")
+    assert written() == expected(seen=SEEN, users=users)
+    write("rows.txt", "ann\n\ncat\n")
+    assert "line 3: user is 'cat'" in run(f"{words} --input rows.txt", fails=True).err
+
+
+@pytest.mark.parametrize("metric", ["dot", "cosine", "l2"])
+def test_users_whose_scores_are_nan_get_a_notice(run, metric):
+    assert run(f"{RECOMMEND} --metric {metric}").err == ""
+    users = USERS.copy()
+    users[[3, 4], 1] = np.nan
+    np.savez("f.npz", users=users, items=ITEMS)
+    notice = run(f"{RECOMMEND} --metric {metric} --batch-size 2").err
+    assert "user '7' and 1 more include NaN" in notice

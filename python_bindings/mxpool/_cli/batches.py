@@ -1,6 +1,7 @@
 """The rows to score, read from CSV, Parquet, .npy or LibSVM a batch at a time."""
 
 import dataclasses
+import itertools
 import math
 import os
 import re
@@ -94,6 +95,10 @@ def _real_users(wanted: Inputs) -> tuple[str, Ids] | None:
 
 def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> Iterator[Batch]:
     shapes, limits, users = wanted.shapes, wanted.limits, _real_users(wanted)
+    if users and len(shapes) == 1 and not carried and (listed := users[1].in_bare_list(path)):
+        while part := list(itertools.islice(listed, size)):
+            yield Batch(len(part), {users[0]: _shaped(np.array(part)[:, None], shapes[users[0]])})
+        return
     table = open_table(path, [*shapes, *([carried] if carried else [])], users is not None)
     if table.num_columns == 0:
         return

@@ -1,7 +1,6 @@
 """The model that a command line names."""
 
 import argparse
-import contextlib
 import dataclasses
 import glob
 import os
@@ -96,19 +95,9 @@ class Source:
         )
 
     def load(self) -> tuple[sym.Symbol, dict[str, NDArray]]:
-        graph, params = self.symbol_path, self.params_path
-        with contextlib.ExitStack() as stack:
-            archives = {
-                path: stack.enter_context(_archives.unpacked(path))
-                for path in {graph, params}
-                if path and _archives.is_archive(path)
-            }
-            symbol = sym.load(archives[graph].graph() if graph in archives else graph)
-            if params is None:
-                return symbol, {}
-            arg_params, aux_params = model._read_params(
-                archives[params].params(self.epoch) if params in archives else params
-            )
+        symbol, arg_params, aux_params = model._read_checkpoint(
+            self.symbol_path, self.params_path, self.epoch
+        )
         return symbol, arg_params | aux_params
 
 

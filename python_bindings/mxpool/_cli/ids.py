@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import os
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +14,7 @@ from .._errors import InvalidValueError
 from .._text import numbers
 from .._text.lines import MAX_TITLES, as_bytes, excerpt
 from .._text.listing import Entry, Listing, looks_like_header, read_listing
+from .._text.parquet import is_parquet
 from .._text.table import Rows, Table
 
 Numbers = npt.NDArray[np.int64]
@@ -123,18 +126,35 @@ class Ids:
                 return place + 1
         return 0
 
-    def listed_in(self, path: str) -> Numbers:
-        """The rows of the ids in a list, in rising order."""
-        listing = read_listing(path, self.kind)
+    def _entries(self, listing: Listing) -> Iterator[tuple[int, Entry]]:
+        """Each id of a list, with its row."""
         start = list(itertools.islice(listing.entries, MAX_TITLES + 1))
         del start[: self._titles(start) if listing.may_have_header else 0]
-        is_listed = np.zeros(self.count, bool)
         for entry in itertools.chain(start, listing.entries):
             try:
-                row = self._require(entry.text)
+                yield self._require(entry.text), entry
             except ValueError as why:
                 what = f"{self.kind} is {shown(entry.text)}, {why}"
                 raise listing.problem(what, entry.line) from None
+
+    def in_bare_list(self, path: str) -> Iterator[int] | None:
+        """The rows that a file names, in its order, if its first line is an id and no header."""
+        if self.texts is None or is_parquet(path) or not os.path.isfile(path):
+            return None
+        listing = read_listing(path, self.kind)
+        first = next(listing.entries, None)
+        if not listing.may_have_header or first is None or not first.text:
+            return None
+        if looks_like_header(first.text) or self._find(first.text) < 0:
+            return None
+        whole = listing._replace(entries=itertools.chain([first], listing.entries))
+        return (row for row, _ in self._entries(whole))
+
+    def listed_in(self, path: str) -> Numbers:
+        """The rows of the ids in a list, in rising order."""
+        listing = read_listing(path, self.kind)
+        is_listed = np.zeros(self.count, bool)
+        for row, entry in self._entries(listing):
             if is_listed[row]:
                 raise _repeated(listing, self.kind, entry)
             is_listed[row] = True

@@ -16,7 +16,7 @@ from .._errors import InvalidValueError
 from ..context import cpu, gpu, num_gpus
 from . import batches, cluster, output, pairs, scoring, writers
 from .batches import Batch, Inputs
-from .evaluation import Evaluation
+from .evaluation import Evaluation, NanRows
 from .ids import Ids
 from .options import DEFAULT_K, DEFAULT_ROWS
 from .scoring import Job, Model, Request, Scorer, Scores
@@ -206,10 +206,14 @@ def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> N
         add = stack.enter_context(writers.WRITERS[output_format](file, layout))
         evaluation = Evaluation(layout.items.count if layout.items else 1, request.k or 0)
         advance = stack.enter_context(_progress(spool.rows))
+        nans = NanRows(layout.users)
         for batch, scores in results:
             add(batch, scores)
             if scores.items is not None:
                 evaluation.add(batch, scores.items)
+                nans.add(batch, scores.values)
             advance(batch.rows)
+    if nans.count:
+        print(nans.notice(), file=sys.stderr)
     if arguments.held_out is not None:
         print(evaluation.report(), file=sys.stderr if arguments.output == "-" else sys.stdout)

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="(default: those after the users, or before them if the users do not start at 0)",
     )
     options.add_files(
-        parser, "a table with the column user (default: all users)", needs_input=False
+        parser, "a list of users, or a table with the column user (default: all)", needs_input=False
     )
     options.add_work(parser)
     parser.set_defaults(columns=None)

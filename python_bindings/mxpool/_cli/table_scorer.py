@@ -10,7 +10,7 @@ import numpy as np
 from .. import nd, search
 from .._errors import FileError, InvalidValueError
 from ..context import Context
-from ..nd import NDArray, _numpy_files
+from ..nd import NDArray, _files
 from .batches import Batch, Inputs
 from .ids import Numbers
 from .scoring import Request, Scorer
@@ -20,8 +20,7 @@ _Arrays = dict[str, NDArray]
 
 
 def _arrays_in(path: str, wanted: Collection[str] = ()) -> _Arrays:
-    is_npz = path.lower().endswith(".npz")  # implicit saves text beside its factors
-    loaded = _numpy_files.load(path, True, wanted) if is_npz else nd.load(path)
+    loaded = _files.load_wanted(path, True, wanted)  # implicit saves text beside its factors
     return loaded if isinstance(loaded, dict) else {str(i): each for i, each in enumerate(loaded)}
 
 

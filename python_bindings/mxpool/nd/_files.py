@@ -1,7 +1,7 @@
 """nd.load and nd.save."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .. import _archives, _core
@@ -12,21 +12,24 @@ from ._array import NDArray, handle_of, wrap
 Path = str | os.PathLike[str]
 
 
-def load(fname: Path, mmap: bool = True) -> dict[str, NDArray] | Any:
+def load(fname: Path, mmap: bool = True) -> dict[Any, NDArray] | Any:
     """The arrays in a file, on the host: a dictionary if they have names, and else a list.
 
     It reads .params, .npy, .npz, safetensors, and the parameters in SageMaker's model.tar.gz.
     Large arrays stay in the file, outside the budget, unless `mmap` is false.
     """
-    path = os.fspath(fname)
-    if _archives.is_archive(path):
-        with _archives.unpacked(path) as contents:
-            return load(contents.params(), mmap)
-    if _safetensors.is_one(path):
-        return _safetensors.load(path, bool(mmap))
-    if _numpy_files.is_one(path):
-        return _numpy_files.load(path, bool(mmap))
-    handles, names = _core.load_params(path, bool(mmap))
+    return load_wanted(fname, bool(mmap), ())
+
+
+def load_wanted(fname: Path, mmap: bool, wanted: Collection[str]) -> dict[Any, NDArray] | Any:
+    """As `load`, but a file that has all of `wanted` may leave its other arrays out."""
+    with _archives.Opener() as files:
+        path = files.params(fname)
+        if _safetensors.is_one(path):
+            return _safetensors.load(path, mmap)
+        if _numpy_files.is_one(path):
+            return _numpy_files.load(path, mmap, wanted)
+        handles, names = _core.load_params(path, mmap)
     arrays = [wrap(handle) for handle in handles]
     if not names:
         return arrays

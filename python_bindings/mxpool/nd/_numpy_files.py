@@ -17,8 +17,8 @@ from .._errors import InvalidIndexError, InvalidValueError
 from ._array import NDArray, wrap
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
-# MXNet's numbers, with those of the dtypes that are widened.
-_CODES = {
+# MXNet's number for each dtype that a file may hold, including those that are widened on loading.
+CODES = {
     np.dtype(dtype): code
     for code, dtype in enumerate((*DTYPES, np.int16, np.uint16, np.uint32, np.uint64))
 }
@@ -58,15 +58,15 @@ def _array(
 ) -> NDArray:
     """`start` is where the stream begins in the file, if it lies there as it is."""
     shape, fortran, dtype = _header(stream, size)
-    if dtype.newbyteorder("=") not in _CODES:
+    if dtype.newbyteorder("=") not in CODES:
         raise InvalidValueError(f"it holds {dtype} values, which are not real numbers")
-    code = _CODES[dtype.newbyteorder("=")]
+    code = CODES[dtype.newbyteorder("=")]
     dims = shape[::-1] if fortran else shape
     if mmap and start is not None and dtype.isnative and size > _CHUNK_BYTES // 64:
         array = NDArray(file.array(start + stream.tell(), dims, code, True))
     else:  # through the stream, which checks a zip's checksum
         wide = np.dtype(_WIDENED[code])
-        array = NDArray(_core.empty((1, 0), dims, _CODES[wide]))
+        array = NDArray(_core.empty((1, 0), dims, CODES[wide]))
         flat, step = NDArray(array._handle.view([array.size])), _CHUNK_BYTES // dtype.itemsize
         for first in range(0, array.size, step):
             count = min(step, array.size - first)

@@ -7,12 +7,12 @@ from .. import _core
 from .._checks import import_extra
 from .._errors import InvalidValueError
 from ._array import NDArray
+from ._numpy_files import CODES
 
-# MXNet's number for each dtype, and its size.
-_DTYPES = {
-    **{"F32": (0, 4), "F64": (1, 8), "F16": (2, 2), "U8": (3, 1), "I32": (4, 4), "I8": (5, 1)},
-    **{"I64": (6, 8), "BOOL": (7, 1), "I16": (8, 2), "U16": (9, 2), "U32": (10, 4)},
-    **{"U64": (11, 8), "BF16": (12, 2)},
+# By the format's name for a dtype, such as F32: MXNet's number for it, and its size.
+_DTYPES = {"BF16": (12, 2)} | {
+    "BOOL" if each.kind == "b" else f"{each.kind.upper()}{8 * each.itemsize}": (code, each.itemsize)
+    for each, code in CODES.items()
 }
 
 
