@@ -121,8 +121,9 @@ Arrays Record(std::string name, const Arrays& inputs, const Forward& forward,
   entry->mode = ThreadMode();
   for (const NDArray& input : inputs) {
     // Another library may refill its ids or data before the backward pass.
+    constexpr int64_t kMostCopiedElements = 1 << 24;
     const bool copies =
-        input.source().entry == nullptr && input.shape().size() <= int64_t{kWideBytes};
+        input.source().entry == nullptr && input.shape().size() <= kMostCopiedElements;
     entry->inputs.push_back({copies ? input.Operand(input.context()) : input.Snapshot(),
                              input.stype(), input.source()});
   }

@@ -223,17 +223,17 @@ void SvmShapes(const NoParams& /*params*/, Shapes& shapes) {
 }
 
 void DefineHeads() {
-  const char* same = "The input, with a gradient of its own.";
+  const char* same = "The input. In training, its gradient is that of the layer's loss.";
   const std::vector<Role> labelled = {Role::kData, Role::kLabel};
   Define<NoParams>("_copy", {"data"}, "The input.", Identity)
       .Aliases({"identity"})
       .Roles({Role::kMoved})
       .KeepsShape();
-  Define<NoParams>("BlockGrad", {"data"}, same, Identity)
+  Define<NoParams>("BlockGrad", {"data"}, "The input, through which no gradient flows.", Identity)
       .Aliases({"stop_gradient"})
       .Roles({Role::kMoved})
       .KeepsShape();
-  Define<NoParams>("MakeLoss", {"data"}, same, Identity)
+  Define<NoParams>("MakeLoss", {"data"}, "The input, marked as a loss to minimise.", Identity)
       .Aliases({"make_loss"})
       .Ignores({"grad_scale", "valid_thresh", "normalization"})
       .KeepsShape();

@@ -55,6 +55,7 @@ Arrays RecordFunction(const std::string& name, const Arrays& inputs, const Array
 }  // namespace
 
 void BindTraining(nb::module_& module) {
+  module.def("is_recorded", IsRecorded);
   module.def("is_recording", [] { return ThreadMode().is_recording; });
   module.def("is_training", [] { return ThreadMode().is_training; });
   module.def("set_recording", [](bool on) { return std::exchange(ThreadMode().is_recording, on); });

@@ -51,15 +51,28 @@ def _method(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
 
 class Arithmetic:
     __slots__ = ()
-    # NumPy's scalars then leave `np.float32(2) * a` to us, and its arrays do not.
-    __array_priority__ = -1.0
     _broadcasts: ClassVar[bool]
+
+    def _needs_gradient(self) -> bool:
+        """Whether autograd is recording this array, so that NumPy must not compute with it."""
+        return False
+
+    @property
+    def __array_priority__(self) -> float:
+        """NumPy's scalars leave an operator to us at either priority, and its arrays above 0."""
+        return 1.0 if self._needs_gradient() else -1.0
+
+    def _adopted(self, operator: str, other: Any) -> Any:
+        """`other`, as one of ours if it is NumPy's and NumPy would lose this array's gradient."""
+        return other
 
     def _apply(self, operator: str, others: list[Any], settings: dict[str, str]) -> Any:
         raise NotImplementedError
 
     def _combine(self, name: str, other: Any, reflected: bool) -> Any:
         forms = _FORMS[name]
+        if isinstance(other, np.ndarray):
+            other = self._adopted(name, other)
         if isinstance(other, Arithmetic) and other._broadcasts == self._broadcasts:
             left, right = (other, self) if reflected else (self, other)
             return left._apply(

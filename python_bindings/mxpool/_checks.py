@@ -11,6 +11,7 @@ import numpy as np
 from . import _core
 from ._errors import InvalidTypeError, InvalidValueError, UnsupportedError
 
+Integer: TypeAlias = int | np.integer[Any]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
 # In the order of MXNet's numbers.

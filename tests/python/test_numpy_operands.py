@@ -66,6 +66,7 @@ def test_a_later_write_does_not_reach_the_result():
         ("nd.add(a.astype('int8'), np.uint8([200]))", "int8, cannot hold"),
         ("nd.exp(np.array(['x']))", "real numbers"),
         ("nd.dot(n, [1, 2, 3])", "dot: rhs must be an NDArray or a NumPy array, not list"),
+        ("nd.concat([a, a])", "one by one"),
         ("nd.exp(a, out=n)", "out must be an NDArray"),
         ("nd.sgd_update(n, a, 0.1)", "weight must be an NDArray"),
     ],

@@ -168,3 +168,74 @@ def test_errors(code, error, words):
     with pytest.raises(error, match=words) as caught:
         eval(code, {"nd": nd, "a": array(VALUES), "ids": array(VALUES).astype("int32")})
     assert isinstance(caught.value, mx.MXNetError)
+
+
+@pytest.mark.parametrize(
+    ("code", "gradient"),
+    [
+        ("n @ w", "n.sum(0)"),
+        ("w @ n.T", "n.sum(0)"),
+        ("w * n", "n.sum(0)"),
+        ("np.float64(n) * w", "n.sum(0)"),
+        ("n - w", "[-2, -2, -2]"),
+        ("w / np.array(2)", "[0.5, 0.5, 0.5]"),
+        ("w * (n > w)", "(n > [1, 2, 3]).sum(0)"),
+        ("w * ((w > 1) & (n > 0))", "((n > 0) & [False, True, True]).sum(0)"),
+        ("w * (w // np.float32(2))", "[0, 1, 1]"),
+        ("operator.iadd(n.copy(), w)", "[2, 2, 2]"),
+    ],
+)
+def test_numpy_operands_lose_no_gradient(code, gradient):
+    w = array(np.float32([1, 2, 3]))
+    w.attach_grad()
+    with mx.autograd.record():
+        result = eval(code, {"np": np, "operator": operator, "n": VALUES, "w": w})
+        assert type(VALUES * w.detach()) is np.ndarray
+    result.backward()
+    assert_same(w.grad, np.float32(eval(gradient, {"n": VALUES})))
+    assert type(VALUES * w) is np.ndarray
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("name", ["and_", "or_", "xor"])
+def test_a_mask_beside_numpys_booleans(name, dtype):
+    function, update = getattr(operator, name), getattr(operator, f"i{name.strip('_')}")
+    for other in (VALUES[0] < 3, np.True_):
+        mask, expected = array(VALUES).astype(dtype) > 0, function(VALUES > 0, other)
+        assert_same(function(mask, other), expected)
+        assert update(mask, other) is mask
+        assert_same(~mask, (~expected).astype(dtype))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "r //= 2",
+        "r //= np.float32(2)",
+        "r //= a[1] + 1",
+        "r @= a.T @ a",
+        "m0 &= m[1]",
+        "m0 ^= True",
+    ],
+)
+def test_updates_write_through_views(code):
+    def run(a):
+        m = a > 0
+        exec(code, {"np": np, "a": a, "r": a[:1], "m": m, "m0": m[:1]})
+        return a + m * 100
+
+    expected = run(VALUES.copy()) if "@" not in code else VALUES + (VALUES > 0) * 100
+    if "@" in code:  # NumPy has @= only from version 1.25
+        expected[:1] += VALUES[:1] @ VALUES.T @ VALUES - VALUES[:1]
+    assert_same(run(array(VALUES)), np.float32(expected))
+
+
+def test_masks_outlast_detach_and_where():
+    a = array(VALUES)
+    for mask in ((a > 0).detach(), nd.where(a > 3, a > 1, a > 0)):
+        assert_same(~mask, np.float32(VALUES <= 0))
+
+
+def test_formatting():
+    a = array(VALUES)
+    assert (f"{a.sum():.2f}", f"{a}") == ("13.00", str(a))

@@ -43,6 +43,8 @@ assert_type(sym.sparse.dot(x, sym.contrib.SparseEmbedding(x)), sym.Symbol)
 assert_type(mx.mod.Module(x).predict(a, always_output_list=True), list[NDArray])
 mx.mod.Module(x).predict(a).as_numpy()  # type: ignore[union-attr]
 nd.dot(a, a, transpose=True)  # type: ignore[call-arg]
+assert_type(nd.topk(a, np.int64(0), np.int32(1)).take(a, np.int64(0)), NDArray)
+mx.search.topk(a, nd.load("list.params")[0], np.int64(1))
 nd.dot(a)  # type: ignore[call-arg]
 nd.dot(a, x)  # type: ignore[arg-type]
 nd.no_such_operator  # type: ignore[attr-defined]

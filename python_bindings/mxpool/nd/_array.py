@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from .. import _core, _registry
 from .._arithmetic import Arithmetic
-from .._checks import DTYPES, STYPES, choice, dtype_code, integer, shape_tuple
+from .._checks import DTYPES, STYPES, Integer, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidTypeError, InvalidValueError
 from .._warnings import warn
 from ..context import _DEVICE_TYPES, Context, _key_of
@@ -121,9 +121,22 @@ class NDArray(Methods):
     def __int__(self) -> int:
         return int(self.asscalar())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
     def _apply(self, operator: str, others: list[Any], settings: dict[str, str]) -> "NDArray":
         result: NDArray = invoke(operator, [self, *others], settings, None, None)
         return result
+
+    def _needs_gradient(self) -> bool:
+        return _core.is_recorded(self._handle)
+
+    def _adopted(self, operator: str, other: Any) -> Any:
+        if not isinstance(other, np.ndarray | np.generic) or not self._needs_gradient():
+            return other
+        if isinstance(other, np.generic):
+            return other.item()
+        return operands(operator, {"lhs": self, "the NumPy array": other})[1]
 
     def _updated(self, name: str, other: Any) -> Any:
         """As _combine, but for NumPy's arrays too, or NumPy's result would replace this array."""
@@ -138,7 +151,7 @@ class NDArray(Methods):
 
     def _in_place(self, name: str, other: Any) -> Any:
         result = self._updated(name, other)
-        return result if result is NotImplemented else deliver(result, self)
+        return result if result is NotImplemented else self._take(result)
 
     def __iadd__(self, other: object) -> Any:
         return self._in_place("add", other)
@@ -159,17 +172,16 @@ class NDArray(Methods):
         """A new array, as in MXNet."""
         return self._updated("power", other)
 
-    __matmul__, __rmatmul__ = methods(matmul)
-    __floordiv__, __rfloordiv__ = methods(floor_divide)
-    __and__, __rand__ = methods(logical("&", "logical_and"))
-    __or__, __ror__ = methods(logical("|", "logical_or"))
-    __xor__, __rxor__ = methods(logical("^", "logical_xor"))
-    __invert__ = invert
+    def _take(self, result: "NDArray") -> "NDArray":
+        return deliver(result, self)
 
-    __ifloordiv__, __imatmul__ = left_to_numpy(operator.floordiv), left_to_numpy(operator.matmul)
+    __matmul__, __rmatmul__, __imatmul__ = methods("@", matmul, operator.matmul)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = methods("//", floor_divide, operator.floordiv)
+    __and__, __rand__, __iand__ = logical("&", "logical_and", operator.and_)
+    __or__, __ror__, __ior__ = logical("|", "logical_or", operator.or_)
+    __xor__, __rxor__, __ixor__ = logical("^", "logical_xor", operator.xor)
     __ilshift__, __irshift__ = left_to_numpy(operator.lshift), left_to_numpy(operator.rshift)
-    __iand__, __ior__ = left_to_numpy(operator.and_), left_to_numpy(operator.or_)
-    __ixor__ = left_to_numpy(operator.xor)
+    __invert__ = invert
 
     def _viewed(self, handle: _core.Array) -> "NDArray":
         """A view of this array, which is a mask for as long as this one is."""
@@ -239,7 +251,7 @@ class NDArray(Methods):
     def take(
         self,
         indices: Operand,
-        axis: int = 0,
+        axis: Integer = 0,
         mode: str = "clip",
         out: "NDArray | None" = None,
         name: str | None = None,
@@ -322,7 +334,9 @@ class NDArray(Methods):
 
     def detach(self: _Self) -> _Self:
         """The same array, through which no gradient flows."""
-        return type(self)(_core.detached(self._handle))
+        same = type(self)(_core.detached(self._handle))
+        same._mask = self._mask
+        return same
 
     def backward(
         self, out_grad: "NDArray | None" = None, retain_graph: bool = False, train_mode: bool = True
@@ -462,6 +476,18 @@ def deliver(result: NDArray, out: NDArray | None) -> NDArray:
     return out
 
 
+def deliver_all(name: str, results: list[NDArray], out: Any) -> Any:
+    """Honours an `out` that may be a list. A single result comes alone, and several as a list."""
+    if out is not None:
+        targets = out if isinstance(out, list | tuple) else [out]
+        if len(targets) != len(results):
+            raise InvalidValueError(
+                f"{name} has {len(results)} results, but out has {len(targets)}"
+            )
+        results = [deliver(*pair) for pair in zip(results, targets, strict=True)]
+    return results[0] if len(results) == 1 else results
+
+
 def shared(array: NDArray, what: str = "the array") -> NDArray:
     """Another array with these values, which copies nothing until one of the two is written to."""
     return wrap(_core.share(handle_of(what, array)))
@@ -484,14 +510,7 @@ def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: 
     if (given[0]._mask or name in _masks.SOURCES) and _masks.is_given_by(op.name, given, settings):
         for result in results:
             result._mask = _masks.Mark()
-    if out is not None:
-        targets = out if isinstance(out, list | tuple) else [out]
-        if len(targets) != len(results):
-            raise InvalidValueError(
-                f"{name} has {len(results)} results, but out has {len(targets)}"
-            )
-        results = [deliver(*pair) for pair in zip(results, targets, strict=True)]
-    return results[0] if len(results) == 1 else results
+    return deliver_all(name, results, out)
 
 
 def invoke_reshaping(

@@ -34,7 +34,7 @@ _MAKERS = {
 # Masks give a mask: "and" and "or" written as arithmetic, "any" and "all", and mere moves.
 _COMBINERS = {
     *("broadcast_add", "broadcast_mul", "broadcast_maximum", "broadcast_minimum", "max", "min"),
-    *("elemwise_add", "elemwise_mul", "_maximum", "_minimum", "Concat", "stack"),
+    *("elemwise_add", "elemwise_mul", "_maximum", "_minimum", "Concat", "stack", "where"),
 }
 _MOVERS = {
     *("BlockGrad", "Flatten", "Reshape", "SliceChannel", "SwapAxis", "_copy", "broadcast_axis"),

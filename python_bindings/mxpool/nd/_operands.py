@@ -70,9 +70,11 @@ def operands(function: str, given: Mapping[str, Any]) -> list["NDArray"]:
     arrays: dict[str, Any] = {}
     for key, each in given.items():
         if not is_array(each) and not isinstance(each, np.ndarray):
+            is_several = isinstance(each, list | tuple) and any(map(is_array, each))
             raise InvalidTypeError(
                 f"{function}: {key} must be an NDArray or a NumPy array, "
-                f"not {type(each).__name__}; use mx.nd.array"
+                f"not {type(each).__name__}; "
+                + ("pass the arrays one by one, as in *arrays" if is_several else "use mx.nd.array")
             )
         arrays[key] = each if is_array(each) else _sources.as_numbers(each)
     context = next(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core, _custom
-from .._checks import ShapeLike, dtype_code, integer
+from .._checks import Integer, ShapeLike, dtype_code, integer
 from .._errors import InvalidTypeError
 from .._registry import settings_as_text
 from ._array import NDArray, deliver, invoke, wrap
@@ -14,8 +14,8 @@ from ._operands import Operand, operand, operands
 def Embedding(
     data: Operand,
     weight: Operand,
-    input_dim: int,
-    output_dim: int,
+    input_dim: Integer,
+    output_dim: Integer,
     dtype: Any = None,
     sparse_grad: bool = False,
     out: NDArray | None = None,
@@ -61,7 +61,7 @@ def linear_cross_entropy(
 def take(
     a: Operand,
     indices: Operand,
-    axis: int = 0,
+    axis: Integer = 0,
     mode: str = "clip",
     out: NDArray | None = None,
     name: str | None = None,
@@ -103,7 +103,7 @@ def cast_storage(
     return deliver(wrap(operand("cast_storage", data)._handle).tostype(stype), out)
 
 
-def concatenate(arrays: Sequence[Operand], axis: int = 0, always_copy: bool = True) -> NDArray:
+def concatenate(arrays: Sequence[Operand], axis: Integer = 0, always_copy: bool = True) -> NDArray:
     """`concat` of a list. Without `always_copy`, a single array is returned as it is."""
     if not isinstance(arrays, list | tuple):
         raise InvalidTypeError(f"concatenate takes a list of arrays, not {type(arrays).__name__}")

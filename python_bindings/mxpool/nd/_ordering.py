@@ -6,20 +6,22 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from .. import _core
-from .._checks import dtype_code, integer
+from .._checks import Integer, dtype_code, integer
 from .._errors import InvalidIndexError, InvalidValueError
 from .._registry import settings_as_text
 from . import _allowed, _csr, _lists, _masks
-from ._array import NDArray, deliver, handle_or_values, invoke, wrap
+from ._array import NDArray, deliver_all, handle_or_values, invoke, wrap
 from ._creation import array, empty
 from ._operands import Operand, operand
 from ._operators import concatenate
 
 
-def _lists_for(what: str, given: Any, scores: NDArray, axis: int | None) -> NDArray | None:
+def _lists_for(what: str, given: Any, scores: NDArray, axis: Integer | None) -> NDArray | None:
+    if given is None:
+        return None
     shape = [math.prod(scores.shape)] if axis is None else list(scores.shape)
     axis = integer("axis", axis or 0)
-    if given is None or not -len(shape) <= axis < len(shape):  # the operator refuses that axis
+    if not -len(shape) <= axis < len(shape):  # the operator refuses that axis
         return None
     length = shape.pop(axis)
     return _lists.column_lists(what, given, (math.prod(shape), length), scores.context)
@@ -33,7 +35,7 @@ def _run(
 
 
 def _topk_among(
-    data: NDArray, include: NDArray, exclude: NDArray | None, axis: int | None, **settings: Any
+    data: NDArray, include: NDArray, exclude: NDArray | None, axis: Integer | None, **settings: Any
 ) -> list[NDArray]:
     lines = data.reshape(-1) if axis is None else data
     order = list(range(lines.ndim))
@@ -70,8 +72,8 @@ def _topk_among(
 @overload
 def topk(
     data: Operand,
-    axis: int | None = -1,
-    k: int = 1,
+    axis: Integer | None = -1,
+    k: Integer = 1,
     ret_typ: Literal["indices", "value", "mask"] = "indices",
     is_ascend: bool = False,
     dtype: Any = "float32",
@@ -84,8 +86,8 @@ def topk(
 @overload
 def topk(
     data: Operand,
-    axis: int | None = -1,
-    k: int = 1,
+    axis: Integer | None = -1,
+    k: Integer = 1,
     *,
     ret_typ: Literal["both"],
     is_ascend: bool = False,
@@ -98,8 +100,8 @@ def topk(
 @overload
 def topk(
     data: Operand,
-    axis: int | None = -1,
-    k: int = 1,
+    axis: Integer | None = -1,
+    k: Integer = 1,
     ret_typ: str = "indices",
     is_ascend: bool = False,
     dtype: Any = "float32",
@@ -111,8 +113,8 @@ def topk(
 ) -> Any: ...
 def topk(
     data: Operand,
-    axis: int | None = -1,
-    k: int = 1,
+    axis: Integer | None = -1,
+    k: Integer = 1,
     ret_typ: str = "indices",
     is_ascend: bool = False,
     dtype: Any = "float32",
@@ -130,18 +132,12 @@ def topk(
     hold -1 and -inf, or +inf when ascending.
     """
     data = operand("topk", data)
-    excluded, allowed = (
-        _lists_for(*each, data, axis) for each in (("exclude", exclude), ("include", include))
-    )
+    excluded = _lists_for("exclude", exclude, data, axis)
+    allowed = _lists_for("include", include, data, axis)
     settings = {"k": k, "ret_typ": ret_typ, "is_ascend": is_ascend, "dtype": dtype}
     if allowed is None or data.size == 0:
         return _run("topk", [data], excluded, out, axis=axis, **settings)
-    best = _topk_among(data, allowed, excluded, axis, **settings)
-    targets = out if isinstance(out, list | tuple) else [out] * (len(best) if out is None else 1)
-    if len(targets) != len(best):
-        raise InvalidValueError(f"topk has {len(best)} results, but out has {len(targets)}")
-    best = list(map(deliver, best, targets))
-    return best if ret_typ == "both" else best[0]
+    return deliver_all("topk", _topk_among(data, allowed, excluded, axis, **settings), out)
 
 
 def rank(
@@ -153,9 +149,8 @@ def rank(
     even if `exclude` names it, or `include` does not.
     """
     scores = operand("rank", scores, "scores")
-    excluded, allowed = (
-        _lists_for(*each, scores, -1) for each in (("exclude", exclude), ("include", include))
-    )
+    excluded = _lists_for("exclude", exclude, scores, -1)
+    allowed = _lists_for("include", include, scores, -1)
     items = items if isinstance(items, NDArray) or np.ndim(items) else [items]
     items = wrap(handle_or_values(items, dtype_code(np.int64)))
     if allowed is None or scores.size == 0:

@@ -3,6 +3,7 @@
 Each is an expression over the core's operators, so it is lazy.
 """
 
+import functools
 import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,33 +18,48 @@ if TYPE_CHECKING:
     from ._array import NDArray
 
 _Method: TypeAlias = Callable[["NDArray", "NDArray | float"], "NDArray"]
+_Update: TypeAlias = Callable[["NDArray", Any], "NDArray"]
+_Function: TypeAlias = Callable[[Any, Any], Any]
+_NUMBER = numbers.Real | np.bool_
 
 
-def methods(function: Callable[[Any, Any], "NDArray"]) -> tuple[_Method, _Method]:
-    """The operator and its reflection. `function` gets two arrays, or an array and a number."""
+def left_to_numpy(by_numpy: _Function) -> _Update:
+    """For `a //= numpy_array` and others that only NumPy computes: `a` stays one of our arrays."""
+
+    def update(self: "NDArray", other: Any) -> Any:
+        if not isinstance(other, np.ndarray):
+            return NotImplemented
+        result = by_numpy(np.asarray(self), other)
+        return wrap(_numpy_protocol.stored(result, self._handle.context))
+
+    return update
+
+
+def methods(
+    symbol: str, function: _Function, by_numpy: _Function
+) -> tuple[_Method, _Method, _Update]:
+    """An operator, its reflection and its update. `function` gets an array and either kind."""
 
     def method(self: "NDArray", other: Any) -> Any:
+        other = self._adopted(symbol, other)
         # NumPy computes the result if one of its arrays or scalars is on the right.
         is_number = isinstance(other, numbers.Real) and not isinstance(other, np.generic)
         return function(self, other) if is_array(other) or is_number else NotImplemented
 
     def reflected(self: "NDArray", other: Any) -> Any:
-        is_number = isinstance(other, numbers.Real | np.bool_)
-        return function(other, self) if is_number else NotImplemented
+        other = self._adopted(symbol, other)
+        is_known = is_array(other) or isinstance(other, _NUMBER)
+        return function(other, self) if is_known else NotImplemented
 
-    return method, reflected
+    def update(self: "NDArray", other: Any) -> Any:
+        other = self._adopted(symbol, other)
+        if is_array(other) or isinstance(other, _NUMBER):
+            return self._take(function(self, other))
+        return left_to_numpy(by_numpy)(self, other)
 
-
-def left_to_numpy(function: Callable[[Any, Any], Any]) -> Callable[["NDArray", Any], Any]:
-    """For `a //= numpy_array` and others that only NumPy computes: `a` stays one of our arrays."""
-
-    def method(self: "NDArray", other: Any) -> Any:
-        if not isinstance(other, np.ndarray):
-            return NotImplemented
-        result = function(np.asarray(self), other)
-        return wrap(_numpy_protocol.stored(result, self._handle.context))
-
-    return method
+    method.__doc__ = reflected.__doc__ = function.__doc__
+    update.__doc__ = f"Writes the result of {symbol} to this array."
+    return method, reflected, update
 
 
 def _with_batch(matrices: "NDArray", batch: tuple[int, ...]) -> "NDArray":
@@ -57,6 +73,7 @@ def _with_batch(matrices: "NDArray", batch: tuple[int, ...]) -> "NDArray":
 
 
 def matmul(a: Any, b: Any) -> "NDArray":
+    """The matrix product. Leading axes broadcast, as in NumPy."""
     if not (is_array(a) and is_array(b) and a.ndim and b.ndim):
         raise InvalidValueError("@ takes arrays with at least one axis; use * for a number")
     shapes = f"@ cannot multiply shapes {a.shape} and {b.shape}"
@@ -97,6 +114,7 @@ def _floor_of_floats(a: "NDArray", b: "NDArray") -> "NDArray":
 
 
 def floor_divide(lhs: Any, rhs: Any) -> "NDArray":
+    """The quotient, rounded down."""
     a, b = (
         each.tostype("default") if is_array(each) else _as_array(each, other)
         for each, other in ((lhs, rhs), (rhs, lhs))
@@ -127,8 +145,13 @@ def _require_truths(symbol: str, value: Any) -> None:
         )
 
 
-def logical(symbol: str, name: str) -> Callable[[Any, Any], "NDArray"]:
+def _is_numpy_bool(value: Any) -> bool:
+    return isinstance(value, np.ndarray | np.generic) and value.dtype == np.bool_
+
+
+def logical(symbol: str, name: str, by_numpy: _Function) -> tuple[_Method, _Method, _Update]:
     def function(lhs: Any, rhs: Any) -> "NDArray":
+        """The logical operator, for masks and bool arrays."""
         _require_truths(symbol, lhs)
         _require_truths(symbol, rhs)
         first, second = (lhs, rhs) if is_array(lhs) else (rhs, lhs)
@@ -137,9 +160,25 @@ def logical(symbol: str, name: str) -> Callable[[Any, Any], "NDArray"]:
         result: NDArray = first._combine(name, second, False)
         return result
 
-    return function
+    plain, reflected, plain_update = methods(symbol, function, by_numpy)
+
+    @functools.wraps(plain)
+    def method(self: "NDArray", other: Any) -> Any:
+        # NumPy would take a mask for the numbers that it holds.
+        if _masks.is_mask(self) and _is_numpy_bool(other) and not self._needs_gradient():
+            return by_numpy(np.asarray(self, bool), other)
+        return plain(self, other)
+
+    @functools.wraps(plain_update)
+    def update(self: "NDArray", other: Any) -> Any:
+        if _masks.is_mask(self) and isinstance(other, np.ndarray) and _is_numpy_bool(other):
+            other = wrap(_numpy_protocol.stored(other, self._handle.context))
+        return plain_update(self, other)
+
+    return method, reflected, update
 
 
 def invert(a: "NDArray") -> "NDArray":
+    """The logical not, for masks and bool arrays."""
     _require_truths("~", a)
     return a._apply("logical_not", [], {})

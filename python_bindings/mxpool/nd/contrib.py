@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from .._checks import Integer
 from ._array import NDArray
 from ._operands import Operand
 from ._operators import Embedding as _Embedding
@@ -13,8 +14,8 @@ __all__ = ["SparseEmbedding", "group_adagrad_update"]
 def SparseEmbedding(
     data: Operand,
     weight: Operand,
-    input_dim: int,
-    output_dim: int,
+    input_dim: Integer,
+    output_dim: Integer,
     dtype: Any = None,
     deterministic: bool = False,
     out: NDArray | None = None,

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._checks import Integer
 from .._errors import InvalidValueError
 from ..context import cpu
 from ..nd import _lists
@@ -35,7 +36,7 @@ def evaluate(
     queries: Any,
     items: Any,
     held_out: Any,
-    k: int,
+    k: Integer,
     bias: Any = None,
     metric: str = "dot",
     exclude: Any = None,

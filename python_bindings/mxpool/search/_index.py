@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core, autograd
+from .._checks import Integer
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from ..context import cpu
 from ..nd import NDArray, _csr
@@ -72,7 +73,7 @@ class Index:
         raise InvalidTypeError("an Index cannot be pickled; save its table, and index that again")
 
     def topk(
-        self, queries: Any, k: int, exclude: Any = None, include: Any = None
+        self, queries: Any, k: Integer, exclude: Any = None, include: Any = None
     ) -> tuple[Floats, Ids]:
         """As search.topk."""
         with autograd.pause():

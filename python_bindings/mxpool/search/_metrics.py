@@ -11,7 +11,7 @@ from ..nd import NDArray, _lists
 from ._inputs import cast
 
 Floats: TypeAlias = npt.NDArray[np.float32]
-Ids: TypeAlias = npt.NDArray[np.int64]
+Ids: TypeAlias = _lists.Ids
 
 _TINY = 1e-300
 _SAMPLE = 64

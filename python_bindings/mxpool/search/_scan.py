@@ -3,6 +3,7 @@
 from typing import Any
 
 from .. import autograd, nd
+from .._checks import Integer
 from ..nd import NDArray
 from . import _inputs
 from ._metrics import Dot, Floats, Ids, Request, metric_for, request_for
@@ -29,7 +30,7 @@ class _Scan:
 def topk(
     queries: Any,
     items: Any,
-    k: int,
+    k: Integer,
     bias: Any = None,
     metric: str = "dot",
     exclude: Any = None,
