@@ -17,8 +17,10 @@ target_compile_options(mxpool_options INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-math-errno;-fno-trapping-math>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-lineinfo;-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>")
 # The product keeps its tile in an array of vectors, which SVE does not allow. SSSE3 adds nothing.
-target_compile_definitions(mxpool_options INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3+HWY_SVE+HWY_SVE2+HWY_SVE_256+HWY_SVE2_128)")
+set(skipped SSSE3 SVE SVE2 SVE_256 SVE2_128 ${MXPOOL_SKIP_VECTORS})
+list(REMOVE_DUPLICATES skipped)
+list(JOIN skipped "+HWY_" skipped)
+target_compile_definitions(mxpool_options INTERFACE "HWY_DISABLED_TARGETS=(HWY_${skipped})")
 if(MXPOOL_WERROR)
   target_compile_options(mxpool_options INTERFACE
     $<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>)

@@ -23,6 +23,7 @@ gpu_kit() {
 
 gpu_step_build() {
   local options=(-DMXPOOL_CUDA=ON -DMXPOOL_TESTS=ON -DMXPOOL_BENCHMARKS=ON)
+  [[ -n $(gpu_architecture) ]] || local CUDAARCHS=${CUDAARCHS:-90}
   if [[ -d $KIT ]]; then
     mkdir -p "$BUILD/kit"
     tar -C "$BUILD/kit" --skip-old-files -xzf "$KIT/libraries.tar.gz"

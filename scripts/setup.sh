@@ -30,6 +30,7 @@ install_tools() {
 }
 
 install_python() {
+  echo "Checking the Python packages in .venv"
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
   "$PYTHON" -m pip install -q --disable-pip-version-check -c scripts/constraints.txt numpy tqdm nanobind "$@"
   echo "$BUILD/python" >"$("$PYTHON" -c 'import site; print(site.getsitepackages()[0])')/mxpool.pth"
@@ -61,11 +62,11 @@ has_usable_gpu() {
   "$PYTHON" -c 'import sys, mxpool; sys.exit(mxpool.context.num_gpus() == 0)'
 }
 
-# Sets NVCC. Where there is a GPU or CI but no toolkit, NVIDIA's wheels provide one.
+# Sets NVCC. Where there is no toolkit, NVIDIA's wheels provide one.
 find_nvcc() {
   local toolkit=$PWD/build/cuda/nvidia/cu13
   NVCC=${CUDACXX:-$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc || true)}
-  [[ -z $NVCC && (-n $(gpu_architecture) || -n ${CI:-}) ]] || return 0
+  [[ -z $NVCC ]] || return 0
   if [[ ! -e $toolkit/lib64 ]]; then
     "$PYTHON" -m pip install -q --disable-pip-version-check --upgrade --target build/cuda \
       'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]==13.0.*'
@@ -75,16 +76,32 @@ find_nvcc() {
   NVCC=$toolkit/bin/nvcc
 }
 
-# CI builds for GPUs from the oldest to the newest. Anyone else builds for one, which is quicker.
+# The x86 vector targets that this processor would never choose, as a CMake list.
+unused_vectors() {
+  if grep -qw avx512dq /proc/cpuinfo; then
+    echo "SSE4;AVX2"
+  elif grep -qw avx2 /proc/cpuinfo; then
+    echo "SSE4;AVX3"
+  fi
+}
+
+# CI builds for every processor, and for GPUs from the oldest to the newest. Anyone else builds for
+# their own machine, which is far quicker. CUDAARCHS asks for GPU code where there is no GPU.
 configure() {
-  local architecture options=(-DMXPOOL_PYTHON=ON -DPython_EXECUTABLE="$PYTHON")
-  find_nvcc
-  [[ -z $NVCC ]] || options+=(-DCMAKE_CUDA_COMPILER="$NVCC")
+  local architectures=${CUDAARCHS:-$(gpu_architecture)}
+  local options=(-DMXPOOL_PYTHON=ON -DPython_EXECUTABLE="$PYTHON")
   if [[ -n ${CI:-} ]]; then
-    options+=("-DCMAKE_CUDA_ARCHITECTURES=75-real;80-real;90-real;120" -DMXPOOL_CUDA=ON -DMXPOOL_WERROR=ON)
+    architectures="75-real;80-real;90-real;120"
+    options+=(-DMXPOOL_SKIP_VECTORS= -DMXPOOL_WERROR=ON)
   else
-    architecture=$(gpu_architecture)
-    options+=(-DCMAKE_CUDA_ARCHITECTURES="${architecture:-90}")
+    options+=(-DMXPOOL_SKIP_VECTORS="$(unused_vectors)")
+  fi
+  if [[ -n $architectures ]]; then
+    find_nvcc
+    options+=(-DMXPOOL_CUDA=AUTO -DCMAKE_CUDA_COMPILER="$NVCC" -DCMAKE_CUDA_ARCHITECTURES="$architectures")
+    [[ -z ${CI:-} ]] || options+=(-DMXPOOL_CUDA=ON)
+  else
+    options+=(-DMXPOOL_CUDA=OFF)
   fi
   if command -v ninja >/dev/null; then options+=(-G Ninja); fi
   cmake -S . -B "$BUILD" --log-level=WARNING --no-warn-unused-cli "${options[@]}" "$@"

@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ def main(build: pathlib.Path) -> int:
             path.is_relative_to(ROOT) and path.relative_to(ROOT).parts[0] not in ("build", ".venv")
         )
         if is_ours and "nvcc" not in entry["command"].split()[0]:
+            # Clang cannot read GCC's precompiled header. Doing without shows missing includes too.
+            entry["command"] = re.sub(r" -include \S+/cmake_pch\.hxx", "", entry["command"])
             commands[entry["file"]] = entry
     database = build / "tidy"
     database.mkdir(exist_ok=True)

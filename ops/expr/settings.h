@@ -73,7 +73,7 @@ class SettingsPrinter {
  public:
   template <typename T>
   void operator()(const char* name, const T& value) {
-    items_.push_back(StrCat(name, '=', std::boolalpha, value));
+    items_.push_back(StrCat(name, '=', &std::boolalpha, value));
   }
   void operator()(const char* name, const Number& value);
   void operator()(const char* name, const Dims& value);

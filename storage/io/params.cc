@@ -98,7 +98,7 @@ class Parser {
   ParamsRecord NextRecord() {
     const auto magic = Next<uint32_t>();
     if (magic > kMaxRank && (magic < kVersion1 || magic > kVersion3)) {
-      throw Damage(StrCat("a record has the unknown version 0x", std::hex, magic));
+      throw Damage(StrCat("a record has the unknown version 0x", &std::hex, magic));
     }
     const int32_t stype = magic >= kVersion2 ? Next<int32_t>() : 0;
     if (stype < 0 || stype > 2) throw Damage(StrCat("the storage type ", stype, " is unknown"));

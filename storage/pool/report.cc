@@ -110,7 +110,7 @@ const char* FrameworkOf(const BlockOwner* owner) {
 }
 
 std::string ReportLine(const std::string& label, const std::string& text) {
-  return StrCat("\n  ", std::left, std::setw(10), label, ' ', text);
+  return StrCat("\n  ", &std::left, std::setw(10), label, ' ', text);
 }
 
 std::string FormatReport(const PoolPicture& picture) {

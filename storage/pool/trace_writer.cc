@@ -30,7 +30,7 @@ void TraceWriter::Observe(const PoolEvent& event) noexcept {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start_;
     pending_ +=
         StrCat(event.allocated ? "alloc," : "free,", id, ',', event.bytes, ',', event.context, ',',
-               std::fixed, std::setprecision(6), elapsed.count(), ',', event.in_use, ',',
+               &std::fixed, std::setprecision(6), elapsed.count(), ',', event.in_use, ',',
                event.committed, ',', event.budget, ',', FrameworkOf(event.owner), '\n');
   } catch (const std::bad_alloc&) {
     error_number_ = ENOMEM;

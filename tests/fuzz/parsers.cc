@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <sstream>
+
 #include "ops/elementwise/map.h"
 #include "ops/files/array_files.h"
 #include "ops/graph/program.h"

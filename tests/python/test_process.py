@@ -39,6 +39,28 @@ def test_a_child_can_use_an_array_that_a_thread_was_writing(write):
     assert run(program).split() == ["7"] * 10
 
 
+def test_a_child_can_write_to_an_index_that_a_thread_was_writing():
+    program = """
+        rows, stop = np.ones((20_000, 32), "float32"), []
+        index = mx.search.Index(rows)
+        def write():
+            while not stop:
+                index.update(np.arange(len(rows)), rows)
+                time.sleep(0.0001)
+        thread = threading.Thread(target=write)
+        thread.start()
+        for _ in range(5):
+            time.sleep(0.005)
+            if not (child := os.fork()):
+                signal.alarm(10)
+                index.update([7], 2 * rows[:1])
+                os._exit(int(index.topk(rows[0], 1)[1][0, 0]))
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        stop.append(True)
+    """
+    assert run(program).split() == ["7"] * 5
+
+
 def test_daemon_threads_may_drop_borrowed_memory_at_exit():
     program = """
         values = np.ones((100, 100), "float32")

@@ -343,3 +343,10 @@ def test_no_queries_and_no_items(search):
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(mx.MXNetError, match=cause):
         call(normal(0, 5, 4))
+
+
+@host_only
+def test_an_index_is_refused_as_a_table():
+    table = np.eye(3)
+    with pytest.raises(TypeError, match="not an Index"):
+        mx.search.evaluate(table, mx.search.Index(table), [0, 1, 2], 1)

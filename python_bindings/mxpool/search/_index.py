@@ -1,5 +1,6 @@
 """Search in a table that serves many queries, and changes meanwhile."""
 
+import os
 import threading
 from typing import Any
 
@@ -12,6 +13,12 @@ from ..context import cpu
 from ..nd import NDArray, _csr
 from . import _inputs
 from ._metrics import Floats, Ids, Request, metric_for, request_for
+
+# Writes take turns, and a fork waits for the one in progress, so a child inherits no half of one.
+_writing = threading.RLock()
+os.register_at_fork(
+    before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing.release
+)
 
 
 def _on_host(what: str, source: Any, depth: int | None = None) -> NDArray:
@@ -52,7 +59,6 @@ class Index:
         with autograd.pause():
             rows = _on_host("items", items)
             self._depth, self._metric = rows.shape[1], metric_for(metric, rows)
-            self._writing = threading.Lock()
             self._index = _core.Index(*self._parts(rows, _inputs.bias_of(bias, len(rows), cpu())))
 
     def _parts(
@@ -98,7 +104,7 @@ class Index:
                 return
             rising, from_end = np.unique(given[::-1], return_index=True)
             places, listed = len(given) - 1 - from_end, _core.borrow(rising)
-            with self._writing:
+            with _writing:
                 own = (
                     NDArray(self._index.gather(listed, False)[1])
                     if biases is None
@@ -111,7 +117,7 @@ class Index:
         with autograd.pause():
             vectors = _on_host("rows", rows, self._depth)
             parts = self._parts(vectors, _inputs.bias_of(bias, len(vectors), cpu()))
-            with self._writing:
+            with _writing:
                 ids = np.arange(len(self), len(self) + len(vectors), dtype=np.int64)
                 self._index.write(_core.borrow(ids), *parts)
             return ids

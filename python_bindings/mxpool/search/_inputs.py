@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core, nd
 from .._checks import dtype_code, integer
-from .._errors import InvalidValueError
+from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, cpu
 from ..nd import NDArray, _csr, _foreign, _sources
 
@@ -18,6 +18,8 @@ def cast(array: NDArray, dtype: Any) -> NDArray:
 def _array(source: Any) -> NDArray:
     if isinstance(source, NDArray):
         return source
+    if hasattr(source, "topk") and not hasattr(source, "shape"):
+        raise InvalidTypeError("this takes an array, not an Index; give the index's table")
     if _csr.is_scipy(source):
         return nd.array(source, cpu())
     if (found := _foreign.float_matrix(source) or _foreign.beyond_numpy(source)) is None:
