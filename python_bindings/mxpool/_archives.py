@@ -86,6 +86,8 @@ class Contents:
         with zipfile.ZipFile(path) as archive:
             for info in archive.infolist():
                 allowance.take(info.file_size)
+                if not 0 <= info.header_offset < os.path.getsize(path):
+                    raise zipfile.BadZipFile("a file starts outside the zip")
                 if info.flag_bits & 1 or info.compress_type > zipfile.ZIP_DEFLATED:
                     raise InvalidValueError(
                         f"'{self._path}' has a zip that is encrypted, or not compressed by deflate"

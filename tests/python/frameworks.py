@@ -33,13 +33,13 @@ def needs(package):
     return pytest.mark.skipif(missing, reason=f"{package} is not installed")
 
 
-def python(*arguments, check=True, cwd=None, **environment):
+def python(*arguments, check=True, cwd=None, timeout=600, **environment):
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"} | environment,
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=timeout,
         cwd=cwd,
     )
     assert not check or result.returncode == 0, result.stderr

@@ -138,14 +138,15 @@ class Ids:
                 raise listing.problem(what, entry.line) from None
 
     def in_bare_list(self, path: str) -> Iterator[int] | None:
-        """The rows that a file names, in its order, if its first line is an id and no header."""
+        """The rows that a file names, in its order, if it is a list of ids and no table."""
         if self.texts is None or is_parquet(path) or not os.path.isfile(path):
             return None
         listing = read_listing(path, self.kind)
         first = next(listing.entries, None)
         if not listing.may_have_header or first is None or not first.text:
             return None
-        if looks_like_header(first.text) or self._find(first.text) < 0:
+        is_table = first.text.lower() == self.kind.encode()
+        if is_table or not (looks_like_header(first.text) or self._find(first.text) >= 0):
             return None
         whole = listing._replace(entries=itertools.chain([first], listing.entries))
         return (row for row, _ in self._entries(whole))

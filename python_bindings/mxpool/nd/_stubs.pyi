@@ -48,7 +48,7 @@ def BatchNorm(data: Operand, gamma: Operand, beta: Operand, moving_mean: Operand
 def BatchNorm_v1(data: Operand, gamma: Operand, beta: Operand, moving_mean: Operand, moving_var: Operand, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
 def BlockGrad(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input, through which no gradient flows."""
 def Concat(*data: Operand, dim: _Int = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The arrays joined along an axis."""
 def Dropout(data: Operand, p: _Number = 0.5, mode: str = 'training', axes: _Ints = (), cudnn_off: bool | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -66,15 +66,15 @@ def LayerNorm(data: Operand, gamma: Operand, beta: Operand, axis: _Int | None = 
 def LeakyReLU(data: Operand, gamma: Operand | None = None, act_type: str = 'leaky', slope: _Number = 0.25, lower_bound: _Number = 0.125, upper_bound: _Number = 0.334, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """leaky, elu, gelu, prelu, rrelu or selu."""
 def LinearRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def LogisticRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sigmoid of the data."""
 def MAERegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def MakeLoss(data: Operand, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input, marked as a loss to minimise."""
 def SVMOutput(data: Operand, label: Operand | None = None, margin: _Number | None = None, regularization_coefficient: _Number | None = None, use_linear: bool | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def SequenceMask(data: Operand, sequence_length: Operand | None = None, use_sequence_length: bool = False, value: _Number = 0, axis: _Int | None = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sequences, with `value` past the end of each."""
 @overload
@@ -218,7 +218,7 @@ def logical_or(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
 def logical_xor(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """1 where just one is 0, else 0, element by element. Either operand may be a number."""
 def make_loss(data: Operand, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input, marked as a loss to minimise."""
 def max(data: Operand, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The largest value over some axes."""
 def max_axis(data: Operand, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -292,7 +292,7 @@ def squeeze(data: Operand, axis: _Ints | None = None, out: NDArray | None = None
 def stack(*data: Operand, axis: _Int | None = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The arrays joined along a new axis."""
 def stop_gradient(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """The input, with a gradient of its own."""
+    """The input, through which no gradient flows."""
 def subtract(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """The difference, element by element. Either operand may be a number."""
 def sum(data: Operand, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:

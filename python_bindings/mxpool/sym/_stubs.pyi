@@ -45,7 +45,7 @@ def BatchNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Sym
 def BatchNorm_v1(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
 def BlockGrad(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input, through which no gradient flows."""
 def Cast(data: Symbol | None = None, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values in another dtype."""
 def Concat(*data: Symbol, dim: _Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -67,17 +67,17 @@ def LayerNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Sym
 def LeakyReLU(data: Symbol | None = None, gamma: Symbol | None = None, act_type: str = 'leaky', slope: _Number = 0.25, lower_bound: _Number = 0.125, upper_bound: _Number = 0.334, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """leaky, elu, gelu, prelu, rrelu or selu."""
 def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sigmoid of the data."""
 def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def MakeLoss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input, marked as a loss to minimise."""
 def Reshape(data: Symbol | None = None, shape: _Ints | None = None, reverse: bool = False, target_shape: _Ints | None = None, keep_highest: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values in another shape, which may use the codes 0 to -4."""
 def SVMOutput(data: Symbol | None = None, label: Symbol | None = None, margin: _Number | None = None, regularization_coefficient: _Number | None = None, use_linear: bool | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input. In training, its gradient is that of the layer's loss."""
 def SequenceMask(data: Symbol | None = None, sequence_length: Symbol | None = None, use_sequence_length: bool = False, value: _Number = 0, axis: _Int | None = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sequences, with `value` past the end of each."""
 def SliceChannel(data: Symbol | None = None, num_outputs: _Int | None = None, axis: _Int | None = 1, squeeze_axis: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -201,7 +201,7 @@ def log_softmax(data: Symbol | None = None, axis: _Int | None = -1, temperature:
 def logical_not(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """1 where x is 0, else 0."""
 def make_loss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input, marked as a loss to minimise."""
 def max(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The largest value over some axes."""
 def max_axis(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -267,7 +267,7 @@ def squeeze(data: Symbol | None = None, axis: _Ints | None = None, name: str | N
 def stack(*data: Symbol, axis: _Int | None = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The arrays joined along a new axis."""
 def stop_gradient(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The input, with a gradient of its own."""
+    """The input, through which no gradient flows."""
 def sum(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sum over some axes."""
 def sum_axis(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -429,13 +429,13 @@ class Sparse:
         """data times the transposed weight, plus the bias."""
     @staticmethod
     def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The input, with a gradient of its own."""
+        """The input. In training, its gradient is that of the layer's loss."""
     @staticmethod
     def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The sigmoid of the data."""
     @staticmethod
     def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The input, with a gradient of its own."""
+        """The input. In training, its gradient is that of the layer's loss."""
     @staticmethod
     def abs(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The absolute value."""
@@ -507,7 +507,7 @@ class Sparse:
         """The logarithm to base 2."""
     @staticmethod
     def make_loss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The input, with a gradient of its own."""
+        """The input, marked as a loss to minimise."""
     @staticmethod
     def mean(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The mean over some axes."""
@@ -543,7 +543,7 @@ class Sparse:
         """x * x."""
     @staticmethod
     def stop_gradient(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The input, with a gradient of its own."""
+        """The input, through which no gradient flows."""
     @staticmethod
     def sum(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The sum over some axes."""
