@@ -252,6 +252,16 @@ def test_parquet(run):
     assert "cannot read 'bad.parquet' as Parquet" in run(f"{words} bad.parquet", fails=True).err
 
 
+def test_parquet_that_python_cannot_represent_is_refused(run):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    parquet.write_table(arrow.table({"user": ["ann"]}), "name.parquet", store_schema=False)
+    write("name.parquet", pathlib.Path("name.parquet").read_bytes().replace(b"user", b"\xffser"))
+    days = arrow.array([[2**31 - 1]], arrow.list_(arrow.date32()))
+    parquet.write_table(arrow.table({"user": days}), "date.parquet")
+    for name in ("name.parquet", "date.parquet"):
+        assert f"cannot read '{name}' as Parquet" in run(f"{PAIRS} --input {name}", fails=True).err
+
+
 def test_parquet_keeps_every_digit_and_carried_text(run):
     arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     mx.model.save_checkpoint("m", 0, mx.sym.var("x") * 1, {}, {})

@@ -37,20 +37,19 @@ class ParquetTable(Table):
             # Opened here, since pyarrow would take a name such as s3://... for a URL.
             source = self._arrow.OSFile(path)
             file = parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+            names = file.schema_arrow.names
+            self._blocks = file.iter_batches(_CELLS_AT_ONCE // max(len(names), 1) + 1)
         # As in CSV, the index that pandas writes has no name.
-        self.header = [
-            "" if name.startswith("__index_level_") else as_name(name)
-            for name in file.schema_arrow.names
-        ]
+        self.header = ["" if name.startswith("__index_level_") else as_name(name) for name in names]
         self.num_columns, self._taken = len(self.header), 0
-        self._blocks = file.iter_batches(_CELLS_AT_ONCE // max(self.num_columns, 1) + 1)
         self._block: list[list[str]] = []
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (self._arrow.ArrowException, OSError) as error:
+        # Python's own errors come from names that are not UTF-8, and dates that it cannot hold.
+        except (self._arrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise InvalidValueError(f"cannot read '{self._path}' as Parquet: {error}") from None
 
     def problem(self, what: str, line: int | None = None) -> InvalidValueError:
