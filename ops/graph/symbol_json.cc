@@ -63,7 +63,7 @@ Json ParseJson(std::string_view text) {
 }
 
 const Json& Member(const Json& object, const char* key, Json::value_t type,
-                   const std::string& owner) {
+                   std::string_view owner) {
   const auto found = object.is_object() ? object.find(key) : object.end();
   if (found == object.end() || found->type() != type) {
     throw InvalidArgument(StrCat("it is not a valid graph: ", owner, " has no ",
