@@ -21,7 +21,8 @@ struct TextPart {
 
 template <typename T>
 TextPart PartOf(const T& value) {
-  return {&value, [](std::ostream& out, const void* own) { out << *static_cast<const T*>(own); }};
+  return {static_cast<const void*>(&value),
+          [](std::ostream& out, const void* own) { out << *static_cast<const T*>(own); }};
 }
 
 inline TextPart PartOf(const char* text) {
