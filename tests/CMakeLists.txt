@@ -28,8 +28,10 @@ set_source_files_properties(fuzz/seeds_test.cc PROPERTIES
 # It holds all of Boost.Test, which is slow to optimise.
 set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
 
-add_executable(mxpool_tests)
+add_executable(mxpool_tests planted_overrun.cc)
 target_link_libraries(mxpool_tests PRIVATE mxpool_suite ${MXPOOL_OBJECTS})
+# gpu-kit carries it, with its libraries beside it.
+set_target_properties(mxpool_tests PROPERTIES BUILD_RPATH $ORIGIN)
 find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExtMem.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(MXPOOL_HAS_CUDA AND NVTX_INCLUDE_DIR)
   target_sources(mxpool_tests PRIVATE sanitizer_bounds.cc)
@@ -37,10 +39,10 @@ endif()
 
 # Tests that need the emulator's controls.
 cuda_emulator_add_kernels(mxpool_rule_tests cuda_emulator/kernel_rules_test.cu
-                          cuda_emulator/rules_test.cu)
+                          cuda_emulator/rules_test.cu cuda_emulator/shadow_test.cu)
 target_link_libraries(mxpool_rule_tests PRIVATE mxpool_suite)
-add_executable(mxpool_emulated_tests ops/gpu_path_test.cc storage/foreign_streams_test.cc
-                                     storage/mxnet_gpu_test.cc ../storage/mxnet/plugin.cc)
+add_executable(mxpool_emulated_tests ops/gpu_path_test.cc planted_overrun.cc
+  storage/foreign_streams_test.cc storage/mxnet_gpu_test.cc ../storage/mxnet/plugin.cc)
 target_link_libraries(mxpool_emulated_tests PRIVATE mxpool_suite mxpool_rule_tests
                                                     ${MXPOOL_EMULATED_OBJECTS})
 
@@ -61,7 +63,10 @@ set(gpu MXPOOL_TEST_CONTEXT=gpu)
 mxpool_add_test(cpu host ${cpu_program} host)
 mxpool_add_test(cpu host_clients ${cpu_program} host_clients)
 mxpool_add_test(cpu fuzz ${cpu_program} fuzz)
-foreach(suite pool concurrency copy expression primitive row_index scoring cpp_api kernels)
+# gpu-check reads this list.
+file(STRINGS device_suites.txt device_suites)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS device_suites.txt)
+foreach(suite IN LISTS device_suites)
   if(NOT suite STREQUAL kernels)
     mxpool_add_test(cpu ${suite} ${cpu_program} ${suite})
   endif()
@@ -70,7 +75,10 @@ foreach(suite pool concurrency copy expression primitive row_index scoring cpp_a
     mxpool_add_test(gpu ${suite} mxpool_tests ${suite} ${gpu})
   endif()
 endforeach()
-mxpool_add_test(emulator rules mxpool_emulated_tests emulator_rules,kernel_rules ${gpu})
+mxpool_add_test(emulator rules mxpool_emulated_tests *_rules ${gpu})
+mxpool_add_test(emulator planted_overrun mxpool_emulated_tests planted_overrun ${gpu})
+set_tests_properties(emulator.planted_overrun PROPERTIES
+  PASS_REGULAR_EXPRESSION "wrote past the end of a block|use-after-poison")
 mxpool_add_test(emulator gpu_path mxpool_emulated_tests gpu_path ${gpu})
 mxpool_add_test(emulator foreign_streams mxpool_emulated_tests foreign_streams ${gpu})
 mxpool_add_test(emulator mxnet_storage mxpool_emulated_tests mxnet_storage ${gpu})

@@ -8,7 +8,8 @@ namespace {
 struct RequireBackEnd {
   RequireBackEnd() {
     if (mxpool::TestContext().is_gpu() && mxpool::NumGpus() == 0) {
-      throw std::runtime_error("there is no GPU to test");
+      const std::string why = mxpool::ErrorOf([] { mxpool::Device::Get(mxpool::TestContext()); });
+      throw std::runtime_error("there is no GPU to test. " + why);
     }
   }
 };

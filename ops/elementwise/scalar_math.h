@@ -70,7 +70,8 @@ MXPOOL_HOST_DEVICE T Power(T a, T b) {
     }
     return Wrap(power);
   } else {
-    return std::pow(a, b);
+    // A GPU's pow may be inexact even for these, which a square and its gradient take.
+    return b == 2 ? a * a : (b == 1 ? a : std::pow(a, b));
   }
 }
 

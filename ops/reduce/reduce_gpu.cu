@@ -52,7 +52,8 @@ struct ReduceRows {
       int at = kReduceBlock;
 #pragma unroll
       for (int j = kOwn - 1; j >= 0; --j) at = Rule::Beats(best, own[j]) ? at : lane + j * lanes;
-      return {best, first + MergeLanes(at, 1, lanes, [](int a, int b) { return b < a ? b : a; })};
+      return Rule::Of(best,
+                      first + MergeLanes(at, 1, lanes, [](int a, int b) { return b < a ? b : a; }));
     } else {
       State state = Rule::Of(own[0], 0);
 #pragma unroll

@@ -23,6 +23,19 @@ inline int CarriedTotals(Context context, int64_t length) {
   return context.is_gpu() ? BitWidth((length - 1) / kReduceBlock) : 1;
 }
 
+template <typename T>
+struct Located {
+  T value;
+  int64_t index;
+};
+// A GPU loads it whole, so its padding is a field, which gets written.
+template <>
+struct Located<float> {
+  float value;
+  int32_t padding;
+  int64_t index;
+};
+
 // For float, double and int64_t. NaN wins a comparison, and among equal values the first wins.
 template <typename T, Reduction kReduction>
 struct Reducer {
@@ -32,17 +45,16 @@ struct Reducer {
   static constexpr bool kLargest =
       kReduction == Reduction::kMax || kReduction == Reduction::kArgmax;
 
-  struct Located {
-    T value;
-    int64_t index;
-  };
   using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-  using State = std::conditional_t<kSums, Sum, std::conditional_t<kLocates, Located, T>>;
+  using State = std::conditional_t<kSums, Sum, std::conditional_t<kLocates, Located<T>, T>>;
   using Result = std::conditional_t<kLocates, int64_t, T>;
 
   MXPOOL_HOST_DEVICE static State Of(T value, [[maybe_unused]] int64_t index) {
     if constexpr (kLocates) {
-      return {value, index};
+      State state{};
+      state.value = value;
+      state.index = index;
+      return state;
     } else {
       return static_cast<State>(value);
     }

@@ -20,10 +20,7 @@ struct FlagRow {
     const bool nonzero = VisitDType(block.dtype, [&](auto zero) {
       return Widen(reinterpret_cast<const decltype(zero)*>(block.values)[i]) != 0;
     });
-    if (!nonzero) return;
-    // Threads may race here, but only to store the same value.
-    uint8_t& flag = flags[Divide(i, block.columns).quotient];
-    if (flag == 0) flag = 1;
+    if (nonzero) RaiseFlag(flags + Divide(i, block.columns).quotient);
   }
 };
 

@@ -4,6 +4,7 @@
 #include "ops/elementwise/convert.h"
 #include "ops/region/region.h"
 #include "ops/topk/order.h"
+#include "storage/device/for_each.h"
 
 namespace mxpool {
 
@@ -126,7 +127,7 @@ struct FlagExcess {
   }
 
   MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
-    if (Headroom(i) > INT32_MAX) *flag = 1;
+    if (Headroom(i) > INT32_MAX) RaiseFlag(flag);
   }
 };
 

@@ -134,7 +134,8 @@ using Pairs = unsigned[StripRounder::kOwn][2];
 
 // The rounded queries, in scratch.
 struct Queries {
-  uint4* fragments;  // (strip, depth / 16, 2, lane), and room to read one step too far
+  uint4*
+      fragments;  // (strip, depth / 16, 2, lane), and one more step, which is loaded but not used
   Lengths* factors;  // a row's slack is whole * item.whole + lost * item.lost
   int strips;
   int steps;
@@ -177,6 +178,10 @@ struct RoundQueries {
             make_uint4(upper[0] ^ signs, lower[0] ^ signs, upper[1] ^ signs, lower[1] ^ signs);
       }
     });
+    if (strip == 0) {
+      uint4* spare = queries.At(queries.strips, 0);
+      spare[0] = spare[kWarpLanes] = make_uint4(0, 0, 0, 0);
+    }
     constexpr float kMargin = 1.01F;  // for the rounding of the lengths and of the slack
     const float summing = static_cast<float>(operands.depth + kSide) * 0x1p-21F;
 #pragma unroll

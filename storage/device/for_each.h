@@ -20,6 +20,16 @@ namespace mxpool {
 template <typename Body>
 void ForEachOnGpu(Stream& stream, int64_t count, const Body& body);
 
+// Sets to 1 a flag that other threads may set too. In PTX a volatile store is a relaxed atomic.
+template <typename T>
+MXPOOL_HOST_DEVICE void RaiseFlag(T* flag) {
+#ifdef __CUDA_ARCH__
+  *static_cast<volatile T*>(flag) = 1;
+#else
+  __atomic_store_n(flag, 1, __ATOMIC_RELAXED);
+#endif
+}
+
 // Enough simple steps to be worth handing to another thread.
 constexpr int64_t kForEachGrain = 16384;
 

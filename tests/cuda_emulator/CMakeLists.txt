@@ -1,19 +1,21 @@
 add_library(cuda_emulator OBJECT block.cc driver.cc launch.cc machine.cc math.cc memory.cc ptx.cc
-                                 streams.cc)
-target_link_options(cuda_emulator PUBLIC LINKER:--wrap=expf,--wrap=logf,--wrap=tanhf)
-mxpool_compile_by_folder(cuda_emulator)
+                                 shadow.cc streams.cc)
+foreach(name erf exp expm1 log log1p log2 pow tanh)
+  target_link_options(cuda_emulator PUBLIC LINKER:--wrap=${name},--wrap=${name}f)
+endforeach()
 target_include_directories(cuda_emulator PUBLIC include)
 target_link_libraries(cuda_emulator PUBLIC mxpool_headers)
 
-# GCC's hooks for a kernel's address checker show the emulator each load and store.
+# GCC's hooks for a race checker show the emulator each load, store and atomic. Those for an address
+# checker would hide the store in `x += 1`.
 set(access_hooks "")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT MXPOOL_SANITIZE)
-  set(access_hooks -fsanitize=kernel-address --param=asan-instrumentation-with-call-threshold=0
-                   --param=asan-stack=0 --param=asan-globals=0)
-  target_sources(cuda_emulator PRIVATE traffic.cc)
-  target_compile_definitions(cuda_emulator PUBLIC CUDA_EMULATOR_COUNTS_SECTORS)
+  set(access_hooks -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -g1)
+  target_sources(cuda_emulator PRIVATE hooks.cc traffic.cc)
+  target_compile_definitions(cuda_emulator PUBLIC CUDA_EMULATOR_SEES_ACCESSES)
 endif()
 set(access_hooks ${access_hooks} PARENT_SCOPE)
+mxpool_compile_by_folder(cuda_emulator)  # after the hooks, so that the checks are inlined in them
 
 # A library of .cu files as host C++, in which a misaligned access traps, as it does on a GPU.
 function(cuda_emulator_add_kernels name)

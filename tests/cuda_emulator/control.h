@@ -8,4 +8,6 @@
 extern "C" {
 __attribute__((visibility("default"))) void cuda_emulator_set(const char* name, int64_t value);
 __attribute__((visibility("default"))) int64_t cuda_emulator_get(const char* name);
+// A cudaStream_t on gpu(0), as another library would make.
+__attribute__((visibility("default"))) void* cuda_emulator_new_stream();
 }

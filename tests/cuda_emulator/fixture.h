@@ -15,6 +15,8 @@ struct Gpu {
     MXPOOL_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
     MXPOOL_CUDA(cudaStreamCreateWithFlags, &other, cudaStreamNonBlocking);
     MXPOOL_CUDA(cudaMalloc, reinterpret_cast<void**>(&values), kCount * sizeof(int));
+    MXPOOL_CUDA(cudaMemsetAsync, values, 0, kCount * sizeof(int), stream);
+    MXPOOL_CUDA(cudaStreamSynchronize, stream);
     MXPOOL_CUDA(cudaHostAlloc, reinterpret_cast<void**>(&pinned), kCount * sizeof(int), 0);
   }
   ~Gpu() { cuda_emulator_set("sticky_error", 0); }
@@ -25,13 +27,17 @@ struct Gpu {
     return cudaLaunchKernelEx(&config, kernel, arguments...);
   }
 
-  // Launches one block and waits. A sticky error is returned, and then forgotten.
-  template <typename Kernel, typename... Arguments>
-  cudaError_t Run(dim3 block, Kernel kernel, Arguments... arguments) {
-    cudaError_t status = Launch(1, block, kernel, arguments...);
+  // Waits for what a call has queued. A sticky error is returned, and then forgotten.
+  cudaError_t Await(cudaError_t status) const {
     if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
     cuda_emulator_set("sticky_error", 0);
     return status;
+  }
+
+  // Launches one block and waits.
+  template <typename Kernel, typename... Arguments>
+  cudaError_t Run(dim3 block, Kernel kernel, Arguments... arguments) {
+    return Await(Launch(1, block, kernel, arguments...));
   }
 
   void StartDownload(cudaStream_t on) const {

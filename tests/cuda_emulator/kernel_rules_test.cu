@@ -38,10 +38,6 @@ __global__ void MultiplyOne(int* values, int pair, float value, unsigned lanes) 
   if (threadIdx.x == 0) values[0] = BitCast<int>(sums[0]);
 }
 
-__global__ void Apply(int* values, float (*function)(float)) {
-  values[threadIdx.x] = BitCast<int>(function(0.37F + static_cast<float>(threadIdx.x) / 32));
-}
-
 BOOST_FIXTURE_TEST_SUITE(kernel_rules, Gpu)
 
 BOOST_AUTO_TEST_CASE(an_asynchronous_copy_needs_its_wait) {
@@ -90,31 +86,45 @@ BOOST_AUTO_TEST_CASE(tensor_cores_have_their_layout_and_round_loosely) {
   BOOST_TEST(Run(32, MultiplyOne, values, 0, 1.0F, 32U) == cudaErrorLaunchFailure);
 }
 
-template <int kFunction>
-float Function(float x) {
-  return kFunction == 0 ? std::exp(x) : kFunction == 1 ? std::log(x) : std::tanh(x);
+template <typename T>
+T Function(int number, T x) {
+  const T results[] = {std::erf(x / 4), std::exp(x),  std::expm1(x),  std::log(x),
+                       std::log1p(x),   std::log2(x), std::pow(x, x), std::tanh(x)};
+  return results[number];
 }
 
-template <int kFunction>
-__global__ void ApplyFunction(int* values) {
-  Apply(values, Function<kFunction>);
+template <typename T>
+T Argument(unsigned i) {
+  return static_cast<T>(0.37 + i / 16.0);
 }
 
-BOOST_AUTO_TEST_CASE(exp_log_and_tanh_err_as_cudas_may) {
-  const auto most_ulps = [&](auto kernel, float (*on_host)(float)) {
-    BOOST_TEST(Run(kCount, kernel, values) == cudaSuccess);
-    int most = 0;
-    for (int i = 0; i < kCount; ++i)
-      most = std::max(
-          most, std::abs(Read(i) - BitCast<int>(on_host(0.37F + static_cast<float>(i) / 32))));
-    return most;
-  };
-  BOOST_TEST(most_ulps(ApplyFunction<0>, Function<0>) == 2);
-  BOOST_TEST(most_ulps(ApplyFunction<1>, Function<1>) == 1);
-  BOOST_TEST(most_ulps(ApplyFunction<2>, Function<2>) >= 2);
+template <typename T>
+__global__ void ApplyFunction(T* results, int number) {
+  results[threadIdx.x] = Function(number, Argument<T>(threadIdx.x));
 }
 
-#ifdef CUDA_EMULATOR_COUNTS_SECTORS
+template <typename T>
+std::vector<int> MostUlps(Gpu& gpu) {
+  std::vector<int> most(8);
+  auto* results = reinterpret_cast<T*>(gpu.pinned);
+  for (int number = 0; number < 8; ++number) {
+    BOOST_TEST(gpu.Run(kCount / 2, ApplyFunction<T>, results, number) == cudaSuccess);
+    for (unsigned i = 0; i < kCount / 2; ++i) {
+      const auto right = static_cast<T>(Function<long double>(number, Argument<T>(i)));
+      int ulps = 0;
+      for (T value = results[i]; value != right; value = std::nextafter(value, right)) ++ulps;
+      most[number] = std::max(most[number], ulps);
+    }
+  }
+  return most;
+}
+
+BOOST_AUTO_TEST_CASE(the_maths_functions_err_as_cudas_may) {
+  BOOST_TEST(MostUlps<float>(*this) == std::vector({2, 2, 1, 1, 1, 1, 4, 2}));
+  BOOST_TEST(MostUlps<double>(*this) == std::vector({2, 1, 1, 1, 1, 1, 2, 1}));
+}
+
+#ifdef CUDA_EMULATOR_SEES_ACCESSES
 __global__ void Stride(int* values, unsigned stride) { values[threadIdx.x * stride] = 1; }
 
 BOOST_AUTO_TEST_CASE(a_strided_warp_touches_more_sectors) {

@@ -6,6 +6,7 @@
 #include "tests/cuda_emulator/block.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
+#include "tests/cuda_emulator/shadow.h"
 #include "tests/cuda_emulator/streams.h"
 
 namespace cuda_emulator {
@@ -88,6 +89,7 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
       gridDim = config.gridDim;
       counts_sectors = TheMachine().counts_sectors != 0;
       blockDim = config.blockDim;
+      BeginLaunch();
       const uint64_t blocks = Volume(gridDim);
       const bool backwards = Random() % 2 == 0;
       for (uint64_t i = 0; i < blocks; ++i) {

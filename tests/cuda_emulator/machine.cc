@@ -36,6 +36,7 @@ int64_t& Field(Machine& machine, std::string_view name) {
   FIELD(compute_capability);
   FIELD(faulty_tensor_cores);
   FIELD(marks_blocks);
+  FIELD(checks_reads);
   FIELD(counts_sectors);
   FIELD(sectors);
   FIELD(seed);

@@ -30,6 +30,7 @@ struct Machine {
   int64_t compute_capability = 90;
   int64_t faulty_tensor_cores = 0;  // they lose a term of each sum
   int64_t marks_blocks = 1;         // poison and canaries, which are work on the block's stream
+  int64_t checks_reads = 1;         // that what is read has been written (shadow.h)
   int64_t counts_sectors = 0;
   int64_t seed = 1;     // of the order in which streams and threads run
   int64_t fail_in = 0;  // counts calls down; the one that reaches 0 fails

@@ -9,6 +9,7 @@
 
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/poison.h"
+#include "tests/cuda_emulator/shadow.h"
 #include "tests/cuda_emulator/streams.h"
 
 namespace cuda_emulator {
@@ -60,6 +61,7 @@ cudaError_t Allocate(Kind kind, void** memory, size_t asked) {
   const uintptr_t base = ReserveAddresses(pages);
   Refresh(base, pages, true);
   if (kind == Kind::kPinned) {
+    DropShadow(base, pages);
     mprotect(At(base), pages, PROT_READ | PROT_WRITE);
     TheMachine().pinned_bytes += count;
     ++TheMachine().pinnings;
@@ -85,6 +87,12 @@ cudaError_t Free(Kind kind, void* memory) {
   return cudaSuccess;
 }
 
+void CopyNow(void* to, const void* from, size_t bytes) {
+  RequireWritten(from, bytes);
+  std::memcpy(to, from, bytes);
+  SetWritten(to, bytes, true);
+}
+
 cudaError_t Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                  cudaStream_t stream) {
   if (!IsOnCurrentDevice(stream)) return cudaErrorInvalidResourceHandle;
@@ -106,11 +114,11 @@ cudaError_t Copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
   // Pageable memory is done with when the call returns. Pinned memory is not.
   if (pageable && uploads && bytes <= kMostPoisoned) {
     const std::string staged(static_cast<const char*>(from), bytes);
-    Enqueue(stream, Work::kOther, [=] { std::memcpy(to, staged.data(), bytes); });
+    Enqueue(stream, Work::kOther, [=] { CopyNow(to, staged.data(), bytes); });
     return cudaSuccess;
   }
   const Work work = uploads ? Work::kUpload : Work::kOther;
-  Enqueue(stream, downloads ? Work::kDownload : work, [=] { std::memcpy(to, from, bytes); });
+  Enqueue(stream, downloads ? Work::kDownload : work, [=] { CopyNow(to, from, bytes); });
   if (pageable) Finish(stream);
   return cudaSuccess;
 }
@@ -129,6 +137,7 @@ void MarkBlock(char* block, size_t bytes, bool live) {
     }
   }
   std::memset(block, live ? kFreshByte : kFreedByte, std::min(bytes, kMostPoisoned));
+  SetWritten(block, padded, false);
   ASAN_POISON_MEMORY_REGION(live ? block + bytes : block, live ? padded - bytes : padded);
 }
 
@@ -158,7 +167,8 @@ void ReleaseAddresses(uintptr_t base, size_t bytes) {
 void Refresh(uintptr_t base, size_t bytes, bool exists) {
   ASAN_UNPOISON_MEMORY_REGION(At(base), bytes);
   madvise(At(base), bytes, MADV_DONTNEED);
-  if (!exists) return;
+  if (!exists) return DropShadow(base, bytes);
+  AddShadow(base, bytes);
   mprotect(At(base), bytes, PROT_READ | PROT_WRITE);
   std::memset(At(base), kFreshByte, std::min(bytes, kMostPoisoned));
   mprotect(At(base), bytes, PROT_NONE);
@@ -207,6 +217,7 @@ using namespace cuda_emulator;
 extern "C" void MxpoolMarkGpuBlock(void* block, size_t bytes, bool live, cudaStream_t stream) {
   Locked([&] {
     if (TheMachine().marks_blocks == 0) return;
+    if (!live && !IsDeviceMemory(block, bytes, DeviceOf(stream))) return;  // the pool vacated it
     Enqueue(stream, Work::kOther, [=] { MarkBlock(static_cast<char*>(block), bytes, live); });
   });
 }
@@ -246,7 +257,10 @@ cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t 
     if (!IsDeviceMemory(memory, bytes, CurrentDevice())) {
       return Violation(cudaErrorInvalidValue, "a memset leaves its device's memory");
     }
-    Enqueue(stream, Work::kOther, [=] { std::memset(memory, value, bytes); });
+    Enqueue(stream, Work::kOther, [=] {
+      std::memset(memory, value, bytes);
+      SetWritten(memory, bytes, true);
+    });
     return cudaSuccess;
   });
 }

@@ -78,6 +78,8 @@ BOOST_AUTO_TEST_CASE(setting_the_device_loses_the_context_that_was_current) {
 }
 
 BOOST_AUTO_TEST_CASE(fresh_memory_is_poisoned) {
+  const Setting unchecked("checks_reads", 0);
+  MXPOOL_CUDA(cudaMalloc, reinterpret_cast<void**>(&values), kCount * sizeof(int));
   BOOST_TEST(static_cast<unsigned>(Read(5)) == 0xCDCDCDCD);
 }
 
@@ -102,6 +104,7 @@ BOOST_AUTO_TEST_CASE(an_overrun_inside_the_pools_pages_is_caught_at_the_free) {
 }
 
 BOOST_AUTO_TEST_CASE(a_block_that_is_freed_early_reads_as_poison) {
+  const Setting unchecked("checks_reads", 0);
   Stream& compute = ComputeStream(Context::Gpu());
   values = ToDevice(std::vector<int>(kCount, 7), Shape{kCount}, DType::kInt32).data_as<int>();
   compute.Synchronize();

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tests/cuda_emulator/block.h"
+#include "tests/cuda_emulator/control.h"
 #include "tests/cuda_emulator/machine.h"
 #include "tests/cuda_emulator/memory.h"
 
@@ -32,8 +33,6 @@ struct CUstream_st {
   CUcontext context;
   std::deque<Item> queue;
   bool is_capturing = false;
-  unsigned long long id = ++last_id;
-  static inline unsigned long long last_id = 0;
 
   bool IsReady() const { return !queue.empty() && (!queue.front().after || *queue.front().after); }
 };
@@ -44,6 +43,7 @@ struct CUevent_st {
 };
 
 CUstream_st* const cudaStreamLegacy = static_cast<cudaStream_t>(At(1));
+CUstream_st* const cudaStreamPerThread = static_cast<cudaStream_t>(At(2));
 
 namespace cuda_emulator {
 namespace {
@@ -135,6 +135,8 @@ void Fault(cudaError_t error, const char* why) {
   siglongjmp(*on_fault, 1);
 }
 
+int DeviceOf(cudaStream_t stream) { return Resolve(stream)->context->device; }
+
 bool IsOnCurrentDevice(cudaStream_t stream) {
   if (Exists(stream) && Resolve(stream)->context == CurrentContext()) return true;
   Violation(cudaErrorInvalidResourceHandle, "the stream is not one of the current context's");
@@ -173,6 +175,12 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
     ++TheMachine().streams;
     return cudaSuccess;
   });
+}
+
+void* cuda_emulator_new_stream() {
+  cudaStream_t stream = nullptr;
+  return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess ? stream
+                                                                                  : nullptr;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
@@ -239,14 +247,6 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return RuntimeCall([&] { return *event->reached ? cudaSuccess : cudaErrorNotReady; });
-}
-
-cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
-  return RuntimeCall([&] {
-    if (!Exists(stream)) return cudaErrorInvalidResourceHandle;
-    *id = Resolve(stream)->id;
-    return cudaSuccess;
-  });
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {

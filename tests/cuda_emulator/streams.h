@@ -10,6 +10,7 @@ namespace cuda_emulator {
 
 enum class Work { kKernel, kDownload, kUpload, kOther };
 
+int DeviceOf(cudaStream_t stream);
 bool IsOnCurrentDevice(cudaStream_t stream);
 void Enqueue(cudaStream_t stream, Work kind, std::function<void()> run);
 // Stands for the capture of a graph, which an event of another library's would join.

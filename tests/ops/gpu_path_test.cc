@@ -406,6 +406,7 @@ BOOST_AUTO_TEST_CASE(a_failed_upload_ends_its_copies_before_their_memory_goes) {
 }
 
 BOOST_AUTO_TEST_CASE(a_second_read_in_chunks_pins_nothing) {
+  const Setting unset_values("checks_reads", 0);
   const ExprPtr values = Stored(DenseArray(Context::Gpu(), {256 << 20}, DType::kInt8, "a test"));
   const auto read = [&] {
     ChunkReader reader(values);
@@ -418,6 +419,7 @@ BOOST_AUTO_TEST_CASE(a_second_read_in_chunks_pins_nothing) {
 }
 
 BOOST_AUTO_TEST_CASE(chunks_that_are_kept_take_little_of_any_budget) {
+  const Setting unset_values("checks_reads", 0);
   const ExprPtr values = Stored(DenseArray(Context::Gpu(), {64 << 20}, DType::kInt8, "a test"));
   for (const size_t budget : {64 * kMiB, 256 * kMiB, 64 * kGiB}) {
     const Budget limit(Context::Cpu(), budget);

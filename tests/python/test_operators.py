@@ -215,3 +215,10 @@ def test_a_wide_result_is_stored_in_blocks_of_columns():
     left, right = array(normal(0, 16, 4)), array(normal(1, width, 4))
     scores = nd.dot(left, right.T)
     assert_same_bits((scores * 2).materialize(), scores.asnumpy() * 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_square_by_power_is_exact_on_every_device(dtype):
+    values = np.random.default_rng(0).standard_normal(1000).astype(dtype)
+    assert_same(array(values) ** 2, values * values)
+    assert_same(array(values) ** 1, values)

@@ -50,8 +50,7 @@ class Model : public OwnPool {
     BOOST_TEST(pool->stats().committed == 0U);
     BOOST_TEST(pool->stats().num_refusals > 0U);
     device.Synchronize();
-    std::vector<uint8_t> seen = ToHost<uint8_t>(seen_);
-    seen.resize(expected_.size());
+    const std::vector<uint8_t> seen = ToHost<uint8_t>(seen_.View(0, Bytes(expected_.size())));
     BOOST_TEST(seen == expected_, boost::test_tools::per_element());
   }
 
@@ -162,6 +161,24 @@ BOOST_AUTO_TEST_CASE(holes_cost_no_budget) {
   for (size_t i = 0; i < blocks.size(); i += 2) pool->Free(blocks[i], stream);
   BOOST_TEST(pool->TryAllocate(16 * kMiB, stream) != nullptr);
   BOOST_TEST(pool->stats().peak_committed == 32 * kMiB);
+}
+
+// On a GPU, one call then unmaps several mappings, of both sizes.
+BOOST_AUTO_TEST_CASE(a_run_of_pages_is_given_back_at_once_and_backed_again) {
+  constexpr size_t kBytes = 100 * kMiB;
+  pool->SetBudget(kBytes);
+  for (int64_t round = 1; round <= 2; ++round) {
+    auto* block = static_cast<std::byte*>(pool->Allocate(kBytes, stream));
+    int64_t last = 0;
+    stream.Upload(block + kBytes - sizeof(round), &round, sizeof(round));
+    stream.Download(&last, block + kBytes - sizeof(last), sizeof(last));
+    BOOST_TEST(last == round);
+    pool->Free(block, stream);
+    const uint64_t calls = pool->stats().num_page_calls;
+    pool->SetBudget(0);
+    BOOST_TEST(pool->stats().num_page_calls == calls + 1);
+    pool->SetBudget(kBytes);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_small_block_may_use_the_rest_of_a_large_blocks_page) {

@@ -172,6 +172,7 @@ bool CudaPages::Map(Spare& spare, CUdeviceptr base, size_t bytes) {
   return Granted(status, call);
 }
 
+// One call may cover several whole mappings, as in NVIDIA's sample vectorAddMMAP.
 void CudaPages::Unback(void* pages, size_t bytes) {
   const CurrentDevice current(id_);
   MXPOOL_CUDA(Driver().cuMemUnmap, AddressOf(pages), bytes);

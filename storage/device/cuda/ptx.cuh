@@ -24,16 +24,19 @@ template <typename T>
 __device__ __forceinline__ void CopyAsync(bool when, T* shared, const T* global) {
 #if __CUDA_ARCH__ >= 800
   const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const size_t from = __cvta_generic_to_global(global);
   if constexpr (sizeof(T) == 16) {
     asm volatile(
-        "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}" ::"r"(
-            to),
-        "l"(global), "r"(int{when}));
+        "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16;}"
+        :
+        : "r"(to), "l"(from), "r"(int{when})
+        : "memory");
   } else {
     asm volatile(
-        "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], %3;}" ::"r"(
-            to),
-        "l"(global), "r"(int{when}), "n"(sizeof(T)));
+        "{.reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], %3;}"
+        :
+        : "r"(to), "l"(from), "r"(int{when}), "n"(sizeof(T))
+        : "memory");
   }
 #else
   if (when) *shared = *global;

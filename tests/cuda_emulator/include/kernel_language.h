@@ -113,15 +113,17 @@ void __stwb(T* address, T value) {
   *address = value;
 }
 
-// Threads take turns only at barriers and shuffles.
+// Threads take turns only at barriers and shuffles. The built-ins tell the hooks of an atomic.
 template <typename T>
 T atomicAdd(T* address, T value) {
-  return (*address += value) - value;
+  return __atomic_fetch_add(address, value, __ATOMIC_RELAXED);
 }
 
 template <typename T>
-void atomicMax(T* address, T value) {
-  if (*address < value) *address = value;
+T atomicMax(T* address, T value) {
+  const T old = __atomic_load_n(address, __ATOMIC_RELAXED);
+  __atomic_store_n(address, old < value ? value : old, __ATOMIC_RELAXED);
+  return old;
 }
 
 inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }

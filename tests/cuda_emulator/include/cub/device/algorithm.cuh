@@ -2,13 +2,13 @@
 
 #include <cuda_runtime.h>
 
-#include <cstring>
+#include <cstdint>
 
 namespace cuda_emulator {
 
 template <typename Work>
 void AlgorithmKernel(void* scratch, size_t bytes, Work work) {
-  std::memset(scratch, 0x5A, bytes);
+  for (size_t i = 0; i < bytes; ++i) static_cast<uint8_t*>(scratch)[i] = 0x5A;
   work();
 }
 
