@@ -34,9 +34,11 @@ Symbol* FindInC10(const char* name) {
   constexpr size_t kRoom = 1024;  // several times the size of the exception object
   auto* construct = FindInC10<void(void*, SourceLocation, std::string)>(
       "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE");
-  auto* type = FindInC10<std::type_info>("_ZTIN3c1016OutOfMemoryErrorE");
-  if (construct == nullptr || type == nullptr) throw std::runtime_error(message);
-  // The class adds nothing to c10::Error but its name.
+  const auto* base = FindInC10<abi::__class_type_info>("_ZTIN3c105ErrorE");
+  if (construct == nullptr || base == nullptr) throw std::runtime_error(message);
+  // The class adds nothing to c10::Error but its name, and handlers match by name. Which library
+  // holds PyTorch's own record of it depends on the version.
+  static auto* const type = new abi::__si_class_type_info("N3c1016OutOfMemoryErrorE", base);
   void* error = abi::__cxa_allocate_exception(kRoom);
   construct(error, {"allocate", "mxpool", 0}, message);
   abi::__cxa_throw(error, type,
@@ -80,6 +82,8 @@ MXPOOL_API void* mxpool_torch_allocate(size_t bytes, int device, void* stream) {
   if (block == nullptr && mxpool_was_out_of_memory() != 0)
     ThrowOutOfMemory(std::string("CUDA out of memory. ") + mxpool_last_error());
   if (block == nullptr) throw std::runtime_error(mxpool_last_error());
+  // PyTorch names this stream again at the free, so it lasts that long. Saying so is only quicker.
+  if (stream != nullptr) mxpool_record_stream(device, block, stream);
   const std::lock_guard lock(Devices::Get().mutex);
   Devices::Get().of_block[block] = device;
   return block;

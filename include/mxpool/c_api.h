@@ -45,7 +45,9 @@ MXPOOL_API void* mxpool_allocate_zeroed(struct mxpool_client* client, size_t byt
  * thread's cache holds the block, and otherwise returns 0. So a result of 0 does not prove that the
  * memory came from malloc. */
 MXPOOL_API int mxpool_free(struct mxpool_client* client, int device, void* block, void* stream);
-/* Says that a GPU's block is also used on this stream, which must last until the block is freed. */
+/* Says that a GPU's block is used on this stream, which must last until the block is freed. Say so
+ * of the block's own stream too, if it lasts: while a stream has such a block, its frees make no
+ * driver call. The default stream's never do. */
 MXPOOL_API int mxpool_record_stream(int device, void* block, void* stream);
 /* The bytes that the live block at this address can hold. Returns 0 for other memory, and on the
  * host for a freed block. */

@@ -45,14 +45,17 @@ bool RaiseAfterwards() {
          (is_pending.exchange(true) || Py_AddPendingCall(RaisePending, nullptr) == 0);
 }
 
-// A block on a GPU, for a framework whose allocator is a Python function.
+// A block on a GPU, for a framework whose allocator is a Python function. The stream must outlive
+// it.
 class GpuBlock {
  public:
   GpuBlock(const std::string& client, int gpu, size_t bytes, uintptr_t stream)
       : client_(Client::Named(client)),
         blocks_(GpuBlocks::Get(gpu)),
         stream_(PointerTo(stream)),
-        data_(blocks_.Allocate(client_, bytes, stream_)) {}
+        data_(blocks_.Allocate(client_, bytes, stream_)) {
+    if (stream_ != nullptr) blocks_.RecordStream(data_, stream_);
+  }
   GpuBlock(const GpuBlock&) = delete;
   GpuBlock& operator=(const GpuBlock&) = delete;
 

@@ -27,8 +27,8 @@ struct Traffic {
 constexpr int kComputeStream = 0;
 constexpr int kDownloadStream = 1;
 constexpr int kUploadStream = 2;
-constexpr int kRelayStream = 3;  // see foreign_streams.h
-constexpr int kStreamsPerDevice = 4;
+constexpr int kFirstRelayStream = 3;  // and all after it: see foreign_streams.h
+constexpr int kStreamsPerDevice = 7;
 constexpr int kMaxGpus = 64;
 
 // The host or one GPU. Devices start at first use and live until the process ends.

@@ -33,11 +33,12 @@ void* GpuBlocks::Allocate(Client& client, size_t bytes, void* stream) {
         "block after it is freed. Run this code without CUDA graphs, or without the pool");
   }
   GiveBack(false);
-  void* block = client.Place(gpu_, std::max<size_t>(bytes, 1), streams_->relay());
+  Stream& relay = streams_->RelayOf(stream);
+  void* block = client.Place(gpu_, std::max<size_t>(bytes, 1), relay);
   try {
     streams_->FollowRelay(stream);
   } catch (...) {
-    client.FreeOnGpu(block, streams_->relay());
+    client.FreeOnGpu(block, relay);
     throw;
   }
   return block;
@@ -46,35 +47,33 @@ void* GpuBlocks::Allocate(Client& client, size_t bytes, void* stream) {
 void GpuBlocks::RecordStream(void* block, void* stream) {
   if (Pool::Get(gpu_).SizeOf(block) == 0) return;  // frameworks also pass borrowed memory
   const std::lock_guard lock(mutex_);
-  std::vector<void*>& streams = recorded_[block];
-  if (std::count(streams.begin(), streams.end(), stream) == 0) streams.push_back(stream);
+  auto& users = recorded_[block];
+  const auto is_it = [&](const ForeignStreams::HeldStream& user) { return user.get() == stream; };
+  if (std::none_of(users.begin(), users.end(), is_it)) users.push_back(streams_->Hold(stream));
 }
 
 bool GpuBlocks::Free(Client& client, void* block, void* stream) {
   const std::lock_guard lock(mutex_);
-  Waiting freed{&client, block, {}};
-  if (const auto recorded = recorded_.extract(block)) {
-    for (void* other : recorded.mapped()) {
-      if (other != stream) freed.marks.push_back(streams_->Mark(other));
+  Waiting freed{&client, block, &streams_->RelayOf(stream), {}};
+  const auto recorded = recorded_.extract(block);
+  streams_->LeadRelay(stream);
+  if (recorded) {
+    for (const ForeignStreams::HeldStream& user : recorded.mapped()) {
+      if (user.get() != stream) freed.marks.push_back(streams_->Mark(user.get()));
     }
   }
-  if (streams_->IsCapturing(stream)) {
-    freed.marks.push_back(streams_->Mark(stream));
-  } else {
-    streams_->LeadRelay(stream);
-  }
-  if (freed.marks.empty()) return client.FreeOnGpu(block, streams_->relay());
+  if (freed.marks.empty()) return client.FreeOnGpu(block, *freed.relay);
   waiting_.push_back(std::move(freed));
   return true;
 }
 
 void GpuBlocks::GiveBack(bool may_wait) {
-  if (NumGpus() == 0) return;  // in a forked child
   const std::lock_guard lock(mutex_);
+  if (waiting_.empty() || NumGpus() == 0) return;  // a forked child has no GPU
   const auto is_reached = [&](const auto& mark) { return mark->IsReached(may_wait); };
   waiting_.remove_if([&](const Waiting& freed) {
     if (!std::all_of(freed.marks.begin(), freed.marks.end(), is_reached)) return false;
-    freed.client->FreeOnGpu(freed.block, streams_->relay());
+    freed.client->FreeOnGpu(freed.block, *freed.relay);
     return true;
   });
 }

@@ -17,7 +17,8 @@ class MXPOOL_API GpuBlocks final : private BlockKeeper {
   static GpuBlocks& Get(int gpu);
 
   void* Allocate(Client& client, size_t bytes, void* stream);
-  // Notes that the block is also used on `stream`, which must outlive the block.
+  // Notes that the block is used on `stream`, which must outlive the block. While a stream has such
+  // a block, its frees make no driver call.
   void RecordStream(void* block, void* stream);
   // `stream` may still be using the block. Returns false if `block` is not a live block.
   bool Free(Client& client, void* block, void* stream);
@@ -27,6 +28,7 @@ class MXPOOL_API GpuBlocks final : private BlockKeeper {
   struct Waiting {
     Client* client;
     void* block;
+    Stream* relay;
     std::vector<std::unique_ptr<ForeignMark>> marks;
   };
 
@@ -36,7 +38,7 @@ class MXPOOL_API GpuBlocks final : private BlockKeeper {
   const Context gpu_;
   const std::unique_ptr<ForeignStreams> streams_;
   ResetByFork<std::mutex> mutex_;
-  std::unordered_map<void*, std::vector<void*>> recorded_;
+  std::unordered_map<void*, std::vector<ForeignStreams::HeldStream>> recorded_;
   std::list<Waiting> waiting_;
 };
 

@@ -1,7 +1,7 @@
 // The C interface on a GPU, with streams that the pool did not make.
 #include "mxpool/c_api.h"
 #include "storage/device/cuda/runtime.h"
-#include "tests/cuda_emulator/control.h"
+#include "tests/cuda_emulator/setting.h"
 #include "tests/cuda_emulator/streams.h"
 #include "tests/support.h"
 
@@ -36,6 +36,10 @@ struct WithStreams {
   static void Fill(void* block, int value, cudaStream_t stream) {
     MXPOOL_CUDA(cudaMemsetAsync, block, value, 8, stream);
   }
+  // Says that both streams last, as PyTorch's adapter does, so that their frees are put off.
+  void HoldStreams() const {
+    for (cudaStream_t stream : streams) BOOST_TEST(mxpool_record_stream(0, result, stream) == 0);
+  }
   // Queues work that reads the block.
   void CopyToResult(void* block, cudaStream_t stream) const {
     MXPOOL_CUDA(cudaMemcpyAsync, result, block, 1, cudaMemcpyDeviceToDevice, stream);
@@ -58,11 +62,14 @@ struct WithStreams {
 BOOST_FIXTURE_TEST_SUITE(foreign_streams, WithStreams)
 
 BOOST_AUTO_TEST_CASE(a_block_is_not_reused_or_unmapped_before_its_stream_is_done) {
-  for (int round = 1; round <= 40; ++round) {
+  for (int round = 1; round <= 80; ++round) {
+    if (round == 40) HoldStreams();
     cudaStream_t first = round % 5 == 0 ? cudaStreamLegacy : streams[round % 2];
     cudaStream_t second = streams[1 - round % 2];
     void* block = Allocate(first);
+    if (round % 4 < 2 && first != cudaStreamLegacy) mxpool_record_stream(0, block, first);
     Fill(block, round, first);
+    MXPOOL_CUDA(cudaStreamSynchronize, first);
     CopyToResult(block, first);
     Free(block, first == cudaStreamLegacy ? nullptr : first);
     if (round % 3 == 0) pool.EmptyCache();
@@ -76,7 +83,8 @@ BOOST_AUTO_TEST_CASE(a_block_is_not_reused_or_unmapped_before_its_stream_is_done
 
 BOOST_AUTO_TEST_CASE(our_arrays_and_theirs_take_turns_at_one_block) {
   Stream& ours = ComputeStream(Context::Gpu());
-  for (int round = 1; round <= 20; ++round) {
+  for (int round = 1; round <= 40; ++round) {
+    if (round == 20) HoldStreams();
     const uint8_t other = 255;
     void* block = Allocate(streams[0]);
     Fill(block, round, streams[0]);
@@ -114,19 +122,96 @@ BOOST_AUTO_TEST_CASE(a_recorded_stream_holds_its_block_back) {
   }
 }
 
-BOOST_AUTO_TEST_CASE(a_stream_may_be_destroyed_after_its_free) {
-  cudaStream_t brief = nullptr;
-  MXPOOL_CUDA(cudaStreamCreateWithFlags, &brief, cudaStreamNonBlocking);
-  Free(Allocate(brief), brief);
-  MXPOOL_CUDA(cudaStreamDestroy, brief);
-  Free(Allocate(streams[0]), streams[0]);
+// More of them than there are relays, each destroyed right after its last free.
+BOOST_AUTO_TEST_CASE(streams_may_come_and_go) {
+  Random random(1);
+  std::vector<std::pair<cudaStream_t, void*>> live(6);
+  const auto end = [&](cudaStream_t stream, void* anchor) {
+    Free(anchor, stream);
+    MXPOOL_CUDA(cudaStreamDestroy, stream);
+  };
+  const auto any = [&] {
+    auto& [stream, anchor] = live[random.Between(0, 5)];
+    if (stream != nullptr && !random.OneIn(8)) return stream;
+    if (stream != nullptr) end(stream, anchor);
+    MXPOOL_CUDA(cudaStreamCreateWithFlags, &stream, cudaStreamNonBlocking);
+    anchor = Allocate(stream, 8);
+    if (!random.OneIn(4)) BOOST_TEST(mxpool_record_stream(0, anchor, stream) == 0);
+    return stream;
+  };
+  for (int round = 1; round <= 250; ++round) {
+    cudaStream_t first = any();
+    void* block = Allocate(first);
+    Fill(block, round, first);
+    CopyToResult(block, first);
+    Free(block, first);
+    cudaStream_t second = any();
+    block = Allocate(second);
+    Fill(block, 255, second);
+    MXPOOL_CUDA(cudaStreamSynchronize, second);
+    BOOST_REQUIRE(Result() == round);
+    Free(block, second);
+  }
+  for (const auto& [stream, anchor] : live) end(stream, anchor);
 }
 
 BOOST_AUTO_TEST_CASE(reuse_never_makes_the_host_wait) {
   Free(Allocate(streams[0]), streams[0]);
   const auto waits = cuda_emulator_get("host_waits");
-  for (int round = 0; round < 100; ++round) Free(Allocate(streams[round % 2]), streams[round % 2]);
+  for (int round = 0; round < 100; ++round) {
+    if (round == 50) HoldStreams();
+    Free(Allocate(streams[round % 2]), streams[round % 2]);
+  }
   BOOST_TEST(cuda_emulator_get("host_waits") == waits);
+}
+
+BOOST_AUTO_TEST_CASE(frees_on_one_stream_make_no_driver_call) {
+  HoldStreams();
+  for (cudaStream_t stream : {cudaStream_t{}, streams[1]}) {
+    Free(Allocate(stream), stream);
+    const auto queued = cuda_emulator_get("queued");
+    for (int round = 0; round < 10; ++round) {
+      auto calls = cuda_emulator_get("calls");
+      void* block = Allocate(stream);
+      if (stream != nullptr) calls = cuda_emulator_get("calls");  // it asks about a capture
+      Free(block, stream);
+      BOOST_REQUIRE(cuda_emulator_get("calls") == calls);
+    }
+    BOOST_TEST(cuda_emulator_get("queued") == queued);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(streams_that_keep_to_their_own_blocks_never_wait_for_each_other) {
+  HoldStreams();
+  Free(Allocate(nullptr), nullptr);
+  Free(Allocate(streams[0], 8), streams[0]);
+  const auto queued = cuda_emulator_get("queued");
+  for (int round = 0; round < 10; ++round) {
+    Free(Allocate(nullptr), nullptr);
+    Free(Allocate(streams[0], 8), streams[0]);
+  }
+  BOOST_TEST(cuda_emulator_get("queued") == queued);
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_call_never_lets_a_block_move_early) {
+  HoldStreams();
+  bool was_reached = true;
+  for (int call = 1; was_reached; ++call) {
+    void* block = Allocate(streams[0]);
+    Fill(block, call, streams[0]);
+    CopyToResult(block, streams[0]);
+    Free(block, streams[0]);
+    cuda_emulator_set("fail_in", call);
+    block = mxpool_allocate(client, 0, kBlock, nullptr);
+    was_reached = cuda_emulator_get("fail_in") == 0;
+    cuda_emulator_set("fail_in", 0);
+    BOOST_TEST((block == nullptr) == was_reached);
+    if (block == nullptr) block = Allocate(nullptr);
+    Fill(block, 255, cudaStreamLegacy);
+    MXPOOL_CUDA(cudaStreamSynchronize, cudaStreamLegacy);
+    BOOST_REQUIRE(Result() == call);
+    Free(block, nullptr);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(a_capture_may_free_but_not_allocate) {

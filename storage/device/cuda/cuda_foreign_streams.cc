@@ -1,12 +1,15 @@
+#include <array>
 #include <unordered_map>
+#include <utility>
 
+#include "storage/base/arithmetic.h"
+#include "storage/base/error.h"
+#include "storage/base/fork.h"
 #include "storage/device/cuda/cuda_device.h"
 #include "storage/device/cuda/cuda_stream.h"
 
 namespace mxpool {
 namespace {
-
-constexpr size_t kMostRemembered = 1024;
 
 cudaStream_t Native(void* stream) {
   return stream != nullptr ? static_cast<cudaStream_t>(stream) : cudaStreamLegacy;
@@ -59,32 +62,56 @@ class DeviceMark final : public ForeignMark {
 
 class CudaForeignStreams final : public ForeignStreams {
  public:
-  explicit CudaForeignStreams(Device& device)
-      : device_(device),
-        id_(device.context().id),
-        relay_(static_cast<CudaStream&>(device.stream(kRelayStream))) {}
+  explicit CudaForeignStreams(Device& device) : device_(device), id_(device.context().id) {
+    held_[cudaStreamLegacy].holds = 1;
+    for (int index = kFirstRelayStream; index < kStreamsPerDevice; ++index) {
+      auto& relay = static_cast<CudaStream&>(device.stream(index));
+      relay.BeforeEachWait([this, &relay] {
+        const std::lock_guard lock(mutex_);
+        CatchUp(relay, nullptr);
+      });
+    }
+  }
 
-  Stream& relay() override { return relay_; }
+  // Streams that share a relay only wait for each other more often.
+  CudaStream& RelayOf(void* stream) override {
+    constexpr int kShared = kStreamsPerDevice - kFirstRelayStream - 1;
+    const uint64_t mixed = AddressOf(stream) * 0x9E3779B97F4A7C15 >> 32;
+    const int place =
+        Native(stream) == cudaStreamLegacy ? 0 : 1 + static_cast<int>(mixed % kShared);
+    return static_cast<CudaStream&>(device_.stream(kFirstRelayStream + place));
+  }
 
   bool IsCapturing(void* stream) override {
+    if (Native(stream) == cudaStreamLegacy) return false;  // CUDA cannot capture it
     const CurrentDevice current(id_);
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     MXPOOL_CUDA(cudaStreamIsCapturing, Native(stream), &status);
     return status != cudaStreamCaptureStatusNone;
   }
 
+  HeldStream Hold(void* stream) override {
+    const std::lock_guard lock(mutex_);
+    // On another thread, that handle names another stream.
+    if (stream != cudaStreamPerThread) ++held_[Native(stream)].holds;
+    return {stream, Releaser{this}};
+  }
+
   void LeadRelay(void* stream) override {
     const std::lock_guard lock(mutex_);
-    uint64_t& followed = FollowedBy(stream);
-    if (relay_.WaitForNative(Native(stream)) == followed + 1) ++followed;
+    const auto found = held_.find(Native(stream));
+    if (found == held_.end()) return WaitNow(Native(stream));
+    found->second.is_ahead = true;
   }
 
   void FollowRelay(void* stream) override {
+    CudaStream& relay = RelayOf(stream);
     const std::lock_guard lock(mutex_);
-    uint64_t& followed = FollowedBy(stream);
-    const uint64_t waits = relay_.num_waits();
-    if (followed != waits) relay_.MakeWait(Native(stream));
-    followed = waits;
+    CatchUp(relay, Native(stream));
+    const uint64_t waits = relay.num_waits();
+    const auto found = held_.find(Native(stream));
+    if (found == held_.end() || found->second.followed != waits) relay.MakeWait(Native(stream));
+    if (found != held_.end()) found->second.followed = waits;
   }
 
   std::unique_ptr<ForeignMark> Mark(void* stream) override {
@@ -93,21 +120,50 @@ class CudaForeignStreams final : public ForeignStreams {
   }
 
  private:
-  // How many of the relay's waits this stream is already ordered after. The key is the stream's id,
-  // because handles are reused.
-  uint64_t& FollowedBy(void* stream) {
-    const CurrentDevice current(id_);
-    unsigned long long id = 0;
-    MXPOOL_CUDA(cudaStreamGetId, Native(stream), &id);
-    if (followed_.size() > kMostRemembered) followed_.clear();
-    return followed_[id];
+  struct Held {
+    int64_t holds = 0;
+    bool is_ahead = false;  // it has freed a block since its relay last waited for it
+    uint64_t followed = 0;  // how many of the relay's waits it is ordered after
+  };
+
+  void Release(void* stream) noexcept override {
+    const std::lock_guard lock(mutex_);
+    const auto found = held_.find(Native(stream));
+    if (found == held_.end() || --found->second.holds > 0) return;
+    try {
+      if (held_.extract(found).mapped().is_ahead) WaitNow(Native(stream));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): WaitNow has noted what is owed
+    }
+  }
+
+  // Makes the stream's relay wait for it. Where no event can say when that is, as in a capture or
+  // after a failed call, the next to need the relay waits for the whole device.
+  void WaitNow(cudaStream_t stream) {
+    CudaStream& relay = RelayOf(stream);
+    const bool owed = std::exchange(owes_device_wait_[relay.index()], true);
+    if (IsCapturing(stream)) return;
+    const uint64_t waits = relay.WaitForNative(stream);
+    owes_device_wait_[relay.index()] = owed;
+    const auto found = held_.find(stream);
+    if (found != held_.end() && found->second.followed + 1 == waits) found->second.followed = waits;
+  }
+
+  // Queues the waits that the relay has put off, except for a stream that need not wait for itself.
+  void CatchUp(CudaStream& relay, cudaStream_t except) {
+    for (auto& [stream, held] : held_) {
+      if (!held.is_ahead || stream == except || &RelayOf(stream) != &relay) continue;
+      held.is_ahead = false;
+      WaitNow(stream);
+    }
+    if (owes_device_wait_[relay.index()]) device_.Synchronize();
+    owes_device_wait_[relay.index()] = false;
   }
 
   Device& device_;
   const int id_;
-  CudaStream& relay_;
-  std::mutex mutex_;
-  std::unordered_map<uint64_t, uint64_t> followed_;
+  ResetByFork<std::mutex> mutex_;
+  std::unordered_map<cudaStream_t, Held> held_;
+  std::array<bool, kStreamsPerDevice> owes_device_wait_{};
 };
 
 }  // namespace

@@ -87,13 +87,17 @@ uint64_t CudaStream::WaitForNative(cudaStream_t other) {
   return ++num_waits_;
 }
 
-void CudaStream::WaitFor(Stream& other) { WaitForNative(Native(other)); }
+void CudaStream::WaitFor(Stream& other) {
+  static_cast<CudaStream&>(other).catch_up_();
+  WaitForNative(Native(other));
+}
 
 // Our streams are non-blocking, so CUDA does not order them after the legacy stream by itself.
 void CudaStream::WaitForDefaultStream() { events_.Order(native_, cudaStreamLegacy); }
 
 void CudaStream::Synchronize() {
   const CurrentDevice current(context().id);
+  catch_up_();
   MXPOOL_CUDA(cudaStreamSynchronize, native_);
 }
 

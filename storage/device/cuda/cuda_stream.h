@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "storage/device/cuda/runtime.h"
@@ -42,6 +44,8 @@ class CudaStream final : public Stream {
   void WaitFor(Stream& other) override;
   void Synchronize() override;
 
+  // `catch_up` queues waits that were put off. It runs before anything waits for this stream.
+  void BeforeEachWait(std::function<void()> catch_up) { catch_up_ = std::move(catch_up); }
   // Orders this stream after `other`, and returns the new num_waits().
   uint64_t WaitForNative(cudaStream_t other);
   void MakeWait(cudaStream_t other) { events_.Order(other, native_); }
@@ -56,6 +60,7 @@ class CudaStream final : public Stream {
 
   CudaEvents& events_;
   cudaStream_t native_ = nullptr;
+  std::function<void()> catch_up_ = [] {};
   std::atomic<uint64_t> uploaded_{0};
   std::atomic<uint64_t> downloaded_{0};
   std::atomic<uint64_t> num_waits_{0};
