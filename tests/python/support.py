@@ -21,6 +21,7 @@ DTYPES = ["float32", "float64", "float16", "uint8", "int8", "int32", "int64", "b
 
 gpu_only = pytest.mark.skipif(not ON_GPU, reason="needs a GPU or the emulator")
 emulator_only = pytest.mark.skipif(not EMULATED, reason="needs the emulator's settings")
+hardware_only = pytest.mark.skipif(EMULATED or not ON_GPU, reason="needs a real GPU")
 host_only = pytest.mark.skipif(ON_GPU, reason="runs with the CPU back end")
 
 

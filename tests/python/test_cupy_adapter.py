@@ -1,12 +1,12 @@
 """The GPUs' pools under CuPy."""
 
-import importlib.util
+import sys
 
 import pytest
 
 import mxpool as mx
-from frameworks import check
-from support import EMULATED, ON_GPU, MiB, gpu_only, spare_budget
+from frameworks import check, needs
+from support import MiB, emulator_only, gpu_only, hardware_only, spare_budget
 
 
 @gpu_only
@@ -20,8 +20,33 @@ def test_a_block_for_a_python_allocator_lives_as_long_as_its_object(ctx):
         assert mx.plugins.cupy.stats().in_use == 0
 
 
-@pytest.mark.skipif(EMULATED or not ON_GPU, reason="needs a real GPU")
-@pytest.mark.skipif(not importlib.util.find_spec("cupy"), reason="CuPy is not installed")
+@emulator_only
+@needs("cupy")
+def test_cupy_gets_the_pools_blocks_and_a_refusal_that_can_be_pickled():
+    pickled = check("""
+        import ctypes, pickle, types
+        plugins.cupy.install("8MiB")
+        import cupy
+        assert ctypes.CDLL("libmxpool.so").cuda_emulator_get(b"calls") == 0
+        # CuPy cannot see the emulator, so it is told where it is.
+        cupy.cuda.runtime.getDevice = lambda: 0
+        cupy.cuda.get_current_stream = lambda: types.SimpleNamespace(ptr=0)
+        values = cupy.empty(6 * MiB, "uint8")
+        assert mx.storage.stats(mx.gpu(0)).in_use == plugins.cupy.stats().in_use == 6 * MiB
+        print(pickle.dumps(error_of(lambda: cupy.empty(6 * MiB, "uint8"))))
+        del values
+        assert plugins.cupy.stats().in_use == 0
+    """).stdout.strip()
+    check(f"""
+        import pickle, cupy
+        error = pickle.loads({pickled})
+        assert isinstance(error, cupy.cuda.memory.OutOfMemoryError)
+        assert "budget" in str(error) and "CuPy's" in str(error), error
+    """)
+
+
+@hardware_only
+@needs("cupy")
 def test_arrays_on_two_streams_and_a_refusal():
     check("""
         plugins.cupy.install("256MiB")
@@ -36,7 +61,8 @@ def test_arrays_on_two_streams_and_a_refusal():
     """)
 
 
-@pytest.mark.skipif(bool(importlib.util.find_spec("cupy")), reason="CuPy is installed")
-def test_a_missing_framework_is_named():
+def test_a_missing_framework_is_named(monkeypatch):
+    monkeypatch.setattr(sys, "path", [])
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
     with pytest.raises(mx.MXNetError, match="CuPy is not installed"):
         mx.plugins.cupy.install()

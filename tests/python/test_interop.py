@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, EMULATED, ON_GPU, array, assert_same, host_only, huge_lookup
+from support import (
+    DTYPES,
+    EMULATED,
+    ON_GPU,
+    array,
+    assert_same,
+    hardware_only,
+    host_only,
+    huge_lookup,
+)
 
 
 def test_borrowed_memory_is_shared_kept_alive_and_outside_the_budget():
@@ -144,7 +153,7 @@ def test_pytorch_both_ways():
     assert torch.equal(torch.from_dlpack(rows), tensor[[2, 0]])
 
 
-@pytest.mark.skipif(EMULATED or not ON_GPU, reason="needs a real GPU")
+@hardware_only
 @pytest.mark.parametrize("owner", ["torch", "mxpool"])
 def test_shared_memory_is_used_after_pytorchs_queued_work(owner):
     torch = pytest.importorskip("torch")

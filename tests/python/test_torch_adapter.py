@@ -2,8 +2,9 @@
 
 import pytest
 
+import mxpool as mx
 from frameworks import assert_same_as_stock, check, needs
-from support import EMULATED, ON_GPU, host_only
+from support import emulator_only, hardware_only, host_only
 
 pytestmark = needs("torch")
 
@@ -61,7 +62,7 @@ def test_a_hook_that_does_not_take_fails_the_import():
     """)
 
 
-@pytest.mark.skipif(not EMULATED, reason="needs the emulator's device memory")
+@emulator_only
 def test_the_cuda_callbacks_reach_the_gpus_pool():
     check("""
         import ctypes
@@ -73,6 +74,40 @@ def test_the_cuda_callbacks_reach_the_gpus_pool():
         library.mxpool_torch_free(block, ctypes.c_size_t(3 * MiB), 0, None)
         library.mxpool_torch_empty_cache()
         assert mx.storage.stats(mx.gpu(0)).committed == 0
+    """)
+
+
+@emulator_only
+def test_a_free_on_a_stream_that_has_other_tensors_makes_no_driver_call():
+    check("""
+        import ctypes
+        library = ctypes.CDLL(plugins._serving.library_path("torch"))
+        emulator = ctypes.CDLL("libmxpool.so")
+        library.mxpool_torch_allocate.restype = pointer = ctypes.c_void_p
+        emulator.cuda_emulator_new_stream.restype = pointer
+        size = ctypes.c_size_t(MiB)
+        for stream in (None, pointer(emulator.cuda_emulator_new_stream())):
+            blocks = [pointer(library.mxpool_torch_allocate(size, 0, stream)) for _ in range(9)]
+            calls = emulator.cuda_emulator_get(b"calls")
+            for block in blocks[1:]:
+                library.mxpool_torch_free(block, size, 0, stream)
+            assert emulator.cuda_emulator_get(b"calls") == calls
+        assert plugins.torch.stats().in_use == 2 * MiB
+    """)
+
+
+@pytest.mark.skipif(not mx._core.has_cuda, reason="this build has no CUDA")
+def test_the_import_takes_over_the_gpus_without_asking_the_driver_for_them():
+    check("""
+        from mxpool.plugins import _imports
+        plugins.torch.install()
+        finish = _imports._hooks.after["torch"]
+        def finish_without_the_driver(torch):
+            torch.cuda.device_count = torch.cuda.is_available = torch.cuda._lazy_init = None
+            finish(torch)
+        _imports.after_import("torch", finish_without_the_driver)
+        import torch
+        assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "pluggable"
     """)
 
 
@@ -93,7 +128,7 @@ CUDA_TRAINING = """
 """
 
 
-@pytest.mark.skipif(EMULATED or not ON_GPU, reason="needs a real GPU")
+@hardware_only
 def test_training_on_a_gpu_with_a_second_stream():
     afterwards = """
     assert mx.storage.stats(mx.gpu(0)).num_allocs > 100

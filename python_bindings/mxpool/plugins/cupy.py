@@ -1,10 +1,11 @@
 """The GPUs' pools as the storage of CuPy's arrays. See docs/frameworks.md."""
 
+import functools
 import sys
 from typing import Any
 
 from .. import _core
-from .._errors import MXNetError, OutOfMemoryError
+from .._errors import MXNetError
 from ._imports import after_import
 from ._serving import Budget, Folder, Framework, Stats, configure
 
@@ -14,28 +15,9 @@ _CUPY = Framework("CuPy", "cupy", ("cupy-cuda13x", "cupy-cuda12x", "cupy"), (13,
 
 
 def _serve(cupy: Any) -> None:
-    class Refusal(cupy.cuda.memory.OutOfMemoryError):  # type: ignore[misc]
-        def __str__(self) -> str:
-            return str(self.__cause__)
+    from ._cupy_allocator import allocate  # it imports CuPy
 
-    def allocate(size: int) -> Any:
-        gpu, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
-        try:
-            block = _core.GpuBlock(_CUPY.name, gpu, size, stream.ptr)
-        except OutOfMemoryError as error:
-            raise Refusal(size, error.in_use, error.budget) from error
-        # A list releases its last item first, so the stream is still alive when the block is freed.
-        memory = cupy.cuda.UnownedMemory(block.address, size, [stream, block], gpu)
-        return cupy.cuda.MemoryPointer(memory, 0)
-
-    def is_pooled(size: int) -> bool:
-        before = stats().num_allocs
-        cupy.empty(size, cupy.uint8)
-        return stats().num_allocs > before
-
-    cupy.cuda.set_allocator(allocate)
-    if cupy.cuda.is_available():
-        _CUPY.verify(is_pooled)
+    cupy.cuda.set_allocator(functools.partial(allocate, _CUPY.name))
 
 
 def install(budget: Budget = None, spill_dir: Folder = None) -> None:

@@ -33,8 +33,9 @@ def _finish(torch: Any) -> None:
         return _core.is_client_block(tensor.data_ptr())
 
     _TORCH.verify(is_pooled)
-    # device_count does not start CUDA. Starting it would keep forked workers from using it.
-    if _core.has_cuda and torch.version.cuda and torch.cuda.device_count() > 0:
+    # Even counting the GPUs may start the driver, which fixes CUDA_VISIBLE_DEVICES and keeps forked
+    # workers from using them. Where there is none, the allocator is never called.
+    if _core.has_cuda and torch.version.cuda:
         _serve_gpus(torch)
 
 
