@@ -77,24 +77,46 @@ ClientStats MxnetBackend::stats() const {
   return stats;
 }
 
+std::optional<Context> MxnetBackend::GpuOf(MxnetBlock block) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = live_.find(block.data);
+  const bool is_live = found != live_.end() && found->second.ticket == block.ticket;
+  if (is_live && found->second.context.is_gpu()) return found->second.context;
+  return std::nullopt;
+}
+
+void* MxnetBackend::Place(Context context, size_t bytes) {
+  Stream& stream = ComputeStream(context);
+  void* data = client_.TryPlace(context, bytes, stream);
+  if (data == nullptr) {
+    ReleaseQuarantine();
+    data = client_.Place(context, bytes, stream);
+  }
+  try {
+    stream.Synchronize();  // our own work may have been the last to use the block
+  } catch (const Error&) {
+    Release({data, bytes, context, -1, false});
+    throw;
+  }
+  return data;
+}
+
 MxnetBlock MxnetBackend::Allocate(Context context, size_t bytes) {
-  // If this request is refused, MXNet goes on using the outgrown block, so it is not freed.
   const MxnetBlock outgrown = std::exchange(regrown, {});
   MxnetBlock block;
   if (bytes > 0) {
-    Stream& stream = ComputeStream(context);
-    void* data = client_.TryPlace(context, bytes, stream);
-    if (data == nullptr) {
-      ReleaseQuarantine();
-      data = client_.Place(context, bytes, stream);
+    void* data = nullptr;
+    try {
+      data = Place(context, bytes);
+    } catch (const Error& error) {
+      // MXNet goes on using the outgrown block.
+      const std::optional<Context> gpu = GpuOf(outgrown);
+      if (!gpu || Pool::Get(*gpu).Refill(outgrown.data)) throw;
+      throw Error(StrCat(error.what(),
+                         "\nMXNet's earlier scratch is lost too, since something else ",
+                         "has filled ", *gpu, ". MXNet cannot go on using that GPU"));
     }
     Record record{data, bytes, context, -1, Client::IsSpilled(data)};
-    try {
-      stream.Synchronize();  // our own work may have been the last to use the block
-    } catch (const Error&) {
-      Release(record);
-      throw;
-    }
     const std::lock_guard lock(mutex_);
     record.ticket = static_cast<int32_t>(num_tickets_++ % INT32_MAX);
     live_[data] = record;
@@ -134,7 +156,15 @@ void MxnetBackend::Free(MxnetBlock block) {
 }
 
 void MxnetBackend::FreeToRegrow(MxnetBlock block) {
-  if (block.data != nullptr) Free(std::exchange(regrown, block));
+  if (block.data == nullptr) return;
+  Free(std::exchange(regrown, block));
+  try {
+    if (const std::optional<Context> gpu = GpuOf(block)) {
+      Device::Get(*gpu).Synchronize();  // as cudaFree would
+      Pool::Get(*gpu).Vacate(block.data);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as in Free
+  }
 }
 
 void MxnetBackend::Release(const Record& record) {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -39,7 +40,9 @@ class MXPOOL_API MxnetBackend {
   MxnetBlock Allocate(Context context, size_t bytes);
   void Free(MxnetBlock block);
   // MXNet frees its scratch and then allocates more, and goes on using the old block if that is
-  // refused. So the block stays live until this thread's next request has been granted.
+  // refused. So the block stays live until this thread's next request has been granted. MXNet also
+  // frees this way to make room for cuDNN's own allocations, so a GPU gets the memory back
+  // meanwhile.
   void FreeToRegrow(MxnetBlock block);
   void EmptyCache(Context context);
 
@@ -55,6 +58,8 @@ class MXPOOL_API MxnetBackend {
   MxnetBackend();
   static const bool kForkHandlers;
 
+  std::optional<Context> GpuOf(MxnetBlock block) const;
+  void* Place(Context context, size_t bytes);
   void Release(const Record& record);
   void ReleaseQuarantine();
 

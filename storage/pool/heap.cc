@@ -129,7 +129,6 @@ bool Heap::Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* o
                   Refusal& refusal) {
   const Block before = blocks_[hole];
   const Segment& segment = segments_[before.segment];
-  const Span pages = segment.PagesUnder({before.address, before.address + size});
   refusal = {false, NewPagesIn(hole, size)};
 
   // If the block would end inside a large page, give that page back. Small pages replace it and
@@ -143,17 +142,45 @@ bool Heap::Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* o
   blocks_.Carve(hole, size, owner);
   bool granted = false;
   try {
-    if (MakeRoom(pages.size() - segment.BackedBytes(pages), budget_)) {
-      granted = BackBlock(hole) || (GiveBackAll() && BackBlock(hole));
-      refusal.by_device = !granted;
-      SourceOf(before).ReleaseSpare();
-    }
+    granted = BackWithinBudget(hole, refusal);
   } catch (...) {
     blocks_.Release(hole, before.streams);
     throw;
   }
   if (!granted) blocks_.Release(hole, before.streams);
   return granted;
+}
+
+void Heap::Vacate(BlockId block) {
+  const Segment& segment = segments_[blocks_[block].segment];
+  if (segment.fixed()) return;
+  Span pages = segment.PagesWithin(blocks_[block].span());
+  for (Span run; !(run = segment.FirstRun(pages, true)).empty(); pages.begin = run.end) {
+    GiveBack({{block, run}});
+    committed_ += run.size();
+    vacated_[block] += run.size();
+  }
+  SourceOf(blocks_[block]).ReleaseSpare();
+}
+
+bool Heap::Refill(BlockId block) {
+  if (vacated_.count(block) == 0) return true;
+  ForgetVacated(block);
+  Refusal refusal;
+  return BackWithinBudget(block, refusal);
+}
+
+void Heap::ForgetVacated(BlockId block) {
+  if (const auto entry = vacated_.extract(block)) committed_ -= entry.mapped();
+}
+
+bool Heap::BackWithinBudget(BlockId block, Refusal& refusal) {
+  const Segment& segment = segments_[blocks_[block].segment];
+  const Span pages = segment.PagesUnder(blocks_[block].span());
+  if (!MakeRoom(pages.size() - segment.BackedBytes(pages), budget_)) return false;
+  refusal.by_device = !BackBlock(block) && !(GiveBackAll() && BackBlock(block));
+  SourceOf(blocks_[block]).ReleaseSpare();
+  return !refusal.by_device;
 }
 
 bool Heap::BackBlock(BlockId block) {

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <unordered_map>
 #include <vector>
 
 #include "storage/base/arithmetic.h"
@@ -61,8 +62,14 @@ class Heap {
   }
 
   void Free(BlockId block, const Stream& stream) {
+    if (!vacated_.empty()) ForgetVacated(block);
     blocks_.Release(block, order_.NoteFree(stream));
   }
+
+  // Gives the device the pages that a live block shares with no other. They stay in the budget
+  // until the block is freed, so only a full device can keep Refill from backing them again.
+  void Vacate(BlockId block);
+  bool Refill(BlockId block);
 
   // Returns false, and changes nothing, if the pages under live blocks do not fit.
   bool SetBudget(size_t budget);
@@ -89,6 +96,8 @@ class Heap {
   BlockId RegisterSegment(int arena, void* base, size_t bytes, bool fixed);
   void DropSegment(BlockId hole);
   bool Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* owner, Refusal& refusal);
+  void ForgetVacated(BlockId block);
+  bool BackWithinBudget(BlockId block, Refusal& refusal);
   bool BackBlock(BlockId block);
   bool BackRun(size_t segment, Span pages, bool large);
   size_t NewPagesIn(BlockId hole, size_t size) const;
@@ -110,6 +119,7 @@ class Heap {
   StreamOrder order_;
   std::vector<Segment> segments_;
   std::vector<size_t> unused_segment_numbers_;
+  std::unordered_map<BlockId, size_t> vacated_;  // bytes that count as committed
   BlockMap blocks_;
 };
 

@@ -104,6 +104,17 @@ bool Pool::Free(void* block, Stream& stream) noexcept {
   return false;
 }
 
+void Pool::Vacate(void* block) {
+  const std::lock_guard lock(mutex_);
+  const BlockId id = heap_.blocks().FindLive(AddressOf(block));
+  if (id != kNoBlock) heap_.Vacate(id);
+}
+
+bool Pool::Refill(void* block) {
+  const std::lock_guard lock(mutex_);
+  return heap_.Refill(heap_.blocks().FindLive(AddressOf(block)));
+}
+
 size_t Pool::SizeOf(const void* block) const {
   const std::lock_guard lock(mutex_);
   const BlockId id = heap_.blocks().FindLive(AddressOf(block));

@@ -103,6 +103,12 @@ class MXPOOL_API Pool {
   // alone, and the result is false.
   bool Free(void* block, Stream& stream) noexcept;
 
+  // Lends the device the memory behind a live block that nothing is using, and takes it back. The
+  // block keeps its address and its place in the budget, but not its values. Refill returns false
+  // if the device has no room.
+  void Vacate(void* block);
+  bool Refill(void* block);
+
   // The size of a live block, or 0 for any other pointer.
   size_t SizeOf(const void* block) const;
   // The pool asks the keeper for its blocks before refusing a request, shrinking or reporting

@@ -3,8 +3,8 @@
 #include "storage/frameworks/budget.h"
 #include "storage/mxnet/backend.h"
 #include "storage/mxnet/storage_abi.h"
-#include "tests/cuda_emulator/control.h"
 #include "tests/cuda_emulator/memory.h"
+#include "tests/cuda_emulator/setting.h"
 #include "tests/support.h"
 
 namespace mxpool {
@@ -103,6 +103,24 @@ BOOST_AUTO_TEST_CASE(scratch_whose_regrowth_is_refused_stays_mxnets) {
   BOOST_TEST(Load(scratch.dptr, worker) == 42);
   storage.DirectFree(scratch);
   storage.Free(other);
+}
+
+// As MXNet does before cuDNN tries its algorithms.
+BOOST_AUTO_TEST_CASE(a_direct_free_makes_room_on_the_device) {
+  const size_t free = pool.device().memory().free;
+  for (const Handle& handle : {Alloc(40 * kMiB), Alloc(8 * kMiB), Alloc(100 * kMiB)})
+    storage.DirectFree(handle);
+  BOOST_TEST(pool.device().memory().free == free);
+}
+
+BOOST_AUTO_TEST_CASE(scratch_keeps_its_place_in_the_budget_while_it_regrows) {
+  const Budget budget(Context::Gpu(), 8 * kMiB);
+  const Handle scratch = Alloc(6 * kMiB);
+  storage.DirectFree(scratch);
+  BOOST_TEST(pool.TryAllocate(4 * kMiB, worker) == nullptr);
+  const Setting full("outside", cuda_emulator_get("capacity"));
+  BOOST_TEST(Mentions(ErrorOf([&] { Alloc(7 * kMiB); }), "scratch is lost"));
+  storage.Free(scratch);
 }
 
 BOOST_AUTO_TEST_CASE(a_stale_free_spares_the_block_that_has_its_address_now) {
