@@ -100,6 +100,7 @@ void NDArray::Modify(bool sets_everything, const std::function<void(const DenseA
     const std::shared_ptr<Buffer>& buffer = old.values.buffer();
     const bool is_held = buffer.use_count() > 2;  // by more than the cell and `old`
     if (buffer->is_external() || !is_held) {
+      buffer->ForgetLargestId();
       write(old.values.View(offset_, shape_));
       if (buffer->is_external()) ComputeStream(context()).Synchronize();
       return;
@@ -136,6 +137,7 @@ bool NDArray::ModifyFrom(const NDArray& value, int64_t offset, const WriteFrom& 
   }
   const DenseArray target = values.View(offset_ + offset, expr->shape());
   ExprPtr written = Stored(target);
+  target.buffer()->ForgetLargestId();
   write(expr, target);
   const auto no_fork = ArrayCell::DelayForks();
   outdated = std::exchange(expr, std::move(written));

@@ -5,6 +5,7 @@
 #include "ops/convert/find_sparse_form.h"
 #include "ops/convert/skip_zeros.h"
 #include "ops/elementwise/cast.h"
+#include "ops/embedding/ids.h"
 #include "ops/embedding/take.h"
 #include "ops/expr/stored.h"
 #include "ops/indexing/selection.h"
@@ -95,17 +96,18 @@ NDArray ToStorageType(const NDArray& array, StorageType stype) {
 
 NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* origin) {
   if (IsSparse(array)) return ConvertSparse(array, dtype, context);
-  const ExprPtr values = Cast(array.Snapshot(), dtype);
-  return NDArray(array.is_lazy() ? Materialize(values, context)
-                                 : Materialize(values, context, origin));
+  const ExprPtr source = array.Snapshot();
+  const ExprPtr values = Cast(source, dtype);
+  const DenseArray copy =
+      array.is_lazy() ? Materialize(values, context) : Materialize(values, context, origin);
+  if (const DenseArray* stored = StoredArray(*source)) NoteUploadedIds(*stored, copy);
+  return NDArray(copy);
 }
 
 NDArray Materialized(const NDArray& array) {
   // Share only a whole buffer. Sharing a part would make a write to the rest copy all of it.
   const std::optional<DenseArray> values = array.StoredValues();
-  if (values && !array.is_external() && values->bytes() == values->buffer()->bytes()) {
-    return NDArray(*values);
-  }
+  if (values && !array.is_external() && values->is_whole_buffer()) return NDArray(*values);
   return CopyTo(array, array.context(), array.dtype(), "materialize");
 }
 

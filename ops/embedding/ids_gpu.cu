@@ -13,19 +13,19 @@ struct ResolveEach {
     const int64_t index = VisitDType(task.dtype, [&](auto zero) {
       return task.rule.Resolve(reinterpret_cast<const decltype(zero)*>(task.ids)[i]);
     });
-    task.indices[i] = index;
+    if (task.indices != nullptr) task.indices[i] = index;
     if (index == kBadId) atomicMax(from_first_bad, static_cast<unsigned long long>(task.count - i));
   }
 };
 
 }  // namespace
 
-int64_t ResolveIdsOnGpu(Stream& stream, const ResolveTask& task) {
+void ConvertIdsOnGpu(Stream& stream, const ResolveTask& task) {
+  ForEachOnGpu(stream, task.count, ResolveEach{task, nullptr});
+}
+
+int64_t CheckIdsOnGpu(Stream& stream, const ResolveTask& task) {
   static constexpr NamedOwner kOwner("the scratch for checking ids");
-  if (!IsFloat(task.dtype) && task.rule.mode != IdMode::kRaise) {  // none can be bad
-    ForEachOnGpu(stream, task.count, ResolveEach{task, nullptr});
-    return task.count;
-  }
   int64_t from_first_bad = 0;
   const Allocation counter = Allocate(stream.context(), sizeof(from_first_bad), kOwner);
   ZeroOnGpu(stream, counter.get(), sizeof(from_first_bad));

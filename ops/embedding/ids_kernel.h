@@ -59,10 +59,12 @@ struct ResolveTask {
   DType dtype;
   int64_t count;
   IdRule rule;
-  int64_t* indices;
+  int64_t* indices;  // on a GPU, null if the ids are only to be checked
 };
 
-// Returns the position of the first bad id, or the count. Waits only if an id can be bad.
-int64_t ResolveIdsOnGpu(Stream& stream, const ResolveTask& task);
+// For ids of which none can be bad. It does not wait.
+void ConvertIdsOnGpu(Stream& stream, const ResolveTask& task);
+// Waits, and returns the position of the first bad id, or the count.
+int64_t CheckIdsOnGpu(Stream& stream, const ResolveTask& task);
 
 }  // namespace mxpool

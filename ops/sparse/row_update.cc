@@ -59,6 +59,7 @@ DenseArray Grown(const DenseArray& array, int64_t capacity) {
 
 void ScatterRows(const DenseArray& rows, const DenseArray& slots, const DenseArray& target) {
   if (target.shape().size() == 0) return;
+  target.buffer()->ForgetLargestId();
   const Axis listed = Axis::Listed(slots.data_as<int64_t>(), slots.shape().size());
   Scatter(ComputeStream(target.context()), target.dtype(), rows.data(), target.data(),
           target.shape(), With(WholeRegion(target.shape()), 0, listed));

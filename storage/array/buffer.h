@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "storage/array/dtype.h"
@@ -47,6 +49,15 @@ class MXPOOL_API Buffer {
   void BeginExport() { ++exports_; }
   void EndExport() { --exports_; }
 
+  // A number that bounds the values from above, if the host knows one and that none is negative or
+  // NaN. A GPU can then take them for ids without a check. Whatever writes in place must forget it.
+  std::optional<int64_t> largest_id() const {
+    const int64_t largest = largest_id_;
+    return largest >= 0 ? std::optional(largest) : std::nullopt;
+  }
+  void set_largest_id(int64_t largest) { largest_id_ = largest; }
+  void ForgetLargestId() { largest_id_ = -1; }
+
  private:
   ArrayLabel label_;
   Allocation block_;
@@ -56,6 +67,7 @@ class MXPOOL_API Buffer {
   bool read_only_ = false;
   bool pinned_ = false;
   std::atomic<int> exports_{0};
+  std::atomic<int64_t> largest_id_{-1};
 };
 
 }  // namespace mxpool

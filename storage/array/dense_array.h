@@ -31,6 +31,7 @@ class MXPOOL_API DenseArray {
   DType dtype() const { return dtype_; }
   size_t bytes() const { return shape_.size() * SizeOf(dtype_); }
   const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
+  bool is_whole_buffer() const { return bytes() == buffer_->bytes(); }
 
   // Only the copy kernel can read a misaligned array.
   bool is_aligned() const { return (AddressOf(data_) & (SizeOf(dtype_) - 1)) == 0; }

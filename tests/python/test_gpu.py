@@ -10,6 +10,7 @@ from support import (
     MiB,
     array,
     assert_same,
+    emulator_counts,
     emulator_only,
     gpu_only,
     huge_lookup,
@@ -69,6 +70,73 @@ def test_absent_rows_of_a_sliced_and_converted_table_do_not_travel():
     out = rows.tostype("default")[::2, :40].astype("float32").take(mx.nd.arange(500))
     result, sent, _ = traffic(out.asnumpy)
     assert (np.flatnonzero(result.any(axis=1)).tolist(), sent) == ([4], 500 * 8 + 40 * 4)
+
+
+def cost_of_a_lookup(table, ids, mode="raise"):
+    """Launches and host waits at the call, which leaves the rows themselves for later."""
+    with emulator_counts("launches", "host_waits") as counts:
+        rows = table.take(ids, mode=mode)
+    assert_same(rows, table.asnumpy()[ids.asnumpy().astype(int)])
+    return counts["launches"], counts["host_waits"]
+
+
+@emulator_only
+@pytest.mark.parametrize("mode", ["raise", "clip"])
+@pytest.mark.parametrize(("dtype", "passes"), [("int64", 0), ("int32", 1), ("float32", 1)])
+def test_a_lookup_of_ids_from_the_host_does_not_wait(dtype, passes, mode):
+    table, ids = array(normal(0, 50, 64)), mx.nd.array(np.arange(400) % 50, dtype=dtype)
+    assert cost_of_a_lookup(table, ids, mode) == (passes, 0)
+    assert cost_of_a_lookup(table, ids[100:], mode) == (1, 0)
+
+
+@emulator_only
+def test_ids_that_the_gpu_made_are_checked_once():
+    table, ids = array(normal(0, 400, 64)), mx.nd.arange(400, dtype="int64")
+    assert cost_of_a_lookup(table, ids, "clip") == (1, 0)
+    assert cost_of_a_lookup(table, ids) == (1, 1)
+    assert cost_of_a_lookup(table, ids) == (0, 0)
+    with pytest.raises(IndexError, match="id 399 at position 399"):
+        table[:399].take(ids, mode="raise")
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "ids[5] = 50",
+        "ids[::2] = 50",
+        "ids[4:6][1] = -1",
+        "ids += 1",
+        "ids[:] = ids * 2",
+        "mx.nd.negative(ids, out=ids)",
+        "array(np.full(ids.shape, 50), mx.cpu()).copyto(ids)",
+        "mx.nd.from_dlpack(ids)[5] = 50",
+    ],
+)
+@pytest.mark.parametrize("is_held", [False, True])
+def test_ids_are_checked_again_after_any_write(write, is_held):
+    values, picks = normal(0, 50, 64), np.arange(5000) % 50
+    table, ids = array(values), array(picks)
+    rows = table.take(ids, mode="raise") if is_held else None
+    exec(write)
+    with pytest.raises(IndexError, match="out of bounds"):
+        table.take(ids, mode="raise")
+    if is_held:
+        assert_same(rows, values[picks])
+
+
+@pytest.mark.parametrize(
+    ("ids", "dtype", "rows"),
+    [
+        ([0, 200], "int8", 300),
+        ([0, 2051], "float16", 2052),
+        ([3, -1], "int64", 9),
+        ([9], "int64", 9),
+    ],
+)
+def test_ids_that_leave_the_range_on_their_way_to_the_gpu_raise(ctx, ids, dtype, rows):
+    sent = mx.nd.array(array(ids, mx.cpu()), ctx, dtype)
+    with pytest.raises(IndexError, match="out of bounds"):
+        mx.nd.ones((rows, 2)).take(sent, mode="raise")
 
 
 def went_through_slots(work):

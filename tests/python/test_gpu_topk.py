@@ -105,10 +105,9 @@ def test_a_csr_product_and_a_lookup_take_no_host_loop():
     with emulator_counts("launches", "host_waits") as counts:
         nd.dot(left, table).materialize()
     assert counts == {"launches": 1, "host_waits": 0}
-    for mode, waits in [("clip", 0), ("raise", 1)]:
-        with emulator_counts("launches", "host_waits") as counts:
-            table.take(ids, mode=mode).materialize()
-        assert counts == {"launches": 2, "host_waits": waits}
+    with emulator_counts("launches", "host_waits") as counts:
+        table.take(ids, mode="raise").materialize()
+    assert counts == {"launches": 1, "host_waits": 0}
 
 
 @emulator_only
