@@ -34,8 +34,6 @@ def save(folder: pathlib.Path, model: Model) -> mx.nd.NDArray:
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
-    if ctx.device_type == "gpu":
-        return
     with tempfile.TemporaryDirectory() as name:
         folder, model, peaks = pathlib.Path(name), Model(ctx, ITEMS, 64), {}
         users = save(folder, model)

@@ -1,6 +1,6 @@
-"""Prints the seconds and peak resident bytes of one loop of plain NumPy, PyTorch or TensorFlow.
+"""Prints the seconds and peak bytes of one loop of plain NumPy, PyTorch or TensorFlow.
 
-Usage: framework_loops.py FRAMEWORK LOOP
+Usage: framework_loops.py FRAMEWORK LOOP DEVICE, where DEVICE is cpu or, for PyTorch, cuda
 """
 
 import importlib
@@ -14,16 +14,12 @@ from typing import Any
 import numpy as np
 
 Step = Callable[[], object]
+Maker = Callable[..., Any]  # a random tensor of that shape
+CONVERTERS = {"numpy": "array", "torch": "tensor", "tensorflow": "constant"}
 
 
-def _tensor(library: Any, *shape: int) -> Any:
-    values = np.random.default_rng(0).standard_normal(shape, np.float32)
-    convert = {"numpy": "array", "torch": "tensor", "tensorflow": "constant"}[library.__name__]
-    return getattr(library, convert)(values)
-
-
-def small(library: Any) -> Step:
-    x = _tensor(library, 8, 8)
+def small(library: Any, tensor: Maker) -> Step:
+    x = tensor(8, 8)
 
     def step() -> None:
         for _ in range(1000 if library.__name__ == "tensorflow" else 20_000):
@@ -32,14 +28,14 @@ def small(library: Any) -> Step:
     return step
 
 
-def large(library: Any) -> Step:
+def large(library: Any, tensor: Maker) -> Step:
     """Temporaries of 50 to 75 MiB."""
-    inputs = [_tensor(library, rows, 1024) for rows in (12_800, 16_000, 19_200)]
+    inputs = [tensor(rows, 1024) for rows in (12_800, 16_000, 19_200)]
     return lambda: [library.abs(x * 2 - x * x).shape for x in inputs]
 
 
-def training(library: Any) -> Step:
-    data, weights = _tensor(library, 512, 256), [_tensor(library, 256, 256) / 16 for _ in range(4)]
+def training(library: Any, tensor: Maker) -> Step:
+    data, weights = tensor(512, 256), [tensor(256, 256) / 16 for _ in range(4)]
 
     def loss(layers: list[Any]) -> Any:
         x = data
@@ -80,18 +76,30 @@ def training(library: Any) -> Step:
     return lambda: [update() for _ in range(15)]
 
 
-def main(framework: str, name: str) -> None:
-    loops = {"small": small, "large": large, "training": training}
-    step = loops[name](importlib.import_module(framework))
+def main(framework: str, name: str, device: str) -> None:
+    library, on_gpu = importlib.import_module(framework), device == "cuda"
+    if on_gpu:
+        free = library.cuda.mem_get_info()[0]
+    convert = getattr(library, CONVERTERS[framework])
+
+    def tensor(*shape: int) -> Any:
+        values = convert(np.random.default_rng(0).standard_normal(shape, np.float32))
+        return values.cuda() if on_gpu else values
+
+    step = {"small": small, "large": large, "training": training}[name](library, tensor)
     times = []
     for _ in range(10):
         start = time.perf_counter()
         step()
+        if on_gpu:
+            library.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    # Not getrusage, whose peak carries over from the parent.
-    with open("/proc/self/status") as status:
-        peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    print(json.dumps([statistics.median(times[1:]), peak * 1024]))
+    if on_gpu:  # neither allocator has given any back
+        peak = free - library.cuda.mem_get_info()[0]
+    else:  # not getrusage, whose peak carries over from the parent
+        with open("/proc/self/status") as status:
+            peak = next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
+    print(json.dumps([statistics.median(times[1:]), peak]))
 
 
 if __name__ == "__main__":

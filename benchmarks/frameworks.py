@@ -11,10 +11,10 @@ import sys
 from collections.abc import Iterator
 
 import mxpool as mx
-from measure import Row
+from measure import Row, left_out
 
 SCRIPT = str(pathlib.Path(__file__).with_name("framework_loops.py"))
-ROUNDS = 3
+ROUNDS = {"cpu": 3, "cuda": 1}
 LOOPS = [
     ("small", "small tensors", 1 / 1.03),
     ("training", "training", 1 / 1.03),
@@ -22,22 +22,26 @@ LOOPS = [
 ]
 
 
-def _measure(who: str, framework: str, loop: str) -> list[float]:
+def _measure(who: str, *arguments: str) -> list[float]:
     launcher = ["-m", "mxpool", "run"] if who == "mxpool" else []
     environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
     if who not in ("mxpool", "stock"):
         environment["LD_PRELOAD"] = str(ctypes.util.find_library(who))
-    command = [sys.executable, *launcher, SCRIPT, framework, loop]
-    figures: list[float] = json.loads(
-        subprocess.check_output(command, env=environment, stderr=subprocess.DEVNULL)
-    )
-    return figures
+    command = [sys.executable, *launcher, SCRIPT, *arguments]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr)
+    return list(json.loads(result.stdout))
 
 
-def _compare(framework: str, loop: str, work: str, target: float) -> Iterator[Row]:
-    peers = [name for name in ("jemalloc", "mimalloc") if ctypes.util.find_library(name)]
+def _compare(
+    framework: str, device: str, loop: str, work: str, target: float, peers: list[str]
+) -> Iterator[Row]:
     entrants = ["mxpool", "stock", *(peers if loop == "large" else peers[-1:])]
-    rounds = [{who: _measure(who, framework, loop) for who in entrants} for _ in range(ROUNDS)]
+    rounds = [
+        {who: _measure(who, framework, loop, device) for who in entrants}
+        for _ in range(ROUNDS[device])
+    ]
     seconds, peaks = (
         {who: statistics.median(each[who][figure] for each in rounds) for who in entrants}
         for figure in (0, 1)
@@ -53,9 +57,21 @@ def _compare(framework: str, loop: str, work: str, target: float) -> Iterator[Ro
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
+    peers = []
+    for name in ("jemalloc", "mimalloc"):
+        if ctypes.util.find_library(name):
+            peers.append(name)
+        else:
+            left_out(name, "it is not installed")
     for framework in ("numpy", "torch", "tensorflow"):
-        if ctx.device_type == "gpu" or importlib.util.find_spec(framework) is None:
-            print(f"Left out: this needs {framework}, and measures the host.")
+        if importlib.util.find_spec(framework) is None:
+            left_out(framework, "it is not installed")
             continue
         for loop, work, target in LOOPS:
-            yield from _compare(framework, loop, f"{framework}: {work}", target)
+            yield from _compare(framework, "cpu", loop, f"{framework}: {work}", target, peers)
+
+
+def run_on_gpu(ctx: mx.Context) -> Iterator[Row]:
+    """PyTorch caches large blocks on a GPU too, so there they are no case of their own."""
+    for loop, work, target in LOOPS[:2]:
+        yield from _compare("torch", "cuda", loop, f"torch on CUDA: {work}", target, [])

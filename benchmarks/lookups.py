@@ -1,5 +1,6 @@
 """2^20 random ids into 2,997,129 rows, checked and gathered into an array that exists already."""
 
+import functools
 import os
 import pathlib
 import subprocess
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 
 import mxpool as mx
-from measure import Row, race, share_of_limit, speedup, torch_device
+from measure import Row, left_out, mxnet_python, race, share_of_limit, speedup, torch_device
 
 ROWS, IDS = 2_997_129, 2**20
 
@@ -44,7 +45,7 @@ def dense(ctx: mx.Context, width: int) -> Iterator[Row]:
         yield share_of_limit(work, times["mxpool"], times["copy"], 85)
 
 
-def row_sparse(ctx: mx.Context, width: int) -> Iterator[Row]:
+def row_sparse(ctx: mx.Context, width: int, python: str | None) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     stored = np.sort(rng.choice(ROWS, ROWS // 10, replace=False))
     values = rng.random((len(stored), width), np.float32)
@@ -53,10 +54,15 @@ def row_sparse(ctx: mx.Context, width: int) -> Iterator[Row]:
         mx.nd.array(rng.integers(ROWS, size=IDS), ctx, "int64"),
         mx.nd.empty((IDS, width), ctx),
     )
-    ours = race({"": lambda: mx.nd.Embedding(ids, table, ROWS, width, out=out)}, ctx, rounds=15)[""]
 
-    work, python = f"row_sparse lookup, {width} floats a row", os.environ.get("MXPOOL_MXNET_PYTHON")
-    if not python or ctx.device_type == "gpu":
+    def look_up() -> None:
+        ids[0] = 0  # or a GPU would remember having checked them
+        mx.nd.Embedding(ids, table, ROWS, width, out=out)
+
+    ours = race({"": look_up}, ctx, rounds=15)[""]
+
+    work = f"row_sparse lookup, {width} floats a row"
+    if not python:
         yield Row(work, "mxpool", ours, "s")
         return
     script = pathlib.Path(__file__).with_name("mxnet_lookup.py")
@@ -68,7 +74,12 @@ def row_sparse(ctx: mx.Context, width: int) -> Iterator[Row]:
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
-    for benchmark in (dense, row_sparse):
+    python = None
+    if ctx.device_type == "gpu":
+        left_out("MXNet's row_sparse lookups", "that peer runs on the CPU")
+    else:
+        python = mxnet_python("MXNet's row_sparse lookups")
+    for benchmark in (dense, functools.partial(row_sparse, python=python)):
         for width in (16, 64, 128):
             yield from benchmark(ctx, width)
             ctx.empty_cache()

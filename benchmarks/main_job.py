@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import mxpool as mx
-from measure import Row, Work, race, seconds, share_of_limit, speedup, torch_device
+from measure import Row, Work, left_out, race, seconds, share_of_limit, speedup, torch_device
 
 TABLE_ROWS, STORED_ROWS, WIDTH, BATCH = 100_000, 16, 2_997_129, 1000
 ROW_BYTES = 4 * WIDTH
@@ -62,6 +62,8 @@ def ten_values(job: Job) -> Iterator[Row]:
     if mx._core.memory_info(job.ctx._key)[0] > 1.2 * needed:
         eager = seconds(lambda: job.table.index_select(0, job.torch_slots)[1][:10].cpu(), job.ctx)
         yield Row(f"out[1][:10], batch {BATCH}", "PyTorch, eager", eager, "s", "11.2 GiB")
+    else:
+        left_out("PyTorch, eager", "it needs 11.2 GiB")
 
 
 def whole_output(job: Job) -> Iterator[Row]:

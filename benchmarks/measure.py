@@ -1,6 +1,7 @@
 """Timing, and the rows that benchmarks report."""
 
 import dataclasses
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -31,6 +32,18 @@ class Row:
         verdict = f"[{self.target}: {'met' if self.met else 'MISSED'}]" if self.target else ""
         line = f"{self.work:42} {self.who:30} {value:8.4g} {unit:5} {self.note} {verdict}"
         return line.rstrip()
+
+
+def left_out(what: str, why: str) -> None:
+    """gpu-check gathers these lines at the end of its report."""
+    print(f"Left out: {what} ({why})", flush=True)
+
+
+def mxnet_python(what: str) -> str | None:
+    python = os.environ.get("MXPOOL_MXNET_PYTHON")
+    if not python:
+        left_out(what, "MXPOOL_MXNET_PYTHON names no Python with MXNet")
+    return python
 
 
 def torch_device(ctx: mx.Context) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import mxpool as mx
-from measure import Row, speedup
+from measure import Row, mxnet_python, speedup
 
 SCRIPT = pathlib.Path(__file__).with_name("model_timing.py")
 # Each model, with pairs of rows and batch size.
@@ -34,8 +34,8 @@ def measure(python: str, *arguments: object) -> dict[str, float]:
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
-    mxnet = os.environ.get("MXPOOL_MXNET_PYTHON")
-    if not mxnet or ctx.device_type == "gpu":
+    mxnet = mxnet_python("models")
+    if not mxnet:
         return
     for model, sizes in CASES:
         with tempfile.TemporaryDirectory() as folder:

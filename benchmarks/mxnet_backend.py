@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 
 import mxpool as mx
-from measure import Row
+from measure import Row, mxnet_python
 
 LOOPS = [
     ("training", "MXNet: 30 training steps", 1.0),
@@ -18,9 +18,8 @@ LOOPS = [
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
-    python = os.environ.get("MXPOOL_MXNET_PYTHON")
-    if not python or ctx.device_type == "gpu":
-        print("Left out: this needs MXNet, and measures the host.")
+    python = mxnet_python("mxnet")
+    if not python:
         return
     script = str(pathlib.Path(__file__).with_name("mxnet_loops.py"))
     environment = os.environ | {

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import mxpool as mx
-from measure import Row, seconds
+from measure import Row, left_out, seconds
 
 UNITS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 
@@ -88,6 +88,8 @@ def allocators(ctx: mx.Context, program: str) -> Iterator[Row]:
             yield Row(work, "mxpool, C interface", time, "s", note, "1.3x", ratio <= 1.3)
         else:
             yield Row(work, who, time, "s")
+    if not on_gpu and "churn/mimalloc/1000" not in runs:
+        left_out("mimalloc", "it is not installed")
     growth = runs["churn/mxpool/100000"]["seconds"] / runs["churn/mxpool/1000"]["seconds"]
     yield Row("cost at 100,000 live over 1,000", "mxpool", growth, "x", "", "2x", growth <= 2)
     if on_gpu:

@@ -28,36 +28,57 @@ import search
 import traces
 import training
 import transfers
-from measure import Row
+from measure import Row, left_out
 
-SUITES = (
-    "main-job",
-    "scoring",
-    "search",
-    "pairs",
-    "training",
-    "operators",
-    "everyday",
-    "transfers",
-    "models",
-    "command",
-    "lookups",
-    "kernels",
-    "allocators",
-    "traces",
-    "mxnet",
-    "frameworks",
-)
+Suite = Callable[[mx.Context], Iterator[Row]]
+
+
+def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
+    """What each runs on the CPU and on a GPU. A run that is cut off loses the last ones."""
+
+    def with_program(run: Callable[..., Iterator[Row]]) -> Suite:
+        return functools.partial(run, program=program)
+
+    return {
+        "main-job": (main_job.run, main_job.run),
+        "scoring": (with_program(scoring.run), gpu_scoring.run),
+        "training": (with_program(training.run),) * 2,
+        "frameworks": (frameworks.run, frameworks.run_on_gpu),
+        "search": (with_program(search.run), None),
+        "operators": (operators.run, operators.run),
+        "lookups": (lookups.run, lookups.run),
+        "transfers": (None, transfers.run),
+        "pairs": (pairs.run, pairs.run),
+        "kernels": (with_program(native.kernels),) * 2,
+        "allocators": (with_program(native.allocators),) * 2,
+        "everyday": (everyday.run, everyday.run),
+        "models": (models.run, None),
+        "command": (command.run, None),
+        "traces": (traces.run, None),
+        "mxnet": (mxnet_backend.run, None),
+    }
+
+
+def rows_of(suite: Suite, ctx: mx.Context) -> Iterator[Row]:
+    """Leaves the pool as it was."""
+    budget = mx.storage.stats(ctx).budget
+    try:
+        yield from suite(ctx)
+    finally:
+        mx.storage.set_budget(ctx, budget)
+        ctx.empty_cache()
+        torch.cuda.empty_cache()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites(''))}")
     parser.add_argument("--gpu", action="store_true", help="measure gpu(0) and not the CPU")
     parser.add_argument("--json", type=pathlib.Path, metavar="FILE", help="also write JSON")
     parser.add_argument("--native", required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    table = suites(arguments.native)
+    if unknown := set(arguments.suites) - set(table):
         parser.error(f"there is no suite {unknown.pop()}")
 
     ctx = mx.gpu(0) if arguments.gpu else mx.cpu()
@@ -67,49 +88,37 @@ def main() -> None:
         f"mxpool {mx.__version__}, PyTorch {torch.__version__}"
     )
     print(setting)
-    runners: list[Callable[[mx.Context], Iterator[Row]]] = [
-        main_job.run,
-        gpu_scoring.run
-        if arguments.gpu
-        else functools.partial(scoring.run, program=arguments.native),
-        functools.partial(search.run, program=arguments.native),
-        pairs.run,
-        functools.partial(training.run, program=arguments.native),
-        operators.run,
-        everyday.run,
-        transfers.run,
-        models.run,
-        command.run,
-        lookups.run,
-        functools.partial(native.kernels, program=arguments.native),
-        functools.partial(native.allocators, program=arguments.native),
-        traces.run,
-        mxnet_backend.run,
-        frameworks.run,
-    ]
+    runs = {
+        name: table[name][arguments.gpu] for name in table if name in (arguments.suites or table)
+    }
+    if absent := [name for name, suite in runs.items() if suite is None]:
+        left_out(", ".join(absent), f"not measured on {ctx}")
+    waiting = {name: suite for name, suite in runs.items() if suite is not None}
     rows, failed = [], []
-    for suite, runner in zip(SUITES, runners, strict=True):
-        if suite not in (arguments.suites or SUITES):
-            continue
-        print(f"\n{suite}")
-        budget = mx.storage.stats(ctx).budget
+    for name, suite in list(waiting.items()):
+        print(f"\n{name}")
         try:
-            for row in runner(ctx):
+            for row in rows_of(suite, ctx):
                 print(" ", row, flush=True)
-                rows.append({"suite": suite, **dataclasses.asdict(row)})
-                if (
-                    arguments.json
-                ):  # after each row, so that a run that is cut off keeps its figures
-                    results = {"setting": setting, "rows": rows}
-                    arguments.json.write_text(json.dumps(results, indent=1))
-        except Exception:
+                rows.append({"suite": name, **dataclasses.asdict(row)})
+                if arguments.json:  # at once, so that a run that is cut off keeps its figures
+                    arguments.json.write_text(
+                        json.dumps({"setting": setting, "rows": rows}, indent=1)
+                    )
+        except KeyboardInterrupt:
+            left_out("the rest of " + ", then ".join(waiting), "stopped before the end")
+            break
+        except Exception as error:
             traceback.print_exc()
-            failed.append(suite)
-        mx.storage.set_budget(ctx, budget)
-        ctx.empty_cache()
-        torch.cuda.empty_cache()
+            left_out(f"the rest of {name}", f"it failed with {type(error).__name__}")
+            failed.append(name)
+        del waiting[name]
+    verdicts = [row["met"] for row in rows if row["target"]]
+    print(f"\n{len(rows)} figures; {sum(verdicts)} of {len(verdicts)} targets met")
     if failed:
         sys.exit(f"These suites failed: {', '.join(failed)}")
+    if waiting:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

@@ -144,8 +144,6 @@ def one_query(
 
 
 def run(ctx: mx.Context, program: str) -> Iterator[Row]:
-    if ctx != CPU:
-        return
     limits, (queries, items) = load_limits(program), gaussian(ITEMS, 64)
     yield from at_the_limits(queries, items, limits)
     for rows in (QUERIES, 32, 8):

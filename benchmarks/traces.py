@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Callable, Iterator, Sequence
 
 import mxpool as mx
-from measure import Row
+from measure import Row, left_out
 from mxpool._text.trace import read_trace
 
 Steps = Sequence[tuple[bool, int, int]]
@@ -72,7 +72,7 @@ def best_fit_model(steps: Steps) -> int:
 def run(ctx: mx.Context) -> Iterator[Row]:
     folder = os.environ.get("MXPOOL_TEST_DATA")
     if not folder:
-        print("No traces: MXPOOL_TEST_DATA is not set.")
+        left_out("traces", "MXPOOL_TEST_DATA is not set")
         return
     for path in sorted(pathlib.Path(folder, "traces").glob("*.csv")):
         (trace,) = read_trace(str(path))

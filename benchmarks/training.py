@@ -14,11 +14,12 @@ import torch
 from torch.nn import functional
 
 import mxpool as mx
-from measure import Row, Work, normal, pooled, race, speedup
+from measure import Row, Work, left_out, mxnet_python, normal, pooled, race, speedup
 from scoring import ITEMS, load_limits, share
 
 ROWS, DEPTH, RATE, MiB = 1000, 64, 0.1, 2**20
 FEWER_CLASSES, TABLE_ROWS, BATCH_SIZES = 300_000, 10_000_000, (128, 8192)
+GPU_BLOCK = 65536
 SCRIPT = pathlib.Path(__file__).with_name("training_steps.py")
 
 
@@ -70,12 +71,46 @@ class WideModel:
             f"PyTorch, sweeps of {block}": functools.partial(
                 two_sweeps, users.detach(), weight.detach(), self.labels, block
             )
-            for block in ((65536,) if users.is_cuda else (512, 2048))
+            for block in ((GPU_BLOCK,) if users.is_cuda else (512, 2048))
         }
         if hasattr(functional, "linear_cross_entropy"):
             for chunk in (128, 500):
                 forms[f"PyTorch, chunks of {chunk} rows"] = functools.partial(step, chunk)
+        else:
+            left_out("PyTorch's linear_cross_entropy", f"PyTorch {torch.__version__} lacks it")
         return forms
+
+    def rounded_peers(self) -> dict[str, Work]:
+        """On tensor cores, with fewer bits than float32."""
+
+        def sweeps(dtype: torch.dtype) -> Work:
+            users, weight = self.users.to(dtype, copy=True), self.weight().to(dtype)
+            return functools.partial(two_sweeps, users, weight, self.labels, GPU_BLOCK)
+
+        in_float32 = sweeps(torch.float32)
+
+        def in_tf32() -> None:
+            torch.set_float32_matmul_precision("high")
+            try:
+                in_float32()
+            finally:
+                torch.set_float32_matmul_precision("highest")
+
+        return {
+            "PyTorch, sweeps in TF32": in_tf32,
+            "PyTorch, sweeps in bfloat16": sweeps(torch.bfloat16),
+        }
+
+    def as_torch_loss(self) -> Work:
+        users, weight = self.users.clone().requires_grad_(), self.weight().requires_grad_()
+        optimiser = torch.optim.SGD([users, weight], RATE)
+
+        def step() -> None:
+            optimiser.zero_grad()
+            mx.plugins.torch.linear_cross_entropy(users, weight, self.labels).backward()
+            optimiser.step()
+
+        return step
 
 
 def two_sweeps(x: torch.Tensor, weight: torch.Tensor, labels: torch.Tensor, block: int) -> None:
@@ -113,7 +148,8 @@ def full_width(ctx: mx.Context, program: str) -> Iterator[Row]:
         work, step = f"{ITEMS} classes, {optimiser}", model.ours(optimiser)
         step()
         if ctx.device_type == "gpu":
-            yield from beside(work, step, model, 1)
+            yield from beside(work, step, model.peers(), ctx, 1)
+            yield from beside(f"{work}, rounded peers", step, model.rounded_peers(), ctx, 1)
         else:
             count = ctypes.c_int64(4 * ROWS * ITEMS * DEPTH)
             limit = functools.partial(load_limits(program).mxpool_multiply_add, count)
@@ -124,9 +160,11 @@ def full_width(ctx: mx.Context, program: str) -> Iterator[Row]:
         del step
 
 
-def beside(work: str, step: Work, model: WideModel, target: float) -> Iterator[Row]:
+def beside(
+    work: str, step: Work, peers: dict[str, Work], ctx: mx.Context, target: float
+) -> Iterator[Row]:
     step()
-    times = race({"ours": step, **model.peers()}, model.ctx, rounds=3, warm_up=False)
+    times = race({"ours": step, **peers}, ctx, rounds=3, warm_up=ctx.device_type == "gpu")
     yield speedup(work, times.pop("ours"), min(times.values()), target)
     yield from (Row(work, name, seconds, "s") for name, seconds in times.items())
 
@@ -147,7 +185,7 @@ def sparse_tables(model: str) -> Iterator[Row]:
         steps_of(sys.executable, "mxpool", model, rows) for rows in (TABLE_ROWS, TABLE_ROWS // 10)
     )
     peers = {"PyTorch": (1, steps_of(sys.executable, "torch", model, TABLE_ROWS))}
-    if mxnet := os.environ.get("MXPOOL_MXNET_PYTHON"):
+    if mxnet := mxnet_python(f"MXNet's {model}"):
         peers["MXNet"] = 3, steps_of(mxnet, "mxnet", model, TABLE_ROWS)
     for i, size in enumerate(BATCH_SIZES):
         work, seconds = f"{model}, batches of {size}", ours[i]["seconds"]
@@ -161,8 +199,12 @@ def sparse_tables(model: str) -> Iterator[Row]:
 
 def run(ctx: mx.Context, program: str) -> Iterator[Row]:
     yield from full_width(ctx, program)
-    if ctx.device_type == "cpu":
-        model = WideModel(ctx, FEWER_CLASSES)
-        yield from beside(f"{FEWER_CLASSES} classes, sgd", model.ours("sgd"), model, 1.5)
-        yield from sparse_tables("factorisation")
-        yield from sparse_tables("factorisation_machine")
+    if ctx.device_type == "gpu":
+        seconds = race({"": WideModel(ctx, ITEMS).as_torch_loss()}, ctx, rounds=3)[""]
+        yield Row(f"{ITEMS} classes, sgd", "mxpool, as PyTorch's loss", seconds, "s")
+        left_out("steps over sparse tables", f"not measured on {ctx}")
+        return
+    model = WideModel(ctx, FEWER_CLASSES)
+    yield from beside(f"{FEWER_CLASSES} classes, sgd", model.ours("sgd"), model.peers(), ctx, 1.5)
+    yield from sparse_tables("factorisation")
+    yield from sparse_tables("factorisation_machine")

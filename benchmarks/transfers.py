@@ -59,6 +59,5 @@ def first_allocation(ctx: mx.Context) -> Iterator[Row]:
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
-    if ctx.device_type == "gpu":
-        yield from uploads(ctx)
-        yield from first_allocation(ctx)
+    yield from uploads(ctx)
+    yield from first_allocation(ctx)
