@@ -3,6 +3,7 @@
 Then it trains a softmax whose scores alone would not fit in that budget.
 """
 
+import argparse
 import resource
 import sys
 import time
@@ -80,8 +81,11 @@ def train(ctx: mx.Context) -> None:
 
 
 def main() -> None:
-    ctx = mx.gpu(0) if mx.context.num_gpus() else mx.cpu()
-    print(f"Running on the GPU, {ctx}." if ctx != mx.cpu() else "Running on the CPU: no GPU found.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", nargs="?", choices=["cpu", "gpu"], help="default: a GPU, if any")
+    device = parser.parse_args().device or ("gpu" if mx.context.num_gpus() else "cpu")
+    ctx = mx.Context(device)
+    print(f"Running on {ctx}.")
     mx.storage.set_budget(ctx, "256MiB")
     read(ctx)
     train(ctx)

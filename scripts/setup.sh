@@ -85,14 +85,17 @@ unused_vectors() {
   fi
 }
 
-# CI builds for every processor, and for GPUs from the oldest to the newest. Anyone else builds for
-# their own machine, which is far quicker. CUDAARCHS asks for GPU code where there is no GPU.
+# CI and the kit build for every processor, and for GPUs from the oldest to the newest. Anyone else
+# builds for their own machine, which is far quicker. CUDAARCHS asks for GPU code where there is no GPU.
 configure() {
   local architectures=${CUDAARCHS:-$(gpu_architecture)}
   local options=(-DMXPOOL_PYTHON=ON -DPython_EXECUTABLE="$PYTHON")
   if [[ -n ${CI:-} ]]; then
     architectures="75-real;80-real;90-real;120"
     options+=(-DMXPOOL_SKIP_VECTORS= -DMXPOOL_WERROR=ON)
+  elif [[ -n ${FOR_ANY_MACHINE:-} ]]; then
+    architectures=${CUDAARCHS:-"75-real;80-real;90-real;100-real;120"}
+    options+=(-DMXPOOL_SKIP_VECTORS=)
   else
     options+=(-DMXPOOL_SKIP_VECTORS="$(unused_vectors)")
   fi

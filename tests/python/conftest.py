@@ -12,10 +12,20 @@ import signal
 import pytest
 
 import mxpool as mx
+from left_out import LeftOut
 from support import CONTEXT, ON_GPU
 
 # A shell starts a background job with SIGINT ignored, and the tests of Ctrl-C would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--name-left-out", action="store_true", help="name each test that did not run")
+
+
+def pytest_configure(config):
+    if config.getoption("name_left_out"):
+        config.pluginmanager.register(LeftOut())
 
 
 def pytest_report_header():

@@ -1,8 +1,21 @@
+import pathlib
+
 import numpy as np
 import pytest
 
 import mxpool as mx
-from support import EMULATED, PAGE, WIDTH, MiB, assert_same, huge_lookup, huge_value, spare_budget
+from support import (
+    CONTEXT,
+    EMULATED,
+    PAGE,
+    WIDTH,
+    MiB,
+    assert_same,
+    huge_lookup,
+    huge_value,
+    run_python,
+    spare_budget,
+)
 
 
 def test_ten_values_of_a_huge_output_inside_256_mib(ctx):
@@ -68,3 +81,18 @@ def test_looking_at_a_huge_output_takes_no_memory(ctx):
     assert repr(out).endswith(f"2.997131e+06]]\n<NDArray 1000x2997129 @{ctx}>")
     assert_same(out.astype("int64").reshape(500, 2, -1)[1, 1, 5:8], [8, 9, 10])
     assert mx.storage.stats(ctx).peak_in_use - before < 65536
+
+
+def test_the_demo_on_a_smaller_scale():
+    """./run demo and gpu-check run it whole."""
+    output = run_python(f"""
+        import sys
+        sys.path.insert(0, {str(pathlib.Path(__file__).parents[2] / "examples")!r})
+        import demo
+        demo.WIDTH, demo.BATCH, demo.CLASSES, demo.USERS = 100_003, 20, 2000, 32
+        sys.argv[1:] = [ctx.device_type]
+        demo.main()
+    """)
+    assert output.startswith(f"Running on {CONTEXT}.\n")
+    assert "That equals NumPy's values." in output
+    assert "step 8" in output

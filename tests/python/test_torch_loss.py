@@ -1,18 +1,22 @@
 """plugins.torch.linear_cross_entropy, against PyTorch's own loss in float64."""
 
+import pytest
+
 from frameworks import check, needs
-from support import host_only
+from support import EMULATED, ON_GPU, hardware_only
 
 pytestmark = needs("torch")
 
 
-@host_only
+@pytest.mark.skipif(EMULATED, reason="PyTorch cannot see the emulator")
 def test_it_is_the_cross_entropy_of_a_linear_layer():
-    check("""
+    code = """
         import torch
         from torch.nn import functional
         ours = plugins.torch.linear_cross_entropy
         torch.manual_seed(0)
+        torch.set_default_device(os.environ["DEVICE"])
+        ctx = mx.gpu(0) if os.environ["DEVICE"] == "cuda" else mx.cpu()
 
         def theirs(x, w, target, b, **options):
             scores = functional.linear(x.double(), w.double(), None if b is None else b.double())
@@ -37,15 +41,15 @@ def test_it_is_the_cross_entropy_of_a_linear_layer():
 
         x, w = (torch.randn(rows, 64, requires_grad=True) for rows in (200, 100_000))
         target = torch.randint(100_000, (200,))
-        mx.storage.set_budget(mx.cpu(), 12 * MiB)  # half of the weight's gradient
+        mx.storage.set_budget(ctx, 12 * MiB)  # half of the weight's gradient
         ours(x, w, target).backward()
-        assert w.grad.abs().sum() > 0 and mx.storage.stats().bytes_copied_on_write == 0
+        assert w.grad.abs().sum() > 0 and mx.storage.stats(ctx).bytes_copied_on_write == 0
 
         first, x.grad = x.grad, None
         loss = ours(x, w, target)
         loss.backward(retain_graph=True)
         loss.backward()
-        assert torch.equal(x.grad, 2 * first) and mx.storage.stats().in_use == 0
+        assert torch.equal(x.grad, 2 * first) and mx.storage.stats(ctx).in_use == 0
 
         x.grad = None
         loss = ours(x, w, torch.full((200,), -100))
@@ -60,4 +64,25 @@ def test_it_is_the_cross_entropy_of_a_linear_layer():
         assert isinstance(error_of(lambda: ours(x, w, target + 100_000)), IndexError)
         assert "class numbers" in str(error_of(lambda: ours(x, w, target.float())))
         assert "for each row" in str(error_of(lambda: ours(x, w, target[1:])))
+    """
+    check(code, DEVICE="cuda" if ON_GPU else "cpu")
+
+
+@hardware_only
+def test_it_follows_pytorchs_work_on_a_second_stream():
+    check("""
+        plugins.torch.install()
+        import torch
+        torch.set_default_device("cuda")
+        x, w = (torch.randn(rows, 64, requires_grad=True) for rows in (200, 50_000))
+        target, ballast = torch.randint(50_000, (200,)), torch.ones(1 << 26)
+        wanted = torch.nn.functional.cross_entropy((2 * x).double() @ w.double().T, target)
+        wanted = [wanted, *torch.autograd.grad(wanted, (x, w))]
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for _ in range(200):
+                ballast.sin_()
+            loss = plugins.torch.linear_cross_entropy(2 * x, w, target)
+            for found, right in zip([loss, *torch.autograd.grad(loss, (x, w))], wanted):
+                assert (found - right).abs().max() <= 1e-4 * right.abs().max()
     """)

@@ -1,0 +1,95 @@
+"""What of gpu-check a machine without a GPU does not reach. tests/gpu_kit has the rest."""
+
+import io
+import pathlib
+import runpy
+import types
+
+import pytest
+
+from frameworks import python
+from support import host_only
+
+pytestmark = host_only
+HERE = pathlib.Path(__file__).parent
+
+
+@pytest.fixture
+def script(tmp_path):
+    names = runpy.run_path(str(HERE.parents[1] / "scripts/gpu_check.py"))["main"].__globals__
+    names.update(KIT=tmp_path / "no kit", BUILD=tmp_path / "build")
+    return types.SimpleNamespace(**names)
+
+
+@pytest.fixture
+def report(script):
+    return script.Report(io.StringIO())
+
+
+def test_a_step_that_is_out_of_time_is_asked_what_it_left_out(script, report):
+    slow = "trap 'echo \"Left out: the rest\"; exit' INT; sleep 100 & wait"
+    commands = {"": ["bash", "-c", slow], "quick": ["echo", "done"], "bad": ["false"]}
+    runs = script.run_all(commands, {"PATH": "/usr/bin:/bin"}, 3, report)
+    assert [run.outcome.verdict for run in runs.values()] == [
+        "FAILED, out of time",
+        "passed",
+        "FAILED",
+    ]
+    assert report.omissions == ["Left out: the rest"]
+
+
+def test_a_failed_step_stops_no_other_and_the_first_takes_under_a_minute(script, report, capsys):
+    allowed = {}
+
+    def step(name):
+        def run(seconds):
+            allowed[name] = seconds
+            return script.Outcome("FAILED" if name == "demo" else "passed", "its last words")
+
+        return run
+
+    methods = ["cpp", "build", "demo", "python_tests", "bench", "sanitize"]
+    steps = types.SimpleNamespace(tests_are_carried=True, **{name: step(name) for name in methods})
+    assert not script.check(set(script.SHARES), steps, 540, report)
+    assert list(allowed) == methods
+    assert allowed["cpp"] < 55
+    lines = capsys.readouterr().out.splitlines()[-6:]
+    assert [line.split()[0] for line in lines] == list(script.SHARES)
+    assert ["FAILED" in line for line in lines] == [False, False, True, False, False, False]
+
+
+@pytest.mark.parametrize(
+    ("on_the_overrun", "passes"),
+    [
+        ("echo Invalid __global__ write of size 8 bytes; exit 1", True),
+        ("exit", False),
+        ("exit 1", False),
+    ],
+)
+def test_the_sanitizers_pass_only_if_they_report_the_planted_overrun(
+    script, report, tmp_path, monkeypatch, on_the_overrun, passes
+):
+    sanitizer = tmp_path / "compute-sanitizer"
+    sanitizer.write_text(f'#!/bin/sh\ncase "$*" in *planted_overrun*) {on_the_overrun};; esac\n')
+    sanitizer.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert script.Steps(report, tmp_path, []).sanitize(60).passed == passes
+
+
+def test_tests_that_are_skipped_or_never_reached_are_named(tmp_path):
+    (tmp_path / "test_a.py").write_text("import pytest; pytest.importorskip('no_such_package')")
+    (tmp_path / "test_b.py").write_text(
+        "import pytest\n"
+        "def test_passes(): pass\n"
+        "def test_skips(): pytest.skip('needs two GPUs')\n"
+        "def test_is_cut_off(): raise KeyboardInterrupt\n"
+        "def test_is_never_reached(): pass\n"
+    )
+    code = "import pytest, left_out; pytest.main(['-q'], plugins=[left_out.LeftOut()])"
+    printed = python("-c", code, cwd=tmp_path, PYTHONPATH=str(HERE)).stdout
+    assert "Left out: 1 of test_a (could not import 'no_such_package'" in printed
+    assert "Left out: 1 of test_b (needs two GPUs)\n  test_b.py::test_skips\n" in printed
+    assert (
+        "Left out: 2 of test_b (the run was stopped first)\n"
+        "  test_b.py::test_is_cut_off\n  test_b.py::test_is_never_reached\n"
+    ) in printed
