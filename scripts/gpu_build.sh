@@ -43,5 +43,6 @@ fi
 
 BUILD=$PWD/build/gpu PYTHON=$1
 [[ -n $(gpu_architecture) ]] || CUDAARCHS=${CUDAARCHS:-90}
+find_nvcc
 NINJA_STATUS='[ninja] ' build "${options[@]}" -- "${@:2}" | sed -u '/^\[ninja\] /d'
 echo "$("${CXX:-c++}" --version | head -1); $("$NVCC" --version | grep release)"

@@ -9,7 +9,10 @@ struct RequireBackEnd {
   RequireBackEnd() {
     if (mxpool::TestContext().is_gpu() && mxpool::NumGpus() == 0) {
       const std::string why = mxpool::ErrorOf([] { mxpool::Device::Get(mxpool::TestContext()); });
-      throw std::runtime_error("there is no GPU to test. " + why);
+      // After an exception here, Boost.Test would go on to say that it detected no errors.
+      std::cout << "there is no GPU to test: " << why
+                << std::endl;  // NOLINT(performance-avoid-endl)
+      std::_Exit(1);
     }
   }
 };

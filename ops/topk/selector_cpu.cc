@@ -23,15 +23,15 @@ struct SummingSink {
   template <int kRows, int kVectors>
   HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column,
                        int /*count*/) {
-    StoreTile<float>(scores, block[0] + column % kSoftmaxBlock, kSoftmaxBlock);
+    StoreTile<float>(scores, block + column % kSoftmaxBlock, kSoftmaxBlock);
     any_clears |= !thresholds.AllFallShort(scores, row);
   }
 
   HWY_NOINLINE void EndRows(int64_t row, int rows, int64_t column, int count) {
-    for (int r = 0; any_clears && r < rows; ++r) thresholds.Offer(row + r, column, block[r], count);
+    for (int r = 0; any_clears && r < rows; ++r) thresholds.Offer(row + r, column, Row(r), count);
     any_clears = false;
     for (int r = 0; sums.temperature.scalar != 1 && r < rows; ++r)
-      MapVectors(block[r], block[r], count, Temper{sums.temperature});
+      MapVectors(Row(r), Row(r), count, Temper{sums.temperature});
     if (HWY_LIKELY(count == kSoftmaxBlock)) {
       Sum(row, rows, column, kSoftmaxBlock);  // a constant count lets the loops unroll fully
     } else {
@@ -42,17 +42,19 @@ struct SummingSink {
   // Finds every row's maximum first, so that their latencies overlap.
   HWY_INLINE void Sum(int64_t row, int rows, int64_t column, int count) {
     float largest[ProductPart::kTileRows];
-    for (int r = 0; r < rows; ++r) largest[r] = Largest(block[r], count);
+    for (int r = 0; r < rows; ++r) largest[r] = Largest(Row(r), count);
     for (int r = 0; r < rows; ++r) {
       sums.partials[(row + r) * sums.partials_stride + column / kSoftmaxBlock] =
-          SumExps(block[r], count, largest[r]);
+          SumExps(Row(r), count, largest[r]);
     }
   }
+
+  float* Row(int64_t r) { return block + r * kSoftmaxBlock; }
 
   Thresholds thresholds;
   ExpSumTask sums;
   bool any_clears = false;
-  alignas(64) float block[ProductPart::kTileRows][kSoftmaxBlock];
+  alignas(64) float block[ProductPart::kTileRows * kSoftmaxBlock];
 };
 
 // Not inlined, so that a deep product does not also carry this function's strip on its stack.
