@@ -52,7 +52,7 @@ choose_gcc_13() {
     export CXX=g++-13
   elif [[ -x $conda ]] || { command -v micromamba >/dev/null &&
     micromamba create -q -y -p "$prefix" -c conda-forge gxx_impl_linux-64=13 'sysroot_linux-64>=2.34'; }; then
-    export CXX=$conda CXXFLAGS="-idirafter /usr/include" LDFLAGS="-Wl,-rpath,$prefix/lib"
+    export CXX=$conda CXXFLAGS="-idirafter /usr/include" LD_LIBRARY_PATH=$prefix/lib
   else
     echo "Left out: GCC 13 (there is neither g++-13 nor micromamba)"
   fi

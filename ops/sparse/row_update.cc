@@ -46,6 +46,13 @@ struct Layers {
             (sorted.use_count() == 1 && OwnsValues(*tail, 1, tail->room() ? 2 : 1)));
   }
 
+  // Call before writing to them in place.
+  void BeginWrite() const {
+    StoredInput(*sorted, 0).buffer()->ForgetLargestId();
+    if (tail == nullptr) return;
+    for (const size_t input : {1, 2}) StoredInput(*tail, input).buffer()->ForgetLargestId();
+  }
+
   const PatchedRowsExpr* tail;
   const ExprPtr& sorted;
 };
@@ -59,7 +66,6 @@ DenseArray Grown(const DenseArray& array, int64_t capacity) {
 
 void ScatterRows(const DenseArray& rows, const DenseArray& slots, const DenseArray& target) {
   if (target.shape().size() == 0) return;
-  target.buffer()->ForgetLargestId();
   const Axis listed = Axis::Listed(slots.data_as<int64_t>(), slots.shape().size());
   Scatter(ComputeStream(target.context()), target.dtype(), rows.data(), target.data(),
           target.shape(), With(WholeRegion(target.shape()), 0, listed));
@@ -156,6 +162,7 @@ void AssignRowSparse(NDArray& target, const NDArray& source) {
   const Layers layers(old);
   const bool is_private = old.use_count() == 2 && layers.are_private();  // the cell and the patch
   if (is_private && !StoredInput(*layers.sorted, 0).buffer()->read_only()) {
+    layers.BeginWrite();
     ExprPtr grown = FoldIn(layers, StoredInput(*patch, 1), StoredInput(*patch, 2));
     if (grown != nullptr) target.Replace(std::move(grown));
     return;
@@ -184,6 +191,7 @@ RowPlaces LocateRows(NDArray& target, const IndexList& rows) {
       }
       if (count == 0 && (rows.size() == 0 || (contents.use_count() == 2 && layers.are_private() &&
                                               !values.buffer()->read_only()))) {
+        layers.BeginWrite();
         return {values, in_sorted.On(context),
                 layers.tail != nullptr ? StoredInput(*layers.tail, 1) : values,
                 in_tail.On(context)};

@@ -37,8 +37,8 @@ class ForeignStreams {
   // The default stream needs no holding.
   virtual HeldStream Hold(void* stream) = 0;
   // Whatever later waits for the relay also waits for the stream's work so far. For a stream that
-  // is held, this makes no driver call.
-  virtual void LeadRelay(void* stream) = 0;
+  // is held, this makes no driver call. For another, it returns false during a capture.
+  virtual bool LeadRelay(void* stream) = 0;
   // Orders the stream after all that its relay stands for.
   virtual void FollowRelay(void* stream) = 0;
   virtual std::unique_ptr<ForeignMark> Mark(void* stream) = 0;

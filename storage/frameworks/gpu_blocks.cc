@@ -37,6 +37,8 @@ void* GpuBlocks::Allocate(Client& client, size_t bytes, void* stream) {
   void* block = client.Place(gpu_, std::max<size_t>(bytes, 1), relay);
   try {
     streams_->FollowRelay(stream);
+    const std::lock_guard lock(mutex_);
+    live_.try_emplace(block);
   } catch (...) {
     client.FreeOnGpu(block, relay);
     throw;
@@ -45,22 +47,22 @@ void* GpuBlocks::Allocate(Client& client, size_t bytes, void* stream) {
 }
 
 void GpuBlocks::RecordStream(void* block, void* stream) {
-  if (Pool::Get(gpu_).SizeOf(block) == 0) return;  // frameworks also pass borrowed memory
   const std::lock_guard lock(mutex_);
-  auto& users = recorded_[block];
+  const auto found = live_.find(block);
+  if (found == live_.end()) return;  // frameworks also pass borrowed memory
+  auto& users = found->second;
   const auto is_it = [&](const ForeignStreams::HeldStream& user) { return user.get() == stream; };
   if (std::none_of(users.begin(), users.end(), is_it)) users.push_back(streams_->Hold(stream));
 }
 
 bool GpuBlocks::Free(Client& client, void* block, void* stream) {
   const std::lock_guard lock(mutex_);
+  const auto entry = live_.extract(block);
+  if (!entry) return false;
   Waiting freed{&client, block, &streams_->RelayOf(stream), {}};
-  const auto recorded = recorded_.extract(block);
-  streams_->LeadRelay(stream);
-  if (recorded) {
-    for (const ForeignStreams::HeldStream& user : recorded.mapped()) {
-      if (user.get() != stream) freed.marks.push_back(streams_->Mark(user.get()));
-    }
+  if (!streams_->LeadRelay(stream)) freed.marks.push_back(streams_->Mark(stream));
+  for (const ForeignStreams::HeldStream& user : entry.mapped()) {
+    if (user.get() != stream) freed.marks.push_back(streams_->Mark(user.get()));
   }
   if (freed.marks.empty()) return client.FreeOnGpu(block, *freed.relay);
   waiting_.push_back(std::move(freed));

@@ -38,7 +38,8 @@ class MXPOOL_API GpuBlocks final : private BlockKeeper {
   const Context gpu_;
   const std::unique_ptr<ForeignStreams> streams_;
   ResetByFork<std::mutex> mutex_;
-  std::unordered_map<void*, std::vector<ForeignStreams::HeldStream>> recorded_;
+  // The live blocks, each with the streams that were recorded for it.
+  std::unordered_map<void*, std::vector<ForeignStreams::HeldStream>> live_;
   std::list<Waiting> waiting_;
 };
 

@@ -77,12 +77,11 @@ ClientStats MxnetBackend::stats() const {
   return stats;
 }
 
-std::optional<Context> MxnetBackend::GpuOf(MxnetBlock block) const {
+std::optional<MxnetBackend::Record> MxnetBackend::Find(MxnetBlock block) const {
   const std::lock_guard lock(mutex_);
   const auto found = live_.find(block.data);
-  const bool is_live = found != live_.end() && found->second.ticket == block.ticket;
-  if (is_live && found->second.context.is_gpu()) return found->second.context;
-  return std::nullopt;
+  if (found == live_.end() || found->second.ticket != block.ticket) return std::nullopt;
+  return found->second;
 }
 
 void* MxnetBackend::Place(Context context, size_t bytes) {
@@ -102,7 +101,10 @@ void* MxnetBackend::Place(Context context, size_t bytes) {
 }
 
 MxnetBlock MxnetBackend::Allocate(Context context, size_t bytes) {
-  const MxnetBlock outgrown = std::exchange(regrown, {});
+  MxnetBlock outgrown = std::exchange(regrown, {});
+  // Scratch regrows on its own device, and to a larger size.
+  const std::optional<Record> old = outgrown.data != nullptr ? Find(outgrown) : std::nullopt;
+  if (!old || old->context != context || old->bytes >= bytes) Free(std::exchange(outgrown, {}));
   MxnetBlock block;
   if (bytes > 0) {
     void* data = nullptr;
@@ -110,11 +112,10 @@ MxnetBlock MxnetBackend::Allocate(Context context, size_t bytes) {
       data = Place(context, bytes);
     } catch (const Error& error) {
       // MXNet goes on using the outgrown block.
-      const std::optional<Context> gpu = GpuOf(outgrown);
-      if (!gpu || Pool::Get(*gpu).Refill(outgrown.data)) throw;
-      throw Error(StrCat(error.what(),
-                         "\nMXNet's earlier scratch is lost too, since something else ",
-                         "has filled ", *gpu, ". MXNet cannot go on using that GPU"));
+      if (outgrown.data == nullptr || !context.is_gpu() || Pool::Get(context).Refill(outgrown.data))
+        throw;
+      throw Error(StrCat(error.what(), "\nSomething else has filled ", context,
+                         ", so MXNet's earlier scratch is lost, and later work there may fail"));
     }
     Record record{data, bytes, context, -1, Client::IsSpilled(data)};
     const std::lock_guard lock(mutex_);
@@ -159,9 +160,9 @@ void MxnetBackend::FreeToRegrow(MxnetBlock block) {
   if (block.data == nullptr) return;
   Free(std::exchange(regrown, block));
   try {
-    if (const std::optional<Context> gpu = GpuOf(block)) {
-      Device::Get(*gpu).Synchronize();  // as cudaFree would
-      Pool::Get(*gpu).Vacate(block.data);
+    if (const std::optional<Record> record = Find(block); record && record->context.is_gpu()) {
+      Device::Get(record->context).Synchronize();  // as cudaFree would
+      Pool::Get(record->context).Vacate(block.data);
     }
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): as in Free
   }

@@ -58,7 +58,7 @@ class MXPOOL_API MxnetBackend {
   MxnetBackend();
   static const bool kForkHandlers;
 
-  std::optional<Context> GpuOf(MxnetBlock block) const;
+  std::optional<Record> Find(MxnetBlock block) const;
   void* Place(Context context, size_t bytes);
   void Release(const Record& record);
   void ReleaseQuarantine();

@@ -124,6 +124,17 @@ def test_ids_are_checked_again_after_any_write(write, is_held):
         assert_same(rows, values[picks])
 
 
+@pytest.mark.parametrize("write", ["mx.nd.sparse.sgd_update(w, g, lr=1, out=w)", "w -= g"])
+def test_a_sparse_arrays_values_are_checked_again_after_an_update(write):
+    table = mx.nd.ones((10, 2))
+    w = mx.nd.sparse.row_sparse_array((np.ones((40, 3), "f"), np.arange(40)), shape=(50, 3))
+    g = mx.nd.sparse.row_sparse_array((np.full((1, 3), -100, "f"), [2]), shape=(50, 3))
+    table.take(w.data, mode="raise").asnumpy()
+    exec(write, {"mx": mx, "w": w, "g": g})
+    with pytest.raises(IndexError, match="id 101"):
+        table.take(w.data, mode="raise")
+
+
 @pytest.mark.parametrize(
     ("ids", "dtype", "rows"),
     [

@@ -224,6 +224,43 @@ BOOST_AUTO_TEST_CASE(a_capture_may_free_but_not_allocate) {
   Free(Allocate(streams[0]), streams[0]);
 }
 
+BOOST_AUTO_TEST_CASE(memory_of_a_captured_stream_moves_only_after_the_capture) {
+  for (const bool lasts : {false, true}) {
+    if (lasts) HoldStreams();
+    void* block = Allocate(streams[1]);
+    Fill(block, 7, streams[1]);
+    MXPOOL_CUDA(cudaStreamSynchronize, streams[1]);
+    CopyToResult(block, streams[1]);
+    mxpool_record_stream(0, block, streams[1]);
+    cuda_emulator::SetCapturing(streams[1], true);
+    Free(block, streams[1]);
+    if (lasts) {
+      BOOST_TEST(mxpool_allocate(client, 0, kBlock, nullptr) == nullptr);
+      BOOST_TEST(Mentions(mxpool_last_error(), "after the capture"));
+    }
+    cuda_emulator::SetCapturing(streams[1], false);
+    block = Allocate(nullptr);
+    Fill(block, 255, cudaStreamLegacy);
+    MXPOOL_CUDA(cudaStreamSynchronize, cudaStreamLegacy);
+    BOOST_TEST(Result() == 7);
+    Free(block, nullptr);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(our_own_arrays_hold_no_stream_and_are_not_a_clients_to_free) {
+  cudaStream_t brief = nullptr;
+  MXPOOL_CUDA(cudaStreamCreateWithFlags, &brief, cudaStreamNonBlocking);
+  {
+    const DenseArray ours(Context::Gpu(), Shape{8}, DType::kUint8, "a test");
+    BOOST_TEST(mxpool_record_stream(0, ours.data(), brief) == 0);
+    BOOST_TEST(mxpool_free(client, 0, ours.data(), brief) == 0);
+    BOOST_TEST(mxpool_record_stream(0, ours.data(), brief) == 0);
+  }
+  Free(Allocate(brief), brief);
+  MXPOOL_CUDA(cudaStreamDestroy, brief);
+  Free(Allocate(nullptr), nullptr);
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace

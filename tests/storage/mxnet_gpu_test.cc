@@ -111,6 +111,8 @@ BOOST_AUTO_TEST_CASE(a_direct_free_makes_room_on_the_device) {
   for (const Handle& handle : {Alloc(40 * kMiB), Alloc(8 * kMiB), Alloc(100 * kMiB)})
     storage.DirectFree(handle);
   BOOST_TEST(pool.device().memory().free == free);
+  const Budget no_more(Context::Gpu(), 148 * kMiB);
+  storage.Free(Alloc(100 * kMiB));
 }
 
 BOOST_AUTO_TEST_CASE(scratch_keeps_its_place_in_the_budget_while_it_regrows) {

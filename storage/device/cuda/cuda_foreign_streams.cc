@@ -1,6 +1,5 @@
 #include <array>
 #include <unordered_map>
-#include <utility>
 
 #include "storage/base/arithmetic.h"
 #include "storage/base/error.h"
@@ -97,11 +96,15 @@ class CudaForeignStreams final : public ForeignStreams {
     return {stream, Releaser{this}};
   }
 
-  void LeadRelay(void* stream) override {
+  bool LeadRelay(void* stream) override {
     const std::lock_guard lock(mutex_);
-    const auto found = held_.find(Native(stream));
-    if (found == held_.end()) return WaitNow(Native(stream));
-    found->second.is_ahead = true;
+    if (const auto found = held_.find(Native(stream)); found != held_.end()) {
+      found->second.is_ahead = true;
+      return true;
+    }
+    if (IsCapturing(stream)) return false;
+    WaitNow(Native(stream));
+    return true;
   }
 
   void FollowRelay(void* stream) override {
@@ -130,29 +133,33 @@ class CudaForeignStreams final : public ForeignStreams {
     const std::lock_guard lock(mutex_);
     const auto found = held_.find(Native(stream));
     if (found == held_.end() || --found->second.holds > 0) return;
+    if (!held_.extract(found).mapped().is_ahead) return;
     try {
-      if (held_.extract(found).mapped().is_ahead) WaitNow(Native(stream));
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): WaitNow has noted what is owed
+      if (!IsCapturing(stream)) return WaitNow(Native(stream));
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
     }
+    // No event marks the stream's work, and it may be gone by the time that one is needed.
+    owes_device_wait_[RelayOf(stream).index()] = true;
   }
 
-  // Makes the stream's relay wait for it. Where no event can say when that is, as in a capture or
-  // after a failed call, the next to need the relay waits for the whole device.
+  // Makes the stream's relay wait for it.
   void WaitNow(cudaStream_t stream) {
-    CudaStream& relay = RelayOf(stream);
-    const bool owed = std::exchange(owes_device_wait_[relay.index()], true);
-    if (IsCapturing(stream)) return;
-    const uint64_t waits = relay.WaitForNative(stream);
-    owes_device_wait_[relay.index()] = owed;
+    const uint64_t waits = RelayOf(stream).WaitForNative(stream);
     const auto found = held_.find(stream);
-    if (found != held_.end() && found->second.followed + 1 == waits) found->second.followed = waits;
+    if (found == held_.end()) return;
+    found->second.is_ahead = false;
+    if (found->second.followed + 1 == waits) found->second.followed = waits;
   }
 
   // Queues the waits that the relay has put off, except for a stream that need not wait for itself.
   void CatchUp(CudaStream& relay, cudaStream_t except) {
-    for (auto& [stream, held] : held_) {
+    for (const auto& [stream, held] : held_) {
       if (!held.is_ahead || stream == except || &RelayOf(stream) != &relay) continue;
-      held.is_ahead = false;
+      if (IsCapturing(stream)) {
+        throw Unsupported(
+            "mxpool cannot reuse memory that a stream has freed while that stream is captured into "
+            "a CUDA graph. Try again after the capture");
+      }
       WaitNow(stream);
     }
     if (owes_device_wait_[relay.index()]) device_.Synchronize();
