@@ -278,7 +278,8 @@ def test_a_thread_keeps_its_context_or_its_lack_of_one():
 def test_the_reserve_is_honoured():
     code = "print(mx.storage.stats(ctx).budget, *mx.context.gpu_memory_info(0))"
     budget, free, total = map(int, run_python(code, MXNET_GPU_MEM_POOL_RESERVE="40").split())
-    assert budget == pytest.approx(free - 0.4 * total, rel=0.01)
+    # On a real GPU, the tests that run beside this one take memory between the two readings.
+    assert budget == pytest.approx(free - 0.4 * total, abs=(0.002 if EMULATED else 0.1) * total)
     failed = run_python(code, check=False, MXNET_GPU_MEM_POOL_RESERVE="half")
     assert "MXNET_GPU_MEM_POOL_RESERVE is 'half'" in failed.stderr
 

@@ -27,12 +27,18 @@ def layer(rows, items, depth):
     return nd.FullyConnected(array(normal(0, rows, depth)), weight, bias, items)
 
 
+def best_in(row, k):
+    """As a stable sort of the whole row would, which takes far longer. NaN comes last."""
+    contenders = np.flatnonzero(~(-row > np.partition(-row, k - 1)[k - 1]))
+    return contenders[np.argsort(-row[contenders], kind="stable")[:k]]
+
+
 def check(scores, k, seen=None):
     whole = scores.asnumpy()
     values, best = nd.topk(scores, k=k, ret_typ="both", dtype="int64", exclude=seen)
     for row, columns in enumerate(seen or []):
         whole[row, columns] = np.nan
-    assert_same(best, np.argsort(-whole, kind="stable")[:, :k])
+    assert_same(best, [best_in(row, k) for row in whole])
     assert_same_bits(values, np.take_along_axis(whole, best.asnumpy(), 1))
 
 

@@ -11,9 +11,9 @@ import sysconfig
 import pytest
 
 import mxpool as mx
-from support import EMULATED
+from support import host_only
 
-pytestmark = pytest.mark.skipif(EMULATED, reason="reads the real library")
+pytestmark = host_only
 
 
 @dataclasses.dataclass

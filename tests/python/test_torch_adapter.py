@@ -26,7 +26,9 @@ def test_frameworks_share_one_budget_and_refuse_in_their_own_way():
         array, tensor = np.ones(40 * MiB, "uint8"), torch.ones(10 * MiB, dtype=torch.uint8)
         before = mx.storage.stats().in_use
         error = error_of(lambda: torch.ones(20 * MiB, dtype=torch.uint8))
-        assert isinstance(error, torch.OutOfMemoryError) and isinstance(error, RuntimeError)
+        # Older versions turn any refusal on the host, their own too, into the base class.
+        assert isinstance(error, torch.OutOfMemoryError) or torch.__version__ < "2.13"
+        assert isinstance(error, RuntimeError)
         assert "DefaultCPUAllocator: can't allocate memory" in str(error)
         assert "40 MiB     an array or scratch of NumPy's" in str(error), error
         assert mx.storage.stats().in_use == before

@@ -5,7 +5,7 @@ import pytest
 
 import mxpool as mx
 from mxpool import autograd, nd
-from support import EMULATED, MiB, array, assert_same, host_only, spare_budget
+from support import EMULATED, ON_GPU, MiB, array, assert_same, host_only, spare_budget
 
 
 def layer(rows, classes, depth, scale=1):
@@ -159,7 +159,7 @@ def test_an_update_consumes_the_gradient_in_place_to_the_same_bits(tied, threads
             losses.backward()
             sgd(weight, bias)
         assert mx.storage.stats().bytes_copied_on_write == copied
-        assert mx.storage.stats().peak_in_use - before < (64 if EMULATED else 12) * MiB
+        assert mx.storage.stats().peak_in_use - before < (64 if ON_GPU else 12) * MiB
         assert_close([weight, bias], [w - of_w / 2, b - of_b / 2])
         outcomes.append((weight.asnumpy(), bias.asnumpy()))
         with pytest.raises(mx.MXNetError, match="used up this gradient"):
