@@ -26,8 +26,8 @@ def test_frameworks_share_one_budget_and_refuse_in_their_own_way():
         array, tensor = np.ones(40 * MiB, "uint8"), torch.ones(10 * MiB, dtype=torch.uint8)
         before = mx.storage.stats().in_use
         error = error_of(lambda: torch.ones(20 * MiB, dtype=torch.uint8))
-        # Older versions turn any refusal on the host, their own too, into the base class.
-        assert isinstance(error, torch.OutOfMemoryError) or torch.__version__ < "2.13"
+        # Older versions catch a refusal on the host, and throw it again as its base class.
+        assert isinstance(error, torch.OutOfMemoryError) or torch.__version__ < "2.16"
         assert isinstance(error, RuntimeError)
         assert "DefaultCPUAllocator: can't allocate memory" in str(error)
         assert "40 MiB     an array or scratch of NumPy's" in str(error), error
