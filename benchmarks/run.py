@@ -79,7 +79,7 @@ def main() -> None:
     arguments = parser.parse_args()
     table = suites(arguments.native)
     if unknown := set(arguments.suites) - set(table):
-        parser.error(f"there is no suite {unknown.pop()}")
+        parser.error(f"there is no suite {unknown.pop()}: choose of {', '.join(table)}")
 
     ctx = mx.gpu(0) if arguments.gpu else mx.cpu()
     torch.set_num_threads(mx.storage.num_threads())

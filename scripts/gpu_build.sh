@@ -31,7 +31,10 @@ if [[ -d gpu-kit ]]; then
   for tool in "${CXX:-c++}" cmake "${CUDACXX:-nvcc}"; do
     PATH=$PATH:/usr/local/cuda/bin command -v "$tool" >/dev/null || fail "$tool is missing, and the kit has none"
   done
-  tar -C "$kit" -xzf gpu-kit/libraries.tar.gz
+  if ! cmp -s gpu-kit/kit.sha256 "$kit/kit.sha256"; then
+    tar -C "$kit" -xzf gpu-kit/libraries.tar.gz
+    cp gpu-kit/kit.sha256 "$kit"
+  fi
   # The second is for compilers that do not know Debian's folders.
   options+=(-DCMAKE_PREFIX_PATH="$kit/usr;$kit/usr/lib/$(uname -m)-linux-gnu/cmake" -DMXPOOL_FETCH=OFF)
 elif [[ ! -e $installed || ! -x $PYTHON ]]; then

@@ -26,8 +26,10 @@ SECONDS_TO_STOP = 12
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SANITIZED_SUITES = "copy,row_index,expression,scoring,kernels"
 LEFT_OUT = "Left out: "
+NOT_RUN = "  Not run: "  # these lines can be thousands, so only the file has them
 
 Command = Sequence[str | pathlib.Path]
+stopping = threading.Event()  # set by a signal
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,13 +44,13 @@ class Outcome:
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    status: int | None  # None if it was stopped
+    verdict: str
     lines: list[str]
 
     @property
     def outcome(self) -> Outcome:
-        verdict = {0: "passed", None: "FAILED, out of time"}.get(self.status, "FAILED")
-        return Outcome(verdict, next(filter(None, map(str.strip, reversed(self.lines))), "")[:200])
+        last = next(filter(None, map(str.strip, reversed(self.lines))), "")
+        return Outcome(self.verdict, last[:200])
 
 
 class Report:
@@ -60,8 +62,10 @@ class Report:
 
     def say(self, line: str) -> None:
         with self._lock:
-            print(line, flush=True)
             print(line, file=self._file, flush=True)
+            if not line.startswith(NOT_RUN):
+                with contextlib.suppress(OSError):  # the terminal may be gone
+                    os.write(sys.stdout.fileno(), f"{line}\n".encode())
             if line.startswith(LEFT_OUT):
                 self.omissions.append(line)
 
@@ -82,10 +86,9 @@ def run_all(
                 lines[name].append(line)
                 report.say(f"{name}: {line}" if name else line)
 
-    def wait_until(moment: float) -> None:
-        for process in processes.values():
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(max(moment - time.monotonic(), 0))
+    def wait_while(is_patient: Callable[[], bool]) -> None:
+        while is_patient() and any(each.poll() is None for each in processes.values()):
+            time.sleep(0.05)
 
     readers = [threading.Thread(target=relay, args=[name], daemon=True) for name in commands]
     try:
@@ -101,27 +104,34 @@ def run_all(
                 start_new_session=True,
             )
             reader.start()
-        wait_until(deadline)
+        wait_while(lambda: time.monotonic() < deadline and not stopping.is_set())
     finally:
-        statuses = {name: process.poll() for name, process in processes.items()}
+        words = {0: "passed", None: "STOPPED" if stopping.is_set() else "OUT OF TIME"}
+        verdicts = {name: words.get(each.poll(), "FAILED") for name, each in processes.items()}
         # An interrupt lets pytest and the benchmarks say what they did not reach.
         for process in processes.values():
             process.send_signal(signal.SIGINT)
-        wait_until(time.monotonic() + SECONDS_TO_STOP)
+        last_moment = time.monotonic() + SECONDS_TO_STOP
+        wait_while(lambda: time.monotonic() < last_moment)
         for process, reader in zip(processes.values(), readers, strict=False):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             reader.join(1)
-    return {name: Run(statuses[name], lines[name]) for name in commands}
+    return {name: Run(verdicts[name], lines[name]) for name in commands}
 
 
 def combined(outcomes: Mapping[str, Outcome]) -> Outcome:
-    failed = {name: outcome for name, outcome in outcomes.items() if not outcome.passed}
-    if not failed:
-        return Outcome("passed", ", ".join(outcomes))
-    first = next(iter(failed.values()))
-    return Outcome(first.verdict, f"{', '.join(failed)}. The first said: {first.detail}")
+    """The worst verdict, and which parts had each."""
+    groups = {
+        verdict: names
+        for verdict in ("FAILED", "OUT OF TIME", "STOPPED", "passed")
+        if (names := [name for name, each in outcomes.items() if each.verdict == verdict])
+    }
+    parts = [f"{', '.join(names)} {verdict.lower()}" for verdict, names in groups.items()]
+    if failed := groups.get("FAILED"):
+        parts[0] += f" ({failed[0]}: {outcomes[failed[0]].detail})"
+    return Outcome(next(iter(groups)), "; ".join(parts))
 
 
 def output_of(*command: str) -> str | None:
@@ -155,7 +165,7 @@ class Steps:
         if output_of("sha256sum", "--check", str(KIT / "sources.sha256")) is None:
             why = "the C++ sources have changed since the kit was made"
         elif output_of("tar", "-C", str(folder), "-xzf", str(KIT / "tests.tar.gz")) is None:
-            why = "its archive is damaged"
+            why = "they could not be unpacked"
         elif output_of(str(folder / "mxpool_tests"), "--list_content") is None:
             why = "they do not start on this machine"
         else:
@@ -180,10 +190,17 @@ class Steps:
     def build(self, seconds: float) -> Outcome:
         targets = ["_core", "mxpool_benchmarks"]
         targets += [] if self.tests_are_carried else ["mxpool_tests"]
-        return self._run(seconds, "bash", "scripts/gpu_build.sh", self.python, *targets)
+        command = ["bash", "scripts/gpu_build.sh", self.python, *targets]
+        run = run_all({"": command}, self.environment, seconds, self.report)[""]
+        errors = [line for line in run.lines if "error" in line.lower().replace("werror", "")]
+        return (
+            Outcome("FAILED", errors[0][:200])
+            if run.verdict == "FAILED" and errors
+            else run.outcome
+        )
 
     def demo(self, seconds: float) -> Outcome:
-        return self._run(seconds, self.python, "examples/demo.py", "gpu")
+        return self._run(seconds, self.python, "examples/demo.py", "gpu", TQDM_DISABLE="1")
 
     def python_tests(self, seconds: float) -> Outcome:
         command = [self.python, "-m", "pytest", "-q", "-rfE", "--tb=short", "--name-left-out"]
@@ -221,7 +238,7 @@ class Steps:
         return combined(outcomes)
 
 
-def check(chosen: set[str], steps: Steps, seconds: int, report: Report) -> bool:
+def check(chosen: set[str], steps: Steps, seconds: int, report: Report, title: str) -> bool:
     methods: dict[str, Callable[[float], Outcome]] = {
         "cpp": steps.cpp,
         "build": steps.build,
@@ -237,38 +254,49 @@ def check(chosen: set[str], steps: Steps, seconds: int, report: Report) -> bool:
     order = [name for name in dict.fromkeys([*before_build, "build", *methods]) if name in chosen]
 
     deadline = time.monotonic() + seconds
-    outcomes = dict.fromkeys(order, Outcome("NOT RUN", "the check was stopped"))
-    times = dict.fromkeys(order, 0.0)
-
-    def summary(name: str) -> str:
-        outcome = outcomes[name]
-        return f"{name:9}{outcome.verdict}, in {times[name]:.0f} s: {outcome.detail}"
-
-    with contextlib.suppress(KeyboardInterrupt):
-        for place, name in enumerate(order):
-            start = time.monotonic()
-            if name != "build" and name in need_build and not outcomes["build"].passed:
-                outcomes[name] = Outcome("NOT RUN", "it needs the build")
-            elif start >= deadline:
-                outcomes[name] = Outcome("NOT RUN", "no time was left")
-            else:
-                weights = [SHARES[each] for each in order[place:]]
-                share = 1 if name == "build" else weights[0] / sum(weights)
-                report.say(f"== {name}")
-                outcomes[name] = methods[name](share * (deadline - start))
-                times[name] = time.monotonic() - start
-                report.say(f"== {summary(name)}")
-    for line in ["== Summary", *report.omissions, *map(summary, order)]:
+    outcomes: dict[str, Outcome] = {}
+    summary = []
+    for place, name in enumerate(order):
+        start = time.monotonic()
+        if stopping.is_set():
+            outcome = Outcome("NOT RUN", "the check was stopped")
+        elif start >= deadline:
+            outcome = Outcome("NOT RUN", "no time was left")
+        elif name != "build" and name in need_build and not outcomes["build"].passed:
+            outcome = Outcome("NOT RUN", "it needs the build")
+        else:
+            weights = [SHARES[each] for each in order[place:]]
+            share = 1 if name == "build" else weights[0] / sum(weights)
+            report.say(f"== {name}")
+            outcome = methods[name](share * (deadline - start))
+        outcomes[name] = outcome
+        taken = time.monotonic() - start
+        summary.append(f"{name:9}{outcome.verdict}, in {taken:.0f} s: {outcome.detail}")
+        report.say(f"== {summary[-1]}")
+    for line in [f"== Summary of {title}", *report.omissions, *summary]:
         report.say(line)
     return all(outcome.passed for outcome in outcomes.values())
 
 
+def obstacle() -> str | None:
+    """Why nothing could be built."""
+    if KIT.is_dir():
+        if output_of("sha256sum", "--check", str(KIT / "kit.sha256")) is None:
+            return "A file of gpu-kit/ is missing or damaged. Copy that folder again."
+    elif output_of("bash", "scripts/gpu_build.sh", "--can-install") is None:
+        return (
+            "This machine has no network, and the checkout has no gpu-kit/, which git ignores. "
+            "Run ./run gpu-kit where there is a network, and bring that folder along."
+        )
+    return None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./run gpu-check", description=__doc__.splitlines()[0])
-    names = f"of {', '.join(SHARES)}; test is cpp and python (default: all)"
+    names = f"of {', '.join(SHARES)}; test is cpp and python. Without any, all are run"
     parser.add_argument("steps", nargs="*", metavar="STEP", help=names)
     parser.add_argument("--out", type=pathlib.Path, default=ROOT / "build", metavar="FOLDER")
-    parser.add_argument("--suites", default="", metavar="A,B", help="only these benchmarks")
+    parser.add_argument("--suites", default="", metavar="A,B", help="of those in docs/gpu.md")
     parser.add_argument("--seconds", type=int, default=540, metavar="N", help="for all steps")
     arguments = parser.parse_intermixed_args()
     chosen = set(arguments.steps or SHARES)
@@ -276,28 +304,33 @@ def main() -> int:
         chosen = chosen - {"test"} | {"cpp", "python"}
     if unknown := chosen - set(SHARES):
         parser.error(f"there is no step {min(unknown)}: choose {names}")
+    if arguments.suites and "bench" not in chosen:
+        parser.error("--suites is for the step bench")
     if arguments.seconds < 1:
         parser.error("--seconds takes a positive number")
 
-    # A shell starts a background job with SIGINT ignored, and the steps would inherit that.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     out = arguments.out.resolve()
-    out.mkdir(parents=True, exist_ok=True)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        (out / "gpu-report.txt").touch()
+    except OSError as error:
+        parser.error(f"cannot write the report: {error}")
+
+    # This also keeps the steps from inheriting an ignored SIGINT, as a background job would.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stopping.set())
     with open(out / "gpu-report.txt", "w", encoding="utf-8") as file:
         report = Report(file)
         commit = output_of("git", "describe", "--always", "--dirty") or "unknown"
-        card = "--query-gpu=name,driver_version,memory.total"
-        report.say(f"mxpool gpu-check, {datetime.date.today()}, commit {commit}, in {file.name}")
-        report.say(output_of("nvidia-smi", card, "--format=csv,noheader") or "No GPU or no driver")
-        if not KIT.is_dir() and output_of("bash", "scripts/gpu_build.sh", "--can-install") is None:
-            report.say(
-                "This machine has no network, and the checkout has no gpu-kit/, which git ignores. "
-                "Run ./run gpu-kit where there is a network, and bring that folder along."
-            )
+        query = "--query-gpu=name,driver_version,memory.total"
+        cards = output_of("nvidia-smi", query, "--format=csv,noheader") or "no GPU or no driver"
+        title = f"gpu-check, {datetime.date.today()}, commit {commit}, {cards.splitlines()[0]}"
+        report.say(f"mxpool {title}. The report is {file.name}")
+        if why := obstacle():
+            report.say(why)
             return 1
         steps = Steps(report, out, list(filter(None, arguments.suites.split(","))))
-        return 0 if check(chosen, steps, arguments.seconds, report) else 1
+        return 0 if check(chosen, steps, arguments.seconds, report, title) else 1
 
 
 if __name__ == "__main__":

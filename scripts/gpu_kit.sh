@@ -22,25 +22,26 @@ gpu_kit() {
   install_python
   install_mxnet
   rm -rf "$stage"
-  mkdir -p "$stage"/{kit,tests}
+  mkdir -p "$stage"/{gpu-kit,tests}
 
   find CMakeLists.txt cmake cpp_api include ops storage tests -path tests/python -prune -o \
-    -type f -not -name '*.py*' -print0 | xargs -0 sha256sum >"$stage/kit/sources.sha256"
+    -type f -not -name '*.py*' -print0 | xargs -0 sha256sum >"$stage/gpu-kit/sources.sha256"
   FOR_ANY_MACHINE=1 build -DMXPOOL_TESTS=ON -DMXPOOL_CUDA=ON -- mxpool_tests
   strip --strip-debug -o "$stage/tests/mxpool_tests" "$BUILD/tests/mxpool_tests"
   cp -L "$(ldd "$stage/tests/mxpool_tests" | awk '/libhwy/ {print $3}')" "$stage/tests"
-  tar -C "$stage/tests" -czf "$stage/kit/tests.tar.gz" .
+  tar -C "$stage/tests" -czf "$stage/gpu-kit/tests.tar.gz" .
 
   "$PYTHON" -m pip install -q --disable-pip-version-check --no-compile --no-deps \
     -c scripts/constraints.txt --target "$stage/python" nanobind tqdm
-  kit_files | sort -u | cut -c2- | tar -czf "$stage/kit/libraries.tar.gz" -C / -T - -C "$stage" python
+  kit_files | sort -u | cut -c2- | tar -czf "$stage/gpu-kit/libraries.tar.gz" -C / -T - -C "$stage" python
   [[ -z ${MXPOOL_MXNET_PYTHON:-} ]] ||
-    "$MXPOOL_MXNET_PYTHON" tests/python/mxnet_cases.py "$stage/kit/mxnet_outcomes.json"
+    "$MXPOOL_MXNET_PYTHON" tests/python/mxnet_cases.py "$stage/gpu-kit/mxnet_outcomes.json"
 
-  size=$(du -sm --apparent-size "$stage/kit" | cut -f1)
+  (cd "$stage" && sha256sum gpu-kit/* >kit.sha256 && mv kit.sha256 gpu-kit)
+  size=$(du -sm --apparent-size "$stage/gpu-kit" | cut -f1)
   ((size < KIT_MOST_MIB)) || fail "The kit takes $size MiB, and must stay under $KIT_MOST_MIB."
   rm -rf "$KIT"
-  mv "$stage/kit" "$KIT"
+  mv "$stage/gpu-kit" "$KIT"
   echo "Wrote gpu-kit/ ($size MiB). Git ignores it, so take it to the GPU's machine yourself."
 }
 

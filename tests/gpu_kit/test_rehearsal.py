@@ -79,8 +79,16 @@ def test_without_the_kit_it_says_so_and_starts_nothing(bare, checkout):
     assert "no network, and the checkout has no gpu-kit/" in result.stdout
 
 
-def test_the_first_step_needs_no_compiler(bare, checkout):
+def test_a_half_copied_kit_is_refused(bare, checkout):
     shutil.copytree(ROOT / "gpu-kit", checkout / "gpu-kit")
+    os.truncate(checkout / "gpu-kit/libraries.tar.gz", 1 << 20)
+    result = bare("./run", "gpu-check")
+    assert (result.returncode, summary(result, checkout)) == (1, {})
+    assert "missing or damaged" in result.stdout
+
+
+def test_the_first_step_needs_no_compiler(bare, checkout):
+    shutil.copytree(ROOT / "gpu-kit", checkout / "gpu-kit", dirs_exist_ok=True)
     steps = summary(bare("./run", "gpu-check", CXX="no-compiler"), checkout)
     assert list(steps) == ["cpp", "build", "demo", "python", "bench", "sanitize"]
     assert NO_DRIVER in steps["cpp"]

@@ -7,6 +7,7 @@ LD_LIBRARY_PATH.
 import gc
 import os
 import pathlib
+import re
 import signal
 
 import pytest
@@ -26,6 +27,13 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("name_left_out"):
         config.pluginmanager.register(LeftOut())
+
+
+def pytest_collection_modifyitems(items):
+    """A GPU may be at hand only briefly, so the tests that say the most about it come first."""
+    if ON_GPU:
+        first = re.compile("gpu|main_job|torch|cupy|interop")
+        items.sort(key=lambda item: not first.search(item.path.name))
 
 
 def pytest_report_header():

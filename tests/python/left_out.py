@@ -41,4 +41,6 @@ class LeftOut:
             for name, count in collections.Counter(
                 test.partition("[")[0] for test in tests
             ).items():
-                terminalreporter.line(f"  {name}" + (f" ({count} cases)" if count > 1 else ""))
+                terminalreporter.line(
+                    f"  Not run: {name}" + (f" ({count} cases)" if count > 1 else "")
+                )

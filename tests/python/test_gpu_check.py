@@ -1,5 +1,6 @@
 """What of gpu-check a machine without a GPU does not reach. tests/gpu_kit has the rest."""
 
+import contextlib
 import io
 import pathlib
 import runpy
@@ -31,14 +32,28 @@ def test_a_step_that_is_out_of_time_is_asked_what_it_left_out(script, report):
     commands = {"": ["bash", "-c", slow], "quick": ["echo", "done"], "bad": ["false"]}
     runs = script.run_all(commands, {"PATH": "/usr/bin:/bin"}, 3, report)
     assert [run.outcome.verdict for run in runs.values()] == [
-        "FAILED, out of time",
+        "OUT OF TIME",
         "passed",
         "FAILED",
     ]
     assert report.omissions == ["Left out: the rest"]
+    whole = script.combined({name: run.outcome for name, run in runs.items() if name != "bad"})
+    assert whole.verdict == "OUT OF TIME"
+    whole = script.combined({name or "slow": run.outcome for name, run in runs.items()})
+    assert whole == script.Outcome("FAILED", "bad failed (bad: ); slow out of time; quick passed")
 
 
-def test_a_failed_step_stops_no_other_and_the_first_takes_under_a_minute(script, report, capsys):
+def test_a_signal_stops_a_step_with_all_that_it_started(script, report, monkeypatch):
+    monkeypatch.setitem(script.run_all.__globals__, "SECONDS_TO_STOP", 0.2)
+    monkeypatch.setattr(report, "say", lambda line: script.stopping.set())
+    deaf = ["bash", "-c", "trap '' INT; sleep 100 & echo $!; wait"]
+    outcome = script.run_all({"": deaf}, {"PATH": "/usr/bin:/bin"}, 100, report)[""].outcome
+    assert outcome.verdict == "STOPPED"
+    with contextlib.suppress(OSError):  # it is gone, or waits to be reaped
+        assert pathlib.Path(f"/proc/{outcome.detail}/cmdline").read_text() == ""
+
+
+def test_a_failed_step_stops_no_other_and_the_first_takes_under_a_minute(script, report, capfd):
     allowed = {}
 
     def step(name):
@@ -50,10 +65,10 @@ def test_a_failed_step_stops_no_other_and_the_first_takes_under_a_minute(script,
 
     methods = ["cpp", "build", "demo", "python_tests", "bench", "sanitize"]
     steps = types.SimpleNamespace(tests_are_carried=True, **{name: step(name) for name in methods})
-    assert not script.check(set(script.SHARES), steps, 540, report)
+    assert not script.check(set(script.SHARES), steps, 540, report, "a test")
     assert list(allowed) == methods
     assert allowed["cpp"] < 55
-    lines = capsys.readouterr().out.splitlines()[-6:]
+    lines = capfd.readouterr().out.splitlines()[-6:]
     assert [line.split()[0] for line in lines] == list(script.SHARES)
     assert ["FAILED" in line for line in lines] == [False, False, True, False, False, False]
 
@@ -88,8 +103,8 @@ def test_tests_that_are_skipped_or_never_reached_are_named(tmp_path):
     code = "import pytest, left_out; pytest.main(['-q'], plugins=[left_out.LeftOut()])"
     printed = python("-c", code, cwd=tmp_path, PYTHONPATH=str(HERE)).stdout
     assert "Left out: 1 of test_a (could not import 'no_such_package'" in printed
-    assert "Left out: 1 of test_b (needs two GPUs)\n  test_b.py::test_skips\n" in printed
+    assert "Left out: 1 of test_b (needs two GPUs)\n  Not run: test_b.py::test_skips\n" in printed
     assert (
         "Left out: 2 of test_b (the run was stopped first)\n"
-        "  test_b.py::test_is_cut_off\n  test_b.py::test_is_never_reached\n"
+        "  Not run: test_b.py::test_is_cut_off\n  Not run: test_b.py::test_is_never_reached\n"
     ) in printed

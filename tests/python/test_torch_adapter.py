@@ -1,5 +1,8 @@
 """The pools under the real PyTorch."""
 
+import os
+import subprocess
+
 import pytest
 
 import mxpool as mx
@@ -33,6 +36,8 @@ def test_frameworks_share_one_budget_and_refuse_in_their_own_way():
         assert "40 MiB     an array or scratch of NumPy's" in str(error), error
         assert mx.storage.stats().in_use == before
         assert plugins.torch.stats().in_use == 10 * MiB
+        if not torch.cuda.is_available():
+            assert torch.cuda.memory_snapshot() == []  # which another allocator would refuse
         del array
         plugins.torch.install("40MiB")
         assert torch.ones(20 * MiB, dtype=torch.uint8).min() == 1
@@ -98,19 +103,19 @@ def test_a_free_on_a_stream_that_has_other_tensors_makes_no_driver_call():
     """)
 
 
+@host_only
 @pytest.mark.skipif(not mx._core.has_cuda, reason="this build has no CUDA")
-def test_the_import_takes_over_the_gpus_without_asking_the_driver_for_them():
-    check("""
-        from mxpool.plugins import _imports
+def test_the_import_takes_over_the_gpus_and_calls_no_driver(tmp_path):
+    calls = ["cuInit", "cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2"]
+    source = "".join(f"void {name}(void) {{ __builtin_trap(); }}" for name in calls)
+    compiler = ["cc", "-shared", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    code = """
         plugins.torch.install()
-        finish = _imports._hooks.after["torch"]
-        def finish_without_the_driver(torch):
-            torch.cuda.device_count = torch.cuda.is_available = torch.cuda._lazy_init = None
-            finish(torch)
-        _imports.after_import("torch", finish_without_the_driver)
         import torch
         assert not torch.version.cuda or torch.cuda.get_allocator_backend() == "pluggable"
-    """)
+    """
+    check(code, LD_LIBRARY_PATH=f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}")
 
 
 CUDA_TRAINING = """

@@ -27,15 +27,22 @@ def _serve_gpus(torch: Any) -> None:
     torch.cuda.memory.change_current_allocator(allocator)
 
 
+def _has_driver() -> bool:
+    """Counting GPUs may start the driver, which fixes CUDA_VISIBLE_DEVICES and breaks forks."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def _finish(torch: Any) -> None:
     def is_pooled(size: int) -> bool:
         tensor = torch.empty(size, dtype=torch.uint8, device="cpu")
         return _core.is_client_block(tensor.data_ptr())
 
     _TORCH.verify(is_pooled)
-    # Even counting the GPUs may start the driver, which fixes CUDA_VISIBLE_DEVICES and keeps forked
-    # workers from using them. Where there is none, the allocator is never called.
-    if _core.has_cuda and torch.version.cuda:
+    if _core.has_cuda and torch.version.cuda and _has_driver():
         _serve_gpus(torch)
 
 
