@@ -2,16 +2,13 @@
 
 import ctypes.util
 import importlib.util
-import json
-import os
 import pathlib
 import statistics
-import subprocess
 import sys
 from collections.abc import Iterator
 
 import mxpool as mx
-from measure import Row, left_out
+from measure import Row, figures_from, left_out
 
 SCRIPT = str(pathlib.Path(__file__).with_name("framework_loops.py"))
 ROUNDS = {"cpu": 3, "cuda": 1}
@@ -24,14 +21,10 @@ LOOPS = [
 
 def _measure(who: str, *arguments: str) -> list[float]:
     launcher = ["-m", "mxpool", "run"] if who == "mxpool" else []
-    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3"}
+    environment = {"TF_CPP_MIN_LOG_LEVEL": "3"}
     if who not in ("mxpool", "stock"):
         environment["LD_PRELOAD"] = str(ctypes.util.find_library(who))
-    command = [sys.executable, *launcher, SCRIPT, *arguments]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise RuntimeError(result.stderr)
-    return list(json.loads(result.stdout))
+    return list(figures_from(sys.executable, *launcher, SCRIPT, *arguments, **environment))
 
 
 def _compare(

@@ -1,10 +1,13 @@
 """Timing, and the rows that benchmarks report."""
 
 import dataclasses
+import json
 import os
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 
@@ -44,6 +47,16 @@ def mxnet_python(what: str) -> str | None:
     if not python:
         left_out(what, "MXPOOL_MXNET_PYTHON names no Python with MXNet")
     return python
+
+
+def figures_from(*command: object, **variables: str) -> Any:
+    """Runs a program that prints JSON. If it fails, the error has what it said."""
+    result = subprocess.run(
+        list(map(str, command)), env=os.environ | variables, capture_output=True, text=True
+    )
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr)
+    return json.loads(result.stdout)
 
 
 def torch_device(ctx: mx.Context) -> str:

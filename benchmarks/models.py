@@ -1,9 +1,6 @@
 """Module.predict beside MXNet's own, on models that MXNet builds and saves."""
 
-import json
-import os
 import pathlib
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import mxpool as mx
-from measure import Row, mxnet_python, speedup
+from measure import Row, figures_from, mxnet_python, speedup
 
 SCRIPT = pathlib.Path(__file__).with_name("model_timing.py")
 # Each model, with pairs of rows and batch size.
@@ -26,11 +23,7 @@ CASES = [
 
 def measure(python: str, *arguments: object) -> dict[str, float]:
     threads = {"OMP_NUM_THREADS": str(mx.storage.num_threads())}
-    command = [python, str(SCRIPT), *map(str, arguments)]
-    result = subprocess.run(command, env=os.environ | threads, capture_output=True, text=True)
-    if result.returncode != 0:
-        raise RuntimeError(result.stderr)
-    return dict(json.loads(result.stdout))
+    return dict(figures_from(python, SCRIPT, *arguments, **threads))
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:

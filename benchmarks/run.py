@@ -59,17 +59,6 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
     }
 
 
-def rows_of(suite: Suite, ctx: mx.Context) -> Iterator[Row]:
-    """Leaves the pool as it was."""
-    budget = mx.storage.stats(ctx).budget
-    try:
-        yield from suite(ctx)
-    finally:
-        mx.storage.set_budget(ctx, budget)
-        ctx.empty_cache()
-        torch.cuda.empty_cache()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites(''))}")
@@ -97,8 +86,9 @@ def main() -> None:
     rows, failed = [], []
     for name, suite in list(waiting.items()):
         print(f"\n{name}")
+        budget = mx.storage.stats(ctx).budget
         try:
-            for row in rows_of(suite, ctx):
+            for row in suite(ctx):
                 print(" ", row, flush=True)
                 rows.append({"suite": name, **dataclasses.asdict(row)})
                 if arguments.json:  # at once, so that a run that is cut off keeps its figures
@@ -113,6 +103,9 @@ def main() -> None:
             left_out(f"the rest of {name}", f"it failed with {type(error).__name__}")
             failed.append(name)
         del waiting[name]
+        mx.storage.set_budget(ctx, budget)
+        ctx.empty_cache()
+        torch.cuda.empty_cache()
     verdicts = [row["met"] for row in rows if row["target"]]
     print(f"\n{len(rows)} figures; {sum(verdicts)} of {len(verdicts)} targets met")
     if failed:

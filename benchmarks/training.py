@@ -2,10 +2,7 @@
 
 import ctypes
 import functools
-import json
-import os
 import pathlib
-import subprocess
 import sys
 from collections.abc import Iterator
 
@@ -14,7 +11,7 @@ import torch
 from torch.nn import functional
 
 import mxpool as mx
-from measure import Row, Work, left_out, mxnet_python, normal, pooled, race, speedup
+from measure import Row, Work, figures_from, left_out, mxnet_python, normal, pooled, race, speedup
 from scoring import ITEMS, load_limits, share
 
 ROWS, DEPTH, RATE, MiB = 1000, 64, 0.1, 2**20
@@ -171,13 +168,7 @@ def beside(
 
 def steps_of(python: str, library: str, model: str, rows: int) -> list[dict[str, float]]:
     threads = {"OMP_NUM_THREADS": str(mx.storage.num_threads())}
-    command = [python, SCRIPT, library, model, rows, *BATCH_SIZES]
-    result = subprocess.run(
-        list(map(str, command)), env=os.environ | threads, capture_output=True, text=True
-    )
-    if result.returncode != 0:
-        raise RuntimeError(result.stderr)
-    return list(json.loads(result.stdout))
+    return list(figures_from(python, SCRIPT, library, model, rows, *BATCH_SIZES, **threads))
 
 
 def sparse_tables(model: str) -> Iterator[Row]:

@@ -149,15 +149,12 @@ class Steps:
         self.environment = dict(os.environ, MXPOOL_TEST_CONTEXT="gpu", PYTHONUNBUFFERED="1")
         self.tests = BUILD / "tests/mxpool_tests"
         self.tests_are_carried = False
-        self._prepend("PYTHONPATH", BUILD / "python", BUILD / "kit/python")
+        paths = [str(BUILD / "python"), str(BUILD / "kit/python"), os.environ.get("PYTHONPATH")]
+        self.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         if (KIT / "mxnet_outcomes.json").exists():
             self.environment["MXPOOL_MXNET_OUTCOMES"] = str(KIT / "mxnet_outcomes.json")
         if KIT.is_dir():
             self._take_the_kits_tests()
-
-    def _prepend(self, variable: str, *folders: pathlib.Path) -> None:
-        paths = [*map(str, folders), self.environment.get(variable)]
-        self.environment[variable] = os.pathsep.join(filter(None, paths))
 
     def _take_the_kits_tests(self) -> None:
         folder = BUILD / "carried"
@@ -173,10 +170,8 @@ class Steps:
             return
         self.report.say(f"{LEFT_OUT}the kit's built tests ({why}, so they are built here)")
 
-    def _run(self, seconds: float, *command: str | pathlib.Path, **variables: str) -> Outcome:
-        return run_all({"": command}, self.environment | variables, seconds, self.report)[
-            ""
-        ].outcome
+    def _run(self, seconds: float, *command: str | pathlib.Path, **variables: str) -> Run:
+        return run_all({"": command}, self.environment | variables, seconds, self.report)[""]
 
     def _test_command(self, suites: str) -> Command:
         return [self.tests, f"--run_test={suites}", "--color_output=no"]
@@ -190,17 +185,14 @@ class Steps:
     def build(self, seconds: float) -> Outcome:
         targets = ["_core", "mxpool_benchmarks"]
         targets += [] if self.tests_are_carried else ["mxpool_tests"]
-        command = ["bash", "scripts/gpu_build.sh", self.python, *targets]
-        run = run_all({"": command}, self.environment, seconds, self.report)[""]
+        run = self._run(seconds, "bash", "scripts/gpu_build.sh", self.python, *targets)
         errors = [line for line in run.lines if "error" in line.lower().replace("werror", "")]
-        return (
-            Outcome("FAILED", errors[0][:200])
-            if run.verdict == "FAILED" and errors
-            else run.outcome
-        )
+        if run.verdict == "FAILED" and errors:
+            return Outcome("FAILED", errors[0][:200])
+        return run.outcome
 
     def demo(self, seconds: float) -> Outcome:
-        return self._run(seconds, self.python, "examples/demo.py", "gpu", TQDM_DISABLE="1")
+        return self._run(seconds, self.python, "examples/demo.py", "gpu", TQDM_DISABLE="1").outcome
 
     def python_tests(self, seconds: float) -> Outcome:
         command = [self.python, "-m", "pytest", "-q", "-rfE", "--tb=short", "--name-left-out"]
@@ -209,13 +201,13 @@ class Steps:
         if (ROOT / ".venv-mxnet/complete").exists():
             self.environment.setdefault("MXPOOL_MXNET_PYTHON", str(ROOT / ".venv-mxnet/bin/python"))
         # The machine's other plugins may warn, which these tests take for an error.
-        return self._run(seconds, *command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        return self._run(seconds, *command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").outcome
 
     def bench(self, seconds: float) -> Outcome:
         native, figures = BUILD / "benchmarks/mxpool_benchmarks", self.out / "gpu-benchmarks.json"
         figures.unlink(missing_ok=True)
         options: Command = ["--gpu", "--native", native, "--json", figures, *self.suites]
-        return self._run(seconds, self.python, "benchmarks/run.py", *options)
+        return self._run(seconds, self.python, "benchmarks/run.py", *options).outcome
 
     def sanitize(self, seconds: float) -> Outcome:
         path = os.environ.get("PATH", os.defpath) + ":/usr/local/cuda/bin"

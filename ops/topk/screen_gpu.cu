@@ -134,8 +134,7 @@ using Pairs = unsigned[StripRounder::kOwn][2];
 
 // The rounded queries, in scratch.
 struct Queries {
-  uint4*
-      fragments;  // (strip, depth / 16, 2, lane), and one more step, which is loaded but not used
+  uint4* fragments;  // (strip, depth / 16, 2, lane), and a spare step that is loaded but unused
   Lengths* factors;  // a row's slack is whole * item.whole + lost * item.lost
   int strips;
   int steps;
