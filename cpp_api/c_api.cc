@@ -4,6 +4,7 @@
 
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/client.h"
+#include "storage/frameworks/environment.h"
 #include "storage/frameworks/gpu_blocks.h"
 #include "storage/frameworks/spill_files.h"
 #include "storage/frameworks/summary.h"
@@ -105,7 +106,7 @@ int mxpool_set_budget(const char* size) {
 }
 
 int mxpool_spill_to(const char* folder) {
-  return Status([&] { SpillFiles::Get().SetFolder(NotNull(folder, "the folder")); });
+  return Status([&] { SpillTo(NotNull(folder, "the folder")); });
 }
 
 int mxpool_empty_cache() {

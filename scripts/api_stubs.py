@@ -46,7 +46,7 @@ _KEYS_BY_TYPE = {
 _TYPES = {key: kind for kind, keys in _KEYS_BY_TYPE.items() for key in keys.split()}
 _TYPES_OF_DEFAULTS = {bool: "bool", int: "_Int", float: "_Number", str: "str"}
 # The operators whose `axis` may be several.
-_OVER_AXES = {"broadcast_axis", "max", "mean", "min", "norm", "squeeze", "sum"}
+_OVER_AXES = {"broadcast_axis", "max", "mean", "min", "norm", "reverse", "squeeze", "sum"}
 
 
 def _is_generated(member: Any) -> bool:
@@ -71,15 +71,22 @@ def _setting_type(op: _core.Operator, parameter: inspect.Parameter) -> str:
 def _signatures(function: Function, operand: str, result: str) -> list[tuple[list[str], str]]:
     """The parameters and the result of each overload."""
     if inspect.unwrap(function).__code__.co_filename == _arithmetic.__file__:
-        return [([f"lhs: {operand} | _Number", f"rhs: {operand} | _Number"], result)]
+        return [
+            (
+                [f"{key}: {operand} | _Number" for key in inspect.signature(function).parameters],
+                result,
+            )
+        ]
     op, words = _registry.operator(function.__name__), []
     splits = op.name == "SliceChannel"
     for key, parameter in inspect.signature(function).parameters.items():
         if parameter.kind == parameter.VAR_POSITIONAL:
             words.append(f"*{key}: {operand}")
             continue
-        if key in op.inputs:
-            kind = operand + " | _Int" * (key == "length")  # softmax(x, 0) gives the axis
+        if parameter.kind == parameter.KEYWORD_ONLY and not any(w[0] == "*" for w in words):
+            words.append("*")
+        if key in (*op.inputs, "data", "other"):
+            kind = operand
         elif key == "out":
             kind = f"{result} | Sequence[{result}]" if splits else result
         else:

@@ -49,7 +49,7 @@ BOOST_AUTO_TEST_CASE(budgets) {
 
 BOOST_AUTO_TEST_CASE(arrays_without_names_are_numbered) {
   const std::string path = StrCat("/tmp/mxpool-test-", getpid(), ".params");
-  SaveParams(path, {{NDArray(ToDevice({4, 2}))}, {}});
+  WriteParams(path, {{NDArray(ToDevice({4, 2}))}, {}})->Commit();
   const auto loaded = nd::Load(path);
   unlink(path.c_str());
   BOOST_TEST((loaded.at("0").ToVector<int64_t>() == Integers{4, 2}));

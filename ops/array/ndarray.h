@@ -81,9 +81,10 @@ class MXPOOL_API NDArray {
   // null, only memory counts as cost.
   bool StoreHolders(const NDArray* value);
   // Gives a dense array other contents of the same shape and dtype, without computing or copying
-  // them. Returns false, and changes nothing, if the array has had views or shares its memory with
-  // another library.
+  // them. Returns false, and changes nothing, unless can_repoint.
   bool Repoint(ExprPtr contents);
+  // False if the array has had views, or shares its memory with another library.
+  bool can_repoint() const;
   // Gives a sparse array other contents of the same shape and dtype.
   void Replace(ExprPtr contents);
 

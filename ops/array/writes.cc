@@ -144,10 +144,12 @@ bool NDArray::ModifyFrom(const NDArray& value, int64_t offset, const WriteFrom& 
   return true;
 }
 
+bool NDArray::can_repoint() const { return !cell_->has_views && !is_external(); }
+
 bool NDArray::Repoint(ExprPtr contents) {
   CHECK(contents->shape() == shape_ && contents->dtype() == dtype());
   const std::lock_guard lock(cell_->writer);
-  if (cell_->has_views || is_external()) return false;
+  if (!can_repoint()) return false;
   const DenseArray* stored = StoredArray(*contents);
   if (stored != nullptr && stored->is_aligned()) {
     cell_->Store({nullptr, *stored});

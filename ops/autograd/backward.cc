@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ops/convert/convert_array.h"
+#include "ops/convert/overwrite.h"
 #include "ops/convert/sparse_arithmetic.h"
 #include "ops/elementwise/map.h"
 #include "ops/loss/class_gradient.h"
@@ -71,11 +72,14 @@ void SendBack(Visit& visit, Visits& visits) {
 }
 
 // Runs the backward pass. The result holds the gradients of the variables, and of the entries that
-// `is_wanted` accepts.
+// `is_wanted` accepts. It has `variables` even if no gradient reaches them.
 template <typename IsWanted>
-Visits Walk(const Arrays& heads, const HeadGradients& given, const IsWanted& is_wanted) {
+Visits Walk(const Arrays& heads, const HeadGradients& given, const Arrays& variables,
+            const IsWanted& is_wanted) {
   const ScopedMode paused({});
   Visits visits;
+  for (const NDArray& variable : variables)
+    Deliver(visits, variable.source(), *variable.Snapshot(), {});
   for (size_t i = 0; i < heads.size(); ++i) {
     const NDArray& head = heads[i];
     const bool is_given = i < given.size() && given[i].has_value();
@@ -115,7 +119,8 @@ NDArray ArrayOf(Arrival arrival, StorageType stype) {
   StoreUnlessWide(gradient);
   const ExprPtr dense = Dense(gradient, like);
   if (stype == StorageType::kRowSparse) return ToRowSparse(dense, like.context());
-  return TapeInput{dense, stype, {}}.array();
+  const NDArray array = TapeInput{dense, StorageType::kDense, {}}.array();
+  return stype == StorageType::kCsr ? ToStorageType(array, stype) : array;
 }
 
 NDArray Added(const NDArray& a, const NDArray& b) {
@@ -131,9 +136,11 @@ void Release(Visits& visits) {
 
 }  // namespace
 
-void Backward(const Arrays& heads, const HeadGradients& given, bool retains) {
-  Visits visits = Walk(heads, given, [](const TapeEntry&) { return false; });
-  std::vector<std::pair<NDArray, NDArray>> writes;
+void Backward(const Arrays& heads, const HeadGradients& given, bool retains,
+              const Arrays& variables) {
+  Visits visits = Walk(heads, given, variables, [](const TapeEntry&) { return false; });
+  Arrays grads;
+  Arrays values;
   for (auto& [order, visit] : visits) {
     if (!visit.entry->grad) continue;
     const NDArray& grad = *visit.entry->grad;
@@ -141,19 +148,16 @@ void Backward(const Arrays& heads, const HeadGradients& given, bool retains) {
     arrival.like = Constant(grad.context(), grad.shape(), grad.dtype());
     arrival.gradient = Conformed(arrival.gradient, *arrival.like);
     const NDArray fresh = ArrayOf(arrival, grad.stype());
-    writes.emplace_back(grad, visit.entry->accumulates ? Added(grad, fresh) : fresh);
+    grads.push_back(grad);
+    values.push_back(visit.entry->accumulates ? Added(grad, fresh) : fresh);
   }
-  const DeferInterrupts whole;
-  for (auto& [grad, values] : writes) {
-    if (grad.stype() != StorageType::kDense || !grad.Repoint(values.Snapshot()))
-      CopyInto(values, grad);
-  }
+  OverwriteAll(std::move(grads), std::move(values));
   if (!retains) Release(visits);
 }
 
 std::vector<std::optional<NDArray>> Differentiate(const Arrays& heads, const HeadGradients& given,
                                                   const Arrays& wanted, bool retains) {
-  Visits visits = Walk(heads, given, [&](const TapeEntry& entry) {
+  Visits visits = Walk(heads, given, {}, [&](const TapeEntry& entry) {
     return std::any_of(wanted.begin(), wanted.end(),
                        [&](const NDArray& array) { return array.source().entry.get() == &entry; });
   });

@@ -7,8 +7,10 @@ namespace mxpool {
 
 using HeadGradients = std::vector<std::optional<NDArray>>;
 
-// Writes or adds to the gradient of each variable under the heads.
-MXPOOL_API void Backward(const Arrays& heads, const HeadGradients& given, bool retains);
+// Writes or adds to the gradient of each variable under the heads, and of each of `variables`,
+// which gets zeros if the heads do not depend on it. All the gradients change, or none does.
+MXPOOL_API void Backward(const Arrays& heads, const HeadGradients& given, bool retains,
+                         const Arrays& variables);
 
 // Returns the gradients of the recorded arrays in `wanted`. A gradient is row_sparse where MXNet's
 // would be, and nullopt if the heads do not depend on its array.

@@ -29,7 +29,8 @@ ExprPtr Derivative(Function function, bool of_second, const Term& g, const Term&
     case F::kNegative: return (-g).expr;
     case F::kAbs: return (g * Of(F::kSign, a)).expr;
     case F::kSquare: return (g * 2 * a).expr;
-    case F::kRelu: return Where(y, g).expr;
+    case F::kRelu: return Of(F::kReluGradient, g, y).expr;
+    case F::kReluGradient: return of_second ? nullptr : Of(F::kReluGradient, g, b).expr;
     case F::kSqrt: return (g * 0.5 / y).expr;
     case F::kRsqrt: return (g * -0.5 * y / a).expr;
     case F::kReciprocal: return (-g * y * y).expr;
@@ -38,6 +39,9 @@ ExprPtr Derivative(Function function, bool of_second, const Term& g, const Term&
     case F::kLog: return (g / a).expr;
     case F::kLog1p: return (g / (a + 1)).expr;
     case F::kLog2: return (g * M_LOG2E / a).expr;
+    case F::kLog10: return (g * M_LOG10E / a).expr;
+    case F::kCbrt: return (g / (y * y * 3)).expr;
+    case F::kErf: return (g * M_2_SQRTPI * Of(F::kExp, -(a * a))).expr;
     case F::kSigmoid: return (g * y * (1 - y)).expr;
     case F::kTanh: return (g * (1 - y * y)).expr;
     case F::kSoftrelu: return (g * Of(F::kSigmoid, a)).expr;
@@ -59,6 +63,9 @@ ExprPtr Derivative(Function function, bool of_second, const Term& g, const Term&
     case F::kLogicalXor:
     case F::kLogicalNot:
     case F::kSign:
+    case F::kRound:
+    case F::kRint:
+    case F::kTrunc:
     case F::kFloor:
     case F::kCeil: break;
   }

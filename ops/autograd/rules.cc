@@ -70,6 +70,7 @@ Gradient OfBroadcast(const Site& step) {
 // As in MXNet, every value that ties for a max or min gets the whole gradient.
 Gradient OfReduce(const Site& step) {
   const ReduceOp& op = *step.node.As<ReduceOp>();
+  if (op.reduction == Reduction::kArgmax || op.reduction == Reduction::kArgmin) return {};
   if (op.reduction != Reduction::kSum)
     return Where(Of(Function::kEqual, Cast(step.x(), step.y->dtype()), step.y), step.g).expr;
   const Term share = op.divisor > 1 ? Term(step.g) / static_cast<double>(op.divisor) : Term(step.g);

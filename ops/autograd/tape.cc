@@ -50,7 +50,7 @@ std::unordered_map<const Expr*, Gradient> Propagate(const std::vector<ExprPtr>& 
     for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
       const Expr& node = **each;
       const Gradient own = std::move(pending[&node]);
-      if (!own || !node.bulk().abstract || !IsFloat(node.dtype())) continue;
+      if (!own || !node.bulk().abstract || node.dtype() == DType::kBool) continue;
       if (node.Is<PlaceholderOp>()) {
         found[&node] = Sum(found[&node], own, node);
         continue;
@@ -59,8 +59,7 @@ std::unordered_map<const Expr*, Gradient> Propagate(const std::vector<ExprPtr>& 
       const ExprPtr& output = *each == roots[i] ? entry.outputs[i] : plain;
       for (size_t number = 0; number < node.inputs().size(); ++number) {
         const Expr& input = node.input(number);
-        if (!input.bulk().abstract || !IsFloat(input.dtype()) || input.shape().size() == 0)
-          continue;
+        if (!input.bulk().abstract || input.shape().size() == 0) continue;
         Gradient& sum = pending[&input];
         sum = Sum(sum, GradientOfInput(*plain, output, number, own), input);
       }
@@ -96,12 +95,9 @@ void TapeEntry::Release() {
 }
 
 void MarkVariable(NDArray& array, const std::optional<NDArray>& grad, bool accumulates) {
-  if (!IsFloat(array.dtype()))
-    throw InvalidArgument(StrCat("only floats have gradients, and this array is ", array.dtype()));
-  if (grad && (grad->shape() != array.shape() || grad->stype() == StorageType::kCsr)) {
-    throw InvalidArgument(StrCat("a gradient is dense or row_sparse, and has its array's shape ",
-                                 array.shape(), ", but this one is ", grad->stype(), ' ',
-                                 grad->shape()));
+  if (grad && grad->shape() != array.shape()) {
+    throw InvalidArgument(StrCat("a gradient has its array's shape ", array.shape(),
+                                 ", but this one has ", grad->shape()));
   }
   auto entry = std::make_shared<TapeEntry>();
   entry->is_variable = entry->is_of_variables = true;

@@ -28,7 +28,8 @@ bool WideLoss::Suits(const Shape& data, const Shape& weight, DType dtype) {
   return ComputeType(dtype) == DType::kFloat32 && data.size() > 0 && weight[0] <= INT32_MAX;
 }
 
-WideLoss::WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const DenseArray& labels)
+WideLoss::WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const DenseArray& labels,
+                   const ExprPtr& totals)
     : data_(Now(data)),
       weight_(std::move(weight)),
       bias_(std::move(bias)),
@@ -37,7 +38,7 @@ WideLoss::WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const Dens
       label_scores_(Now(Pick(Product(data_, MoveAxis(weight_, 0, 1), bias_), Stored(labels)))) {
   std::vector<ExprPtr> inputs{data_, narrow_labels_, label_scores_, weight_};
   if (bias_ != nullptr) inputs.push_back(bias_);
-  totals_ = Now(RowTotals(std::move(inputs)));
+  totals_ = Now(totals != nullptr ? totals : RowTotals(std::move(inputs)));
 }
 
 Term WideLoss::Column(int64_t number) const {

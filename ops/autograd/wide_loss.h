@@ -7,13 +7,17 @@
 
 namespace mxpool {
 
-class WideLoss {
+class MXPOOL_API WideLoss {
  public:
   static bool Suits(const Shape& data, const Shape& weight, DType dtype);
 
   // Runs the first sweep. All inputs are on one device. `data` is float32 (rows, depth), `weight`
-  // is (classes, depth), `bias` is (classes) or null, and `labels` are resolved ids.
-  WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const DenseArray& labels);
+  // is (classes, depth), `bias` is (classes) or null, and `labels` are resolved ids. The
+  // `totals` of an earlier instance over the same inputs take the sweep's place.
+  WideLoss(const ExprPtr& data, ExprPtr weight, ExprPtr bias, const DenseArray& labels,
+           const ExprPtr& totals = nullptr);
+
+  const ExprPtr& totals() const { return totals_; }
 
   // Each row's loss, as a float64 column.
   ExprPtr Losses() const;

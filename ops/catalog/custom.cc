@@ -17,7 +17,7 @@ Call Configure(const Attributes& settings) {
 }
 
 Operator& DefineCustom() {
-  Operator& op = NewOperator("Custom").Ignores({"*"});
+  Operator& op = NewOperator("Custom").Ignores<std::string>({"*"});
   op.summary = "An operator that was registered as op_type, with its own settings.";
   op.configure = Configure;
   op.shape_rule = [](const Call& call, Shapes& known) {

@@ -38,7 +38,7 @@ const bool kDropoutDefined = [] {
   Define<DropoutParams>("Dropout", {"data"},
                         "While training, zeros a share p of the values and scales up the rest.",
                         RunDropout)
-      .Ignores({"cudnn_off"})
+      .Ignores<bool>({"cudnn_off"})
       .KeepsShape();
   return true;
 }();

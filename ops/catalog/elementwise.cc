@@ -34,6 +34,15 @@ struct LeakyParams : Parameters<LeakyParams> {
   int64_t NumInputs(int64_t /*declared*/) const { return act_type == "prelu" ? 2 : 1; }
 };
 
+struct HardSigmoidParams : Parameters<HardSigmoidParams> {
+  Number alpha, beta;
+  DMLC_DECLARE_PARAMETER(HardSigmoidParams) {
+    DMLC_DECLARE_FIELD(alpha).set_default("0.2");
+    DMLC_DECLARE_FIELD(beta).set_default("0.5");
+  }
+};
+
+DMLC_REGISTER_PARAMETER(HardSigmoidParams);
 DMLC_REGISTER_PARAMETER(ActivationParams);
 DMLC_REGISTER_PARAMETER(LeakyParams);
 
@@ -95,7 +104,7 @@ void DefineBinary(const Binary& binary) {
                                return NDArray::Result(Map(function, params.scalar, Operand(in[0])));
                              })
             .Aliases(aliases(names))
-            .Ignores({"is_int"})
+            .Ignores<bool>({"is_int"})
             .KeepsShape();
     if (!first) op.Applies(function);
   }
@@ -151,18 +160,18 @@ NDArray RunActivation(const ActivationParams& params, const Arrays& in) {
   return NDArray::Result(Map(kFunctions[choice], Operand(in[0])));
 }
 
-// MXNet lines PReLU's slopes up with the batch and the channels, which are axes 0 and 1, and
-// matches a vector to the channels if it can. Slopes that fit neither axis broadcast as in NumPy.
+// Lines PReLU's slopes up with the channels and the batch, which are axes 1 and 0, from the back.
 ExprPtr AlignedSlopes(const ExprPtr& slopes, const Shape& data) {
   const Shape& given = slopes->shape();
-  if (data.rank() < 2) return slopes;
-  const auto fits = [&](int axis, int64_t length) { return length == data[axis] || length == 1; };
-  if (given.rank() == 2 && fits(0, given[0]) && fits(1, given[1]))
-    return Reshape(slopes, AlongAxis(data, 0).With(0, given[0]).With(1, given[1]));
-  for (const int axis : {1, 0}) {
-    if (given == Shape{data[axis]}) return Reshape(slopes, AlongAxis(data, axis));
+  Shape aligned(std::vector<int64_t>(data.rank(), 1));
+  int left = given.rank();
+  for (int axis = std::min(data.rank(), 2) - 1; axis >= 0 && left > 0; --axis) {
+    if (given[left - 1] == data[axis] || given[left - 1] == 1)
+      aligned = aligned.With(axis, given[--left]);
   }
-  return slopes;
+  if (left > 0)
+    throw InvalidArgument(StrCat("slopes of shape ", given, " fit neither axis 1 nor 0 of ", data));
+  return Reshape(slopes, aligned);
 }
 
 ExprPtr Leaky(const LeakyParams& params, const std::vector<ExprPtr>& in) {
@@ -189,6 +198,15 @@ ExprPtr Leaky(const LeakyParams& params, const std::vector<ExprPtr>& in) {
                Number::Of(kSeluScale));
   }
   return Map(Function::kLeaky, in[0], AlignedSlopes(in[1], in[0]->shape()));
+}
+
+NDArray RunHardSigmoid(const HardSigmoidParams& params, const Arrays& in) {
+  RequireFloats(in[0].dtype());
+  const Term line =
+      Term(Cast(Operand(in[0]), ComputeType(in[0].dtype()))) * params.alpha.real + params.beta.real;
+  // The bounds come first, so that a value that lies on one gets no gradient.
+  return NDArray::Result(
+      Cast(Of(Function::kMinimum, 1, Of(Function::kMaximum, 0, line)).expr, in[0].dtype()));
 }
 
 void LeakyShapes(const LeakyParams& /*params*/, Shapes& shapes) {
@@ -235,30 +253,36 @@ void DefineHeads() {
       .KeepsShape();
   Define<NoParams>("MakeLoss", {"data"}, "The input, marked as a loss to minimise.", Identity)
       .Aliases({"make_loss"})
-      .Ignores({"grad_scale", "valid_thresh", "normalization"})
+      .Ignores<Number>({"grad_scale", "valid_thresh"})
+      .Ignores<std::string>({"normalization"})
       .KeepsShape();
   for (const char* name : {"LinearRegressionOutput", "MAERegressionOutput"}) {
     Define<NoParams>(name, {"data", "label"}, same, Identity)
         .Roles(labelled)
         .InfersShapes(RegressionShapes)
-        .Ignores({"grad_scale"});
+        .Ignores<Number>({"grad_scale"});
   }
   Define<NoParams>("SVMOutput", {"data", "label"}, same, Identity)
       .Roles(labelled)
       .InfersShapes(SvmShapes)
-      .Ignores({"margin", "regularization_coefficient", "use_linear"});
+      .Ignores<Number>({"margin", "regularization_coefficient"})
+      .Ignores<bool>({"use_linear"});
   Define<NoParams>(
       "LogisticRegressionOutput", {"data", "label"}, "The sigmoid of the data.",
       [](const NoParams&, const Arrays& in) { return MapArray(Function::kSigmoid, in[0]); })
       .Roles(labelled)
       .InfersShapes(RegressionShapes)
-      .Ignores({"grad_scale"});
+      .Ignores<Number>({"grad_scale"});
 }
 
 const bool kElementwiseDefined = [] {
   DefineArithmetic();
   DefineHeads();
   DefineTableRows();
+  DefineUnary("fix", Function::kTrunc, "The values rounded towards 0.");
+  Define<HardSigmoidParams>("hard_sigmoid", {"data"}, "alpha * x + beta, limited to 0 and 1.",
+                            RunHardSigmoid)
+      .KeepsShape();
   Define<ActivationParams>("Activation", {"data"}, "relu, sigmoid, tanh, softrelu or softsign.",
                            RunActivation)
       .KeepsShape();
@@ -278,7 +302,7 @@ const bool kElementwiseDefined = [] {
       .KeepsShape();
   Define<NoParams>("add_n", {}, "The sum of arrays of one shape.", RunAddN)
       .Aliases({"ElementWiseSum"})
-      .Ignores({"num_args"})
+      .Ignores<int64_t>({"num_args"})
       .KeepsShape();
   for (const auto& [name, value] : {std::pair("zeros_like", 0), std::pair("ones_like", 1)}) {
     Define<NoParams>(

@@ -120,7 +120,7 @@ const bool kLookupsDefined = [] {
                             return Embedding(in[0], in[1], params.input_dim, params.output_dim);
                           })
       .Aliases({"_contrib_SparseEmbedding"})
-      .Ignores({"sparse_grad", "deterministic"})
+      .Ignores<bool>({"sparse_grad", "deterministic"})
       .Roles({Role::kIds, Role::kWeight})
       .InfersShapes(EmbeddingShapes)
       .InfersTypes(EmbeddingTypes)

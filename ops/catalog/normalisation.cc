@@ -2,8 +2,10 @@
 #include "ops/autograd/gradient.h"
 #include "ops/autograd/term.h"
 #include "ops/convert/convert_array.h"
+#include "ops/convert/overwrite.h"
 #include "ops/elementwise/cast.h"
 #include "ops/elementwise/map.h"
+#include "ops/read/consumers.h"
 #include "ops/reduce/reduce.h"
 #include "ops/registry/mode.h"
 #include "ops/registry/operator.h"
@@ -117,18 +119,22 @@ void UseBatchStatistics(const BatchNormParams& params, const Arrays& in,
   const ExprPtr mean = settled(Mean(data, axes));
   const ExprPtr variance =
       settled(Mean(Map(Function::kSquare, Map(Function::kSubtract, data, mean)), axes));
-  for (const auto& [number, fresh] : {std::pair(3, mean), std::pair(4, variance)}) {
-    if (!data->bulk().abstract && !ThreadMode().is_replaying) {
-      NDArray state = in[number];
+  if (!data->bulk().abstract && !ThreadMode().is_replaying) {
+    const auto moved = [&](size_t number, const Term& fresh) {
+      const NDArray& state = in[number];
       const double kept = params.momentum.real;
-      const NDArray moved(Computed(
-          Reshape((Term(operands[number]) * kept + Term(fresh) * (1 - kept)).expr, state.shape()),
-          "BatchNorm"));
-      operands[number] = nullptr;  // this operand would hold the state's buffer
-      CopyInto(moved, state);
-    }
-    operands[number] = fresh;
+      const Term values = Term(operands[number]) * kept + fresh * (1 - kept);
+      return ToStorageType(
+          NDArray(Materialize(Cast(Reshape(values.expr, state.shape()), state.dtype()),
+                              state.context(), "BatchNorm")),
+          state.stype());
+    };
+    Arrays states{moved(3, mean), moved(4, variance)};
+    operands[3] = operands[4] = nullptr;  // they would hold the states' buffers
+    OverwriteAll({in[3], in[4]}, std::move(states));
   }
+  operands[3] = mean;
+  operands[4] = variance;
 }
 
 NDArray RunBatchNorm(const BatchNormParams& params, const Arrays& in) {
@@ -174,7 +180,8 @@ const bool kNormalisationDefined = [] {
       .Initialises("moving_var", R"(["one", {}])")
       .InfersShapes(ChannelShapes<BatchNormParams>)
       .InfersTypes(BatchNormTypes)
-      .Ignores({"cudnn_off", "min_calib_range", "max_calib_range"});
+      .Ignores<bool>({"cudnn_off"})
+      .Ignores<Number>({"min_calib_range", "max_calib_range"});
   return true;
 }();
 

@@ -1,9 +1,13 @@
 // MXNet's operators that take one element from each row.
 #include "ops/embedding/pick.h"
 
+#include "ops/elementwise/cast.h"
+#include "ops/elementwise/map.h"
 #include "ops/embedding/ids.h"
 #include "ops/expr/stored.h"
 #include "ops/read/upload.h"
+#include "ops/reduce/reduce.h"
+#include "ops/reduce/softmax.h"
 #include "ops/registry/operator.h"
 #include "ops/rewrite/rewrite.h"
 #include "ops/shape/reshape.h"
@@ -84,7 +88,28 @@ int64_t BatchTakeLimit(const NoParams& /*params*/, const Shapes& shapes) {
   return rows ? (*rows)[rows->CheckAxis(-1)] : 0;
 }
 
+NDArray RunCrossEntropy(const NoParams& /*params*/, const Arrays& in) {
+  RequireFloats(in[0].dtype());
+  const Shape& shape = in[0].shape();
+  if (shape.rank() != 2) throw InvalidArgument(StrCat("the data must be a matrix, not ", shape));
+  RequireShape("label", in[1].shape(), {shape[0]});
+  const NDArray logs(Softmax(Cast(Operand(in[0]), ComputeType(in[0].dtype())), 1, true));
+  const NDArray picked =
+      PickAlong("softmax_cross_entropy", {logs, in[1]}, 1, IdMode::kRaise, {shape[0]});
+  const ExprPtr sum = Reduce(Reduction::kSum, picked.Snapshot(), {0});
+  return NDArray::Result(Cast(Map(Function::kNegative, sum), in[0].dtype()));
+}
+
+void CrossEntropyShapes(const NoParams& /*params*/, Shapes& shapes) {
+  if (const auto& data = shapes.in[0]) shapes.Suggest(1, {(*data)[data->CheckAxis(0)]});
+  shapes.out[0] = Shape{1};
+}
+
 const bool kPickDefined = [] {
+  Define<NoParams>("softmax_cross_entropy", {"data", "label"},
+                   "The sum over rows of minus the label's log-probability.", RunCrossEntropy)
+      .Roles({Role::kData, Role::kIds})
+      .InfersShapes(CrossEntropyShapes);
   Define<PickParams>("pick", {"data", "index"},
                      "One element from each line along an axis, at its index.", RunPick)
       .Aliases({"choose_element_0index"})

@@ -48,9 +48,11 @@ Gradients OfOrdering(const TapeEntry& entry, const Gradients& g) {
   return {MoveAxis(Reshape(Dense(Conformed(spread, *flat), *flat), lines->shape()), last, axis)};
 }
 
+// The rows come from the ids, because the output of an empty table stores none.
 Gradients OfRetain(const TapeEntry& entry, const Gradients& g) {
-  const DenseArray rows = SortedRowsOf(entry.outputs[0]).indices;
-  return {{Take("a gradient", Dense(g[0], *entry.outputs[0]), 0, rows), IndexList(rows), true}};
+  const Expr& output = *entry.outputs[0];
+  const IndexList rows = SortRowIds("retain", entry.inputs[1].array(), output.shape()[0]).rows;
+  return {{Take("a gradient", Dense(g[0], output), 0, rows.On(output.context())), rows, true}};
 }
 
 BackwardRule RuleOf(const Operator& op, const Call& call, const Arrays& in) {
@@ -76,9 +78,7 @@ Arrays RecordCall(const Operator& op, const Call& call, const Arrays& arrays, Di
   Arrays in = arrays;
   for (size_t i = 0; i < in.size(); ++i) {
     const Role role = op.RoleOf(i);
-    if ((role != Role::kData && role != Role::kMoved && role != Role::kWeight) ||
-        !IsFloat(in[i].dtype()))
-      in[i].set_source({});
+    if (role != Role::kData && role != Role::kMoved && role != Role::kWeight) in[i].set_source({});
   }
   if (std::none_of(in.begin(), in.end(), IsRecorded)) return dispatch(op, call, in);
   const Forward forward = [&](const Arrays& inputs) { return dispatch(op, call, inputs); };

@@ -13,9 +13,7 @@ namespace mxpool {
 template <typename T>
 T TrainingSetting(const Attributes& attributes, const char* key, T value) {
   const auto found = attributes.find(key);
-  if (const char* expected = found != attributes.end() ? Parse(found->second, value) : nullptr)
-    throw InvalidArgument(
-        StrCat(key, " is '", Excerpt(found->second), "', but must be ", expected));
+  if (found != attributes.end()) RequireParsed(key, found->second, Parse(found->second, value));
   return value;
 }
 

@@ -89,6 +89,12 @@ struct SliceAxisParams : Parameters<SliceAxisParams> {
   }
 };
 
+struct ReverseParams : Parameters<ReverseParams> {
+  Integers axis;
+  DMLC_DECLARE_PARAMETER(ReverseParams) { DMLC_DECLARE_FIELD(axis); }
+};
+
+DMLC_REGISTER_PARAMETER(ReverseParams);
 DMLC_REGISTER_PARAMETER(ReshapeParams);
 DMLC_REGISTER_PARAMETER(TransposeParams);
 DMLC_REGISTER_PARAMETER(SwapParams);
@@ -236,6 +242,16 @@ NDArray RunSliceAxis(const SliceAxisParams& params, const Arrays& in) {
   return NDArray::Result(Slice(Operand(in[0]), With(WholeRegion(shape), axis, range)));
 }
 
+NDArray RunReverse(const ReverseParams& params, const Arrays& in) {
+  const Shape& shape = in[0].shape();
+  Region ranges = WholeRegion(shape);
+  for (const int64_t given : params.axis) {
+    const int axis = shape.CheckAxis(given);
+    ranges[axis] = RangeOf(shape[axis], {}, {}, -1);
+  }
+  return NDArray::Result(Slice(Operand(in[0]), ranges));
+}
+
 template <typename Params, typename Run>
 Operator& DefineMove(const char* name, const Names& inputs, const char* summary, Run run) {
   return Define<Params>(name, inputs, summary, run).Roles({Role::kMoved});
@@ -264,14 +280,18 @@ const bool kShapeDefined = [] {
                               "The values repeated along axes of length 1.", RunBroadcast);
   DefineMove<ConcatParams>("Concat", {}, "The arrays joined along an axis.", RunConcat)
       .Aliases({"concat"})
-      .Ignores({"num_args"});
+      .Ignores<int64_t>({"num_args"});
   DefineMove<StackParams>("stack", {}, "The arrays joined along a new axis.", RunStack)
-      .Ignores({"num_args"});
+      .Ignores<int64_t>({"num_args"});
   DefineMove<SplitParams>("SliceChannel", {"data"}, "Equal parts along an axis.", RunSplit)
       .Aliases({"split"});
   DefineMove<SliceParams>("slice", {"data"}, "A range of each of the first axes.", RunSlice)
       .Aliases({"crop"});
   DefineMove<SliceAxisParams>("slice_axis", {"data"}, "A range of one axis.", RunSliceAxis);
+  DefineMove<ReverseParams>("reverse", {"data"}, "The values with some axes run backwards.",
+                            RunReverse)
+      .Aliases({"flip"})
+      .KeepsShape();
   return true;
 }();
 

@@ -10,7 +10,7 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 struct BroadcastLikeParams : Parameters<BroadcastLikeParams> {
-  Integers lhs_axes, rhs_axes;
+  std::optional<Integers> lhs_axes, rhs_axes;
   DMLC_DECLARE_PARAMETER(BroadcastLikeParams) {
     DMLC_DECLARE_FIELD(lhs_axes).set_default("None");
     DMLC_DECLARE_FIELD(rhs_axes).set_default("None");
@@ -37,13 +37,14 @@ DMLC_REGISTER_PARAMETER(ReshapeLikeParams);
 DMLC_REGISTER_PARAMETER(SliceLikeParams);
 
 NDArray RunBroadcastLike(const BroadcastLikeParams& params, const Arrays& in) {
-  if (params.lhs_axes.size() != params.rhs_axes.size())
-    throw InvalidArgument("lhs_axes and rhs_axes must be equally long");
+  const Integers own = params.lhs_axes.value_or(Integers{});
+  const Integers other = params.rhs_axes.value_or(Integers{});
+  if (own.size() != other.size() || (own.empty() && (params.lhs_axes || params.rhs_axes)))
+    throw InvalidArgument("lhs_axes and rhs_axes must be equally long, and not empty");
   const Shape& like = in[1].shape();
-  Shape shape = params.lhs_axes.empty() ? like : in[0].shape();
-  for (size_t i = 0; i < params.lhs_axes.size(); ++i)
-    shape =
-        shape.With(shape.CheckAxis(params.lhs_axes[i]), like[like.CheckAxis(params.rhs_axes[i])]);
+  Shape shape = own.empty() ? like : in[0].shape();
+  for (size_t i = 0; i < own.size(); ++i)
+    shape = shape.With(shape.CheckAxis(own[i]), like[like.CheckAxis(other[i])]);
   return NDArray::Result(Broadcast(Operand(in[0]), shape));
 }
 

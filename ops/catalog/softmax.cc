@@ -30,11 +30,11 @@ struct SoftmaxParams : Parameters<SoftmaxParams> {
   }
 };
 
-// The fields grad_scale, ignore_label and use_ignore are never read: gradients parse those settings
-// from the call's text. The fields only hold their places in MXNet's order.
+// Gradients parse grad_scale, ignore_label and use_ignore from the call's text. Their fields check
+// them, and hold their places in MXNet's order.
 struct SoftmaxOutputParams : Parameters<SoftmaxOutputParams> {
-  std::string grad_scale, ignore_label, use_ignore;
-  bool multi_output, preserve_shape;
+  Number grad_scale, ignore_label;
+  bool multi_output, use_ignore, preserve_shape;
   DMLC_DECLARE_PARAMETER(SoftmaxOutputParams) {
     DMLC_DECLARE_FIELD(grad_scale).set_default("1");
     DMLC_DECLARE_FIELD(ignore_label).set_default("-1");
@@ -72,14 +72,15 @@ ExprPtr SoftmaxWithin(const ExprPtr& scores, int axis, const ExprPtr& lengths) {
   return masked(Softmax(masked(scores, -HUGE_VAL), axis, false), 0);
 }
 
-auto Normalising(bool logarithm) {
-  return [logarithm](const SoftmaxParams& params, const Arrays& in) {
+auto Normalising(bool logarithm, bool negates = false) {
+  return [logarithm, negates](const SoftmaxParams& params, const Arrays& in) {
     RequireFloats(in[0].dtype());
     const DType dtype = params.dtype.value_or(in[0].dtype());
     RequireFloats(dtype);
     const int axis = in[0].shape().CheckAxis(params.axis);
     const std::vector<ExprPtr> operands = Operands(in);
     ExprPtr scores = Cast(operands[0], ComputeType(dtype));
+    if (negates) scores = Map(Function::kNegative, scores);
     if (params.temperature && params.temperature->real != 1) {
       scores = Map(Function::kDivide, scores, *params.temperature);
     }
@@ -119,6 +120,10 @@ const bool kSoftmaxDefined = [] {
   Define<SoftmaxParams>("log_softmax", {"data"}, "The logarithm of the softmax.", Normalising(true))
       .KeepsShape()
       .InfersTypes(SoftmaxTypes);
+  Define<SoftmaxParams>("softmin", {"data"}, "The softmax of the negated scores.",
+                        Normalising(false, true))
+      .KeepsShape()
+      .InfersTypes(SoftmaxTypes);
   Define<SoftmaxOutputParams>(
       "SoftmaxOutput", {"data", "label"}, "The softmax of each sample.",
       [](const SoftmaxOutputParams& params, const Arrays& in) {
@@ -128,7 +133,9 @@ const bool kSoftmaxDefined = [] {
       .Aliases({"Softmax"})
       .Roles({Role::kData, Role::kLabel})
       .InfersShapes(LabelShapes)
-      .Ignores({"normalization", "out_grad", "smooth_alpha"});
+      .Ignores<std::string>({"normalization"})
+      .Ignores<bool>({"out_grad"})
+      .Ignores<Number>({"smooth_alpha"});
   Define<SoftmaxActivationParams>(
       "SoftmaxActivation", {"data"}, "The softmax along the last axis, or the channels.",
       [](const SoftmaxActivationParams& params, const Arrays& in) {

@@ -28,15 +28,19 @@ ExprPtr Iota(Context context, int64_t length) {
   return MakeExpr<IotaExpr>({context, {length}, DType::kInt64, {}});
 }
 
-DenseArray Arange(Context context, DType dtype, double start, double stop, double step,
-                  int64_t repeat) {
+int64_t ArangeSize(double start, double stop, double step, int64_t repeat) {
   const double steps = std::ceil((stop - start) / step);
   if (!(steps >= 0 && steps <= static_cast<double>(kMaxElements)) || !std::isfinite(step)) {
     throw InvalidArgument(
         StrCat("arange: a step of ", step, " does not lead from ", start, " to ", stop));
   }
   if (repeat < 1) throw InvalidArgument(StrCat("arange: repeat must be positive, not ", repeat));
-  const int64_t size = Shape{static_cast<int64_t>(steps), repeat}.size();
+  return Shape{static_cast<int64_t>(steps), repeat}.size();
+}
+
+DenseArray Arange(Context context, DType dtype, double start, double stop, double step,
+                  int64_t repeat) {
+  const int64_t size = ArangeSize(start, stop, step, repeat);
   DenseArray out(context, Shape{size}, dtype, "arange");
   ForEach(ComputeStream(context), size, WriteArange{out.data(), dtype, start, step, repeat});
   return out;

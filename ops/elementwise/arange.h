@@ -11,6 +11,8 @@ struct IotaOp : NoSettings {
 
 ExprPtr Iota(Context context, int64_t length);
 
+// How many values an arange has, with their repeats.
+int64_t ArangeSize(double start, double stop, double step, int64_t repeat);
 MXPOOL_API DenseArray Arange(Context context, DType dtype, double start, double stop, double step,
                              int64_t repeat);
 

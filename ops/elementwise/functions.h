@@ -45,6 +45,8 @@ namespace mxpool {
       (a != 0) != (b != 0) ? 1 : 0)                                                                \
   ROW(kKeepIf, 40, "keep_if", 2, kAll, kNone, kNone, "", b != 0 ? a : NeutralZero<T>())            \
   ROW(kKeepUnless, 41, "keep_unless", 2, kAll, kNone, kNone, "", b == 0 ? a : NeutralZero<T>())    \
+  ROW(kReluGradient, 48, "relu_gradient", 2, kAll, kNone, kNone, "",                               \
+      IsNan(b) ? b : (b > 0 ? a : NeutralZero<T>()))                                               \
   ROW(kLeaky, 19, "leaky", 2, kReals, kRisesIfPositive, kNone, "", a > 0 ? a : a * b)              \
   ROW(kElu, 20, "elu", 2, kReals, kRisesIfPositive, kNone, "", a > 0 ? a : b * std::expm1(a))      \
   ROW(kLogicalNot, 39, "logical_not", 1, kAll, kNone, kNone, "1 where x is 0, else 0",             \
@@ -74,7 +76,17 @@ namespace mxpool {
   ROW(kGelu, 30, "gelu", 1, kReals, kNone, kNone, "",                                              \
       a * (1 + std::erf(a * static_cast<T>(M_SQRT1_2))) / 2)                                       \
   ROW(kFloor, 31, "floor", 1, kReals, kRises, kNone, "The values rounded down", std::floor(a))     \
-  ROW(kCeil, 32, "ceil", 1, kReals, kRises, kNone, "The values rounded up", std::ceil(a))
+  ROW(kCeil, 32, "ceil", 1, kReals, kRises, kNone, "The values rounded up", std::ceil(a))           \
+  ROW(kRound, 42, "round", 1, kReals, kRises, kNone, "The nearest integers, with halves outwards", \
+      std::round(a))                                                                               \
+  ROW(kRint, 43, "rint", 1, kReals, kRises, kNone, "The nearest integers, with halves down",       \
+      a - std::floor(a) <= std::ceil(a) - a ? std::floor(a) : std::ceil(a))                        \
+  ROW(kTrunc, 44, "trunc", 1, kReals, kRises, kNone, "The values rounded towards 0",               \
+      std::trunc(a))                                                                               \
+  ROW(kLog10, 45, "log10", 1, kReals, kRisesFromZero, kNone, "The logarithm to base 10",           \
+      std::log10(a))                                                                               \
+  ROW(kCbrt, 46, "cbrt", 1, kReals, kRises, kNone, "The cube root", std::cbrt(a))                  \
+  ROW(kErf, 47, "erf", 1, kReals, kRises, kNone, "The error function", std::erf(a))
 // clang-format on
 
 enum class Function {

@@ -10,7 +10,6 @@
 #include "ops/sparse/csr.h"
 #include "ops/sparse/row_sparse.h"
 #include "storage/base/text.h"
-#include "storage/io/atomic_file.h"
 #include "storage/io/npy.h"
 
 namespace mxpool {
@@ -89,11 +88,14 @@ NamedArrays LoadParams(const std::string& path, bool map) {
   }
 }
 
-void SaveParams(const std::string& path, const NamedArrays& contents) {
+std::unique_ptr<AtomicFile> WriteParams(const std::string& path, const NamedArrays& contents) {
   const std::string start = ParamsStart(contents.arrays.size());
-  const std::string names = ParamsNames(contents.names);
+  std::vector<Shape> shapes;
+  shapes.reserve(contents.arrays.size());
+  for (const NDArray& array : contents.arrays) shapes.push_back(array.shape());
+  const std::string end = ParamsEnd(contents.names, shapes);
   std::vector<std::pair<std::string, std::vector<ExprPtr>>> records;
-  size_t total = start.size() + names.size();
+  size_t total = start.size() + end.size();
   for (const NDArray& array : contents.arrays) {
     std::vector<ExprPtr> parts = PartsOf(array);
     std::vector<Shape> stored;
@@ -105,14 +107,14 @@ void SaveParams(const std::string& path, const NamedArrays& contents) {
                          std::move(parts));
     total += records.back().first.size();
   }
-  AtomicFile file(path, total);
-  file.Write(start.data(), start.size());
+  auto file = std::make_unique<AtomicFile>(path, total);
+  file->Write(start.data(), start.size());
   for (const auto& [header, parts] : records) {
-    file.Write(header.data(), header.size());
-    for (const ExprPtr& part : parts) AppendTo(file, part);
+    file->Write(header.data(), header.size());
+    for (const ExprPtr& part : parts) AppendTo(*file, part);
   }
-  file.Write(names.data(), names.size());
-  file.Commit();
+  file->Write(end.data(), end.size());
+  return file;
 }
 
 void SaveNpy(const ExprPtr& expr, const std::string& path) {

@@ -1,10 +1,12 @@
 // nd.load, nd.save and to_npy.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ops/array/ndarray.h"
+#include "storage/io/atomic_file.h"
 #include "storage/io/params.h"
 
 namespace mxpool {
@@ -18,8 +20,9 @@ struct NamedArrays {
 MXPOOL_API NamedArrays LoadParams(const std::string& path, bool map);
 MXPOOL_API NDArray LoadRawArray(const RawArray& raw, bool map);
 
-// Lazy arrays are streamed. The old file stays whole until the new one is complete.
-MXPOOL_API void SaveParams(const std::string& path, const NamedArrays& contents);
+// Lazy arrays are streamed. The file takes the place of `path` when the caller commits it.
+MXPOOL_API std::unique_ptr<AtomicFile> WriteParams(const std::string& path,
+                                                   const NamedArrays& contents);
 MXPOOL_API void SaveNpy(const ExprPtr& expr, const std::string& path);
 
 }  // namespace mxpool

@@ -6,15 +6,26 @@
 namespace mxpool {
 namespace {
 
-// A variable for an input that was left out. It inherits the node's lr_mult and wd_mult.
+// The annotations that MXNet also takes without their underscores.
+constexpr std::string_view kShortAnnotations[] = {
+    "ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope"};
+
+Attributes WithFullAnnotations(Attributes attributes) {
+  for (const std::string_view key : kShortAnnotations) {
+    if (const auto given = attributes.extract(std::string(key)))
+      attributes.emplace(StrCat("__", key, "__"), given.mapped());
+  }
+  return attributes;
+}
+
+// A variable for an input that was left out. It inherits the node's annotations.
 Output MadeFor(const Node& node, const std::string& input) {
   Attributes attributes;
-  for (const char* key : {"__lr_mult__", "__wd_mult__"}) {
-    if (const auto rate = node.attributes.find(key); rate != node.attributes.end())
-      attributes.insert(*rate);
+  for (const auto& attribute : node.attributes) {
+    if (IsAnnotation(attribute.first)) attributes.insert(attribute);
   }
   if (const auto own = node.op->initializers.find(input); own != node.op->initializers.end())
-    attributes["__init__"] = own->second;
+    attributes.emplace("__init__", own->second);
   return Variable(node.name + "_" + input, attributes)[0];
 }
 
@@ -64,8 +75,17 @@ Node::~Node() {
 Symbol Variable(const std::string& name, const Attributes& attributes) {
   auto node = std::make_shared<Node>();
   node->name = name;
-  node->attributes = attributes;
+  node->attributes = WithFullAnnotations(attributes);
   return {{node, 0}};
+}
+
+Attributes TakeAnnotationsOf(const std::string& input, Attributes& attributes) {
+  Attributes taken;
+  for (const std::string_view key : kShortAnnotations) {
+    if (const auto given = attributes.extract(StrCat(input, '_', key)))
+      taken[std::string(key)] = given.mapped();
+  }
+  return taken;
 }
 
 std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
@@ -75,7 +95,7 @@ std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::stri
   auto node = std::make_shared<Node>();
   node->op_name = op_name;
   node->name = name;
-  node->attributes = attributes;
+  node->attributes = WithFullAnnotations(attributes);
   node->num_outputs = outputs_used;
   for (const std::optional<Output>& input : inputs) {
     if (input) node->inputs.push_back(*input);
@@ -83,7 +103,7 @@ std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::stri
   node->op = Operator::Find(op_name);
   try {
     if (node->op == nullptr) throw InvalidArgument(Excerpt(op_name));
-    Call call = node->op->Configure(attributes);
+    Call call = node->op->Configure(node->attributes);
     if (outputs_used > call.num_outputs) {
       throw InvalidArgument(StrCat(op_name, ": its output ", outputs_used - 1));
     }

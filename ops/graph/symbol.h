@@ -49,6 +49,10 @@ using Symbol = std::vector<Output>;
 
 MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes);
 
+// Removes from a node's attributes those for one of its inputs, which old graphs spell as in
+// bias_lr_mult, and returns them as that input's own.
+Attributes TakeAnnotationsOf(const std::string& input, Attributes& attributes);
+
 // Inputs that are left out become variables named after the node. Throws if the operator cannot
 // run.
 MXPOOL_API Symbol ApplyOperator(const std::string& op_name, const std::string& name,

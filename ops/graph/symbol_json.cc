@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "storage/device/host/mapped_file.h"
-#include "storage/io/atomic_file.h"
 #include "storage/io/first_bytes.h"
 
 namespace mxpool {
@@ -106,6 +105,23 @@ Attributes AttributesOf(const Json& node) {
   return attributes;
 }
 
+std::vector<Attributes> AttributesOfNodes(const Json& nodes,
+                                          const std::vector<std::vector<Reference>>& inputs) {
+  std::vector<Attributes> all;
+  for (const Json& node : nodes) {
+    const std::vector<Reference>& own = inputs[all.size()];
+    const Operator* op = Operator::Find(
+        Member(node, "op", Json::value_t::string, StrCat("node ", all.size())).get<std::string>());
+    Attributes attributes = AttributesOf(node);
+    for (size_t i = 0; op != nullptr && i < op->inputs.size(); ++i) {
+      Attributes of_input = TakeAnnotationsOf(op->inputs[i], attributes);
+      if (i < own.size() && nodes[own[i].node]["op"] == "null") all[own[i].node].merge(of_input);
+    }
+    all.push_back(std::move(attributes));
+  }
+  return all;
+}
+
 int64_t VersionOf(const Json& graph) {
   const auto attrs = graph.find("attrs");
   if (attrs == graph.end() || !attrs->contains("mxnet_version")) return kVersionIfUnstated;
@@ -144,6 +160,7 @@ Symbol ParseSymbol(std::string_view json) {
       outputs_used[used.node] = std::max(outputs_used[used.node], used.output + 1);
   }
 
+  std::vector<Attributes> all_attributes = AttributesOfNodes(listed, inputs);
   std::vector<std::shared_ptr<const Node>> nodes;
   int64_t outputs = 0;
   for (const Json& node : listed) {
@@ -152,7 +169,7 @@ Symbol ParseSymbol(std::string_view json) {
         Member(node, "op", Json::value_t::string, StrCat("node ", number)).get<std::string>();
     const auto name =
         Member(node, "name", Json::value_t::string, StrCat("node ", number)).get<std::string>();
-    Attributes attributes = AttributesOf(node);
+    Attributes& attributes = all_attributes[number];
     if (op == "null" || op.empty()) {
       nodes.push_back(Variable(name, attributes)[0].node);
       continue;
@@ -203,7 +220,7 @@ std::string SymbolToJson(const Symbol& symbol) {
     if (node->is_variable()) graph["arg_nodes"].push_back(number);
     Attributes attributes = node->attributes;
     // MXNet needs num_args, although the list of inputs implies it.
-    if (node->call && node->op->inputs.empty() && node->op_name != "Custom")
+    if (node->call && node->call->num_inputs == Call::kAnyNumber && node->op_name != "Custom")
       attributes["num_args"] = std::to_string(node->inputs.size());
     Json entry{{"op", node->is_variable() ? "null" : node->op_name},
                {"name", node->name},
@@ -214,13 +231,6 @@ std::string SymbolToJson(const Symbol& symbol) {
   graph["heads"] = entries(symbol);
   graph["attrs"]["mxnet_version"] = Json::array({"int", kVersionWritten});
   return graph.dump(1, ' ', false, Json::error_handler_t::replace);
-}
-
-void SaveSymbol(const std::string& path, const Symbol& symbol) {
-  const std::string json = SymbolToJson(symbol);
-  AtomicFile file(path, json.size());
-  file.Write(json.data(), json.size());
-  file.Commit();
 }
 
 }  // namespace mxpool

@@ -15,6 +15,5 @@ MXPOOL_API Symbol ParseSymbol(std::string_view json);
 MXPOOL_API Symbol LoadSymbol(const std::string& path);
 
 MXPOOL_API std::string SymbolToJson(const Symbol& symbol);
-MXPOOL_API void SaveSymbol(const std::string& path, const Symbol& symbol);
 
 }  // namespace mxpool

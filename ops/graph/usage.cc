@@ -50,6 +50,8 @@ int64_t LengthBy(const Operator::LengthRule& rule, const Node& node,
 void AddUseAsInput(const Node& node, size_t number, const Usage& own,
                    const ByName<PartialShape>& shapes, Usage& use) {
   const Role role = node.call ? node.op->RoleOf(number) : Role::kData;
+  use.has_dense_gradient |=
+      role != Role::kWeight || !Attribute<bool>(node, "sparse_grad").value_or(false);
   if (role == Role::kTemplate) return;
   if (role == Role::kMoved) return AddUses(own, use);
   if (role == Role::kIds) {
@@ -85,7 +87,8 @@ ByName<Usage> UsagesIn(const Symbol& symbol, const ByName<PartialShape>& shapes)
   const auto usage_of = [&](const Node& node) -> Usage& {
     return node.is_variable() ? of_variables[node.name] : of_outputs[&node];
   };
-  for (const Output& head : symbol) usage_of(*head.node).holds_numbers = true;
+  for (const Output& head : symbol)
+    usage_of(*head.node).holds_numbers = usage_of(*head.node).has_dense_gradient = true;
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     const Node& node = **each;
     Usage& own = usage_of(node);

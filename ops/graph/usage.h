@@ -18,10 +18,11 @@ struct Usage {
   Annotations stated;
   bool holds_ids = false;
   bool holds_numbers = false;
-  bool feeds_ids = false;     // perhaps after arithmetic
-  bool is_parameter = false;  // a layer made it for itself
-  int64_t id_limit = 0;       // the length of the longest axis that it indexes; 0 if not known
-  int64_t width = 0;          // of its rows, from a weight that multiplies it; 0 if not known
+  bool feeds_ids = false;           // perhaps after arithmetic
+  bool is_parameter = false;        // a layer made it for itself
+  bool has_dense_gradient = false;  // some use of it is not a lookup with sparse_grad
+  int64_t id_limit = 0;  // the length of the longest axis that it indexes; 0 if not known
+  int64_t width = 0;     // of its rows, from a weight that multiplies it; 0 if not known
 };
 
 // The usage of each variable. `shapes` holds the shapes of the parameters that are available.

@@ -10,8 +10,9 @@ namespace {
 // Prefetches a row. Listed rows lie far apart, so the processor cannot predict the next.
 void FetchRow(const StepTask& task, int64_t row, int states) {
   constexpr int64_t kMostBytes = 512;
-  const auto bytes = static_cast<int64_t>(task.width * SizeOf(task.dtype));
   for (int target = 0; target <= states; ++target) {
+    const auto bytes =
+        static_cast<int64_t>(task.width * SizeOf(target == 0 ? task.dtype : task.state_dtype));
     const char* values = task.targets[target].Row<char>(row, bytes);
     for (int64_t at = 0; at < std::min(bytes, kMostBytes); at += 64)
       __builtin_prefetch(values + at, 1);

@@ -25,11 +25,16 @@ bool IsDense(const NDArray& array) { return array.stype() == StorageType::kDense
 struct Job {
   explicit Job(Update given) : update(std::move(given)), targets{update.weight} {
     targets.insert(targets.end(), update.states.begin(), update.states.end());
+    if (update.master) targets.push_back(*update.master);
   }
 
   const Shape& shape() const { return update.weight.shape(); }
   int64_t length() const { return shape().rank() > 0 ? shape()[0] : 1; }
   int64_t width() const { return shape().size() / length(); }
+  DType state_dtype() const {
+    const DType own = update.weight.dtype();
+    return targets.back().dtype() == own && !update.master ? own : ComputeType(own);
+  }
 
   Update update;
   std::vector<NDArray> targets;
@@ -44,20 +49,24 @@ void Check(const Job& job) {
   if (!IsFloat(weight.dtype()))
     throw InvalidArgument(StrCat("a weight holds floats, not ", weight.dtype()));
   CHECK_EQ(update.states.size(), static_cast<size_t>(StatesOf(update.method)));
-  const auto require = [&](const char* what, const NDArray& array, bool has_shape) {
-    if (!has_shape || array.dtype() != weight.dtype() ||
-        !array.context().SameDevice(weight.context()) || array.stype() == StorageType::kCsr) {
+  const auto require = [&](const char* what, const NDArray& array, DType dtype, bool has_shape) {
+    if (!has_shape || array.dtype() != dtype || !array.context().SameDevice(weight.context()) ||
+        array.stype() == StorageType::kCsr) {
       throw InvalidArgument(StrCat("the ", what, " is ", array.stype(), ' ', array.shape(), ' ',
                                    array.dtype(), " on ", array.context(),
                                    ", which does not suit a weight of ", weight.shape(), ' ',
                                    weight.dtype(), " on ", weight.context()));
     }
   };
-  require("weight", weight, true);
-  require("gradient", update.gradient, update.gradient.shape() == weight.shape());
+  require("weight", weight, weight.dtype(), true);
+  require("gradient", update.gradient, weight.dtype(), update.gradient.shape() == weight.shape());
+  if (const std::optional<NDArray>& master = update.master) {
+    CHECK(weight.dtype() == DType::kFloat16);
+    require("master copy", *master, DType::kFloat32, master->shape() == weight.shape());
+  }
   for (const NDArray& state : update.states) {
     const Shape& shape = state.shape();
-    require("state", state,
+    require("state", state, job.state_dtype(),
             update.method == Method::kGroupAdaGrad
                 ? shape.rank() > 0 && shape[0] == job.length() && shape.size() == shape[0]
                 : shape == weight.shape());
@@ -167,11 +176,19 @@ void MakeWritable(Job& job) {
 
 void Apply(const Job& job, const Axis& rows, const std::byte* gradient) {
   const Update& update = job.update;
-  StepTask task{
-      update.method, update.rates, update.weight.dtype(), gradient, rows.count, job.width(), {}};
+  StepTask task{update.method,
+                update.rates,
+                update.weight.dtype(),
+                job.state_dtype(),
+                gradient,
+                rows.count,
+                job.width(),
+                update.master.has_value(),
+                {}};
   for (size_t i = 0; i < job.places.size(); ++i) {
     const RowPlaces& places = job.places[i];
-    const size_t row_bytes = job.targets[i].shape().size() / job.length() * SizeOf(task.dtype);
+    const NDArray& target = job.targets[i];
+    const size_t row_bytes = target.shape().size() / job.length() * SizeOf(target.dtype());
     task.targets[i] = {places.values.data() + rows.start * row_bytes,
                        places.slots.data_as<int64_t>(), places.tail.data(),
                        places.tail_slots.data_as<int64_t>()};

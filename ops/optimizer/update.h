@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ops/array/ndarray.h"
@@ -13,7 +14,10 @@ struct Update {
   bool is_lazy;  // a row_sparse gradient then touches only its own rows
   NDArray weight;
   NDArray gradient;
+  // In the weight's dtype, or all float32 under a float16 weight.
   std::vector<NDArray> states;
+  // A float32 copy of a float16 weight, which keeps the steps that are too small for float16.
+  std::optional<NDArray> master;
 };
 
 // Applies all the updates in place. Everything that can be refused comes before the first write,

@@ -70,6 +70,15 @@ const char* Parse(std::string_view text, std::vector<std::optional<int64_t>>& va
   return ParseTuple(text, value);
 }
 
+void RequireParsed(std::string_view key, std::string_view text, const char* expected) {
+  if (expected != nullptr)
+    throw InvalidArgument(StrCat(key, " is '", Excerpt(text), "', but must be ", expected));
+}
+
+bool IsAnnotation(std::string_view key) {
+  return key.size() > 4 && StartsWith(key, "__") && EndsWith(key, "__");
+}
+
 int Choose(const char* key, const std::string& value, const std::vector<std::string>& choices) {
   const auto found = std::find(choices.begin(), choices.end(), value);
   if (found != choices.end()) return static_cast<int>(found - choices.begin());

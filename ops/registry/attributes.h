@@ -39,6 +39,12 @@ const char* Parse(std::string_view text, std::optional<T>& value) {
   return Trim(text) == "None" ? nullptr : Parse(text, value.emplace());
 }
 
+// Throws unless `expected`, which Parse returned for a setting's text, is null.
+void RequireParsed(std::string_view key, std::string_view text, const char* expected);
+
+// Whether the key is such as __lr_mult__, which describes a node and is no setting of its operator.
+bool IsAnnotation(std::string_view key);
+
 // The index of `value` in `choices`. Throws if it is not there.
 int Choose(const char* key, const std::string& value, const std::vector<std::string>& choices);
 StorageType ChooseStorageType(const char* key, const std::string& value);
@@ -65,9 +71,7 @@ class Field final : public dmlc::parameter::FieldAccessEntry {
   }
 
   void Set(void* head, const std::string& text) const override {
-    if (const char* expected = Parse(text, In(head))) {
-      throw InvalidArgument(StrCat(key_, " is '", Excerpt(text), "', but must be ", expected));
-    }
+    RequireParsed(key_, text, Parse(text, In(head)));
   }
 
   // The description is the default's text, and empty for a setting that is required.

@@ -19,15 +19,6 @@ using Registry = dmlc::Registry<Operator>;
 Dispatch the_dispatch = nullptr;
 Recorder the_recorder = nullptr;
 
-// Annotations such as __lr_mult__, also in the forms that old graphs have: lr_mult, bias_lr_mult.
-bool IsAnnotation(std::string_view key) {
-  if (key.size() > 4 && StartsWith(key, "__") && EndsWith(key, "__")) return true;
-  constexpr std::string_view kOld[] = {"ctx_group",       "lr_mult",      "wd_mult",
-                                       "force_mirroring", "mirror_stage", "profiler_scope"};
-  return std::any_of(std::begin(kOld), std::end(kOld),
-                     [&](std::string_view old) { return EndsWith(key, old); });
-}
-
 template <typename Step>
 auto Naming(const std::string& name, const Step& step) {
   try {
@@ -64,11 +55,15 @@ Call Operator::Configure(const Attributes& attributes) const {
   return Naming(name, [&] {
     for (const auto& attribute : attributes) {
       const std::string& key = attribute.first;
-      const auto is_it = [&](const auto& setting) { return setting.first == key; };
-      if (std::any_of(settings.begin(), settings.end(), is_it) || IsAnnotation(key) ||
-          std::count(ignored.begin(), ignored.end(), key) > 0 || ignored == Names{"*"}) {
+      const auto unread = std::find_if(ignored.begin(), ignored.end(), [&](const Ignored& each) {
+        return each.key == key || each.key == "*";
+      });
+      if (unread != ignored.end()) {
+        RequireParsed(key, attribute.second, unread->check(attribute.second));
         continue;
       }
+      const auto is_it = [&](const auto& setting) { return setting.first == key; };
+      if (std::any_of(settings.begin(), settings.end(), is_it) || IsAnnotation(key)) continue;
       Names known;
       for (const auto& setting : settings) known.push_back(setting.first);
       throw InvalidArgument(StrCat("there is no setting '", Excerpt(key), "'; it has ",
@@ -103,11 +98,6 @@ Arrays Operator::Run(const Call& call, const Arrays& arrays) const {
 
 Operator& Operator::Aliases(const Names& aliases) {
   for (const std::string& alias : aliases) Registry::Get()->AddAlias(name, alias);
-  return *this;
-}
-
-Operator& Operator::Ignores(Names keys) {
-  ignored = std::move(keys);
   return *this;
 }
 

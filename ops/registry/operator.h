@@ -53,9 +53,17 @@ struct MXPOOL_API Operator {
   Arrays Run(const Call& call, const Arrays& arrays) const;
 
   Operator& Aliases(const Names& aliases);
-  // Accepts settings that matter only to gradients or to MXNet's own kernels. "*" accepts any
-  // setting.
-  Operator& Ignores(Names keys);
+  // Accepts settings of type T that matter only to gradients or to MXNet's own kernels. "*" accepts
+  // any setting.
+  template <typename T>
+  Operator& Ignores(const Names& keys) {
+    const auto check = [](std::string_view text) {
+      std::optional<T> value;
+      return Parse(text, value);
+    };
+    for (const std::string& key : keys) ignored.push_back({key, check});
+    return *this;
+  }
   // Sets a role for each input, or one role for all. The default is kData.
   Operator& Roles(std::vector<Role> each);
   // Sets the initialiser, in MXNet's notation, of the variable that is created for this input.
@@ -95,13 +103,17 @@ struct MXPOOL_API Operator {
   Role RoleOf(size_t input) const;
   bool takes_label() const { return !roles.empty() && roles.back() == Role::kLabel; }
 
+  struct Ignored {
+    std::string key;
+    const char* (*check)(std::string_view text);  // as Parse
+  };
   using LengthRule = std::function<int64_t(const Call&, const Shapes&)>;
 
   std::string name;
   std::string summary;
-  Names inputs;                                               // empty if there may be any number
+  Names inputs;  // empty if there are none, or any number
   std::vector<std::pair<std::string, std::string>> settings;  // with defaults; "" if required
-  Names ignored;
+  std::vector<Ignored> ignored;
   std::vector<Role> roles;
   Attributes initializers;
   bool keeps_shape = false;

@@ -30,29 +30,6 @@ void RequireAnAxis(const Shape& shape) {
   if (shape.rank() == 0) throw InvalidArgument("a row_sparse array cannot have the shape ()");
 }
 
-struct SortedIds {
-  IndexList rows;
-  std::optional<IndexList> positions;  // each id's original position, unless they came in order
-};
-
-SortedIds SortRowIds(const char* name, const NDArray& row_ids, int64_t limit) {
-  if (row_ids.shape().rank() != 1) {
-    throw InvalidArgument(
-        StrCat(name, ": the indices must have one axis, but have shape ", row_ids.shape()));
-  }
-  const IndexList rows(ResolveIds(name, row_ids, limit, IdMode::kRaise, Context::Cpu()));
-  if (std::adjacent_find(rows.begin(), rows.end(), std::greater_equal()) == rows.end())
-    return {rows, std::nullopt};
-  const IndexList positions = StableOrder(rows, "sorting row numbers");
-  std::sort(rows.begin(), rows.end());
-  if (const int64_t i = std::adjacent_find(rows.begin(), rows.end()) - rows.begin();
-      i < rows.size()) {
-    throw InvalidArgument(StrCat(name, ": row ", rows[i], " is repeated, at positions ",
-                                 positions[i], " and ", positions[i + 1], " of the indices"));
-  }
-  return {rows, positions};
-}
-
 SortedIds CheckRows(const Shape& shape, const Shape& values, const NDArray& row_ids) {
   RequireAnAxis(shape);
   SortedIds sorted = SortRowIds("row_sparse_array", row_ids, shape[0]);
@@ -140,6 +117,24 @@ NDArray ToRowSparse(const Shape& shape, const SortedRows& rows, Context context)
   const IndexList kept = FindNonzeroRows(*rows.values);
   return Assemble(shape, StoreRows(PickRows(rows.values, kept), context),
                   OnContext(Pick(rows.indices, kept, "row_sparse_array's indices"), context));
+}
+
+SortedIds SortRowIds(const char* name, const NDArray& row_ids, int64_t limit) {
+  if (row_ids.shape().rank() != 1) {
+    throw InvalidArgument(
+        StrCat(name, ": the indices must have one axis, but have shape ", row_ids.shape()));
+  }
+  const IndexList rows(ResolveIds(name, row_ids, limit, IdMode::kRaise, Context::Cpu()));
+  if (std::adjacent_find(rows.begin(), rows.end(), std::greater_equal()) == rows.end())
+    return {rows, std::nullopt};
+  const IndexList positions = StableOrder(rows, "sorting row numbers");
+  std::sort(rows.begin(), rows.end());
+  if (const int64_t i = std::adjacent_find(rows.begin(), rows.end()) - rows.begin();
+      i < rows.size()) {
+    throw InvalidArgument(StrCat(name, ": row ", rows[i], " is repeated, at positions ",
+                                 positions[i], " and ", positions[i + 1], " of the indices"));
+  }
+  return {rows, positions};
 }
 
 NDArray Retain(const NDArray& array, const NDArray& row_ids) {

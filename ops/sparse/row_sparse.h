@@ -19,6 +19,14 @@ MXPOOL_API RowSparseArray RowSparseParts(const NDArray& array);
 // Takes constant time. The price is that a row which a patch replaces counts twice.
 int64_t CountStoredRows(const Expr& contents);
 
+struct SortedIds {
+  IndexList rows;
+  std::optional<IndexList> positions;  // each id's original position, unless they came in order
+};
+
+// Checks that the ids are distinct and below `limit`. Errors name the operator `name`.
+SortedIds SortRowIds(const char* name, const NDArray& row_ids, int64_t limit);
+
 // `values` holds the rows that `row_ids` name, in any order. Repeated ids and ids out of range are
 // errors. The values are copied to `context`.
 MXPOOL_API NDArray MakeRowSparse(const Shape& shape, const ExprPtr& values, const NDArray& row_ids,

@@ -66,7 +66,10 @@ void BindHandle(nb::module_& module) {
       .def_prop_ro("context", [](const NDArray& array) { return ToKey(array.context()); })
       .def_prop_ro("held_bytes",
                    [](const NDArray& array) { return array.Snapshot()->bulk().held_bytes; })
+      .def_prop_ro("reads_external",
+                   [](const NDArray& array) { return array.Snapshot()->bulk().external; })
       .def_prop_ro("is_external", &NDArray::is_external)
+      .def("shares_cell_with", &NDArray::SharesCellWith)
       .def_prop_ro("is_lazy", &NDArray::is_lazy)
       .def(
           "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); },

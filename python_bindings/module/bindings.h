@@ -41,6 +41,7 @@ void BindPickling(nb::module_& module);
 void BindInterop(nb::module_& module);
 void BindSearch(nb::module_& module);
 void BindTraining(nb::module_& module);
+void BindWideLoss(nb::module_& module);
 void BindCustom(nb::module_& module);
 void BindCapsules(nb::module_& module);
 void BindFrameworks(nb::module_& module);

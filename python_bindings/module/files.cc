@@ -1,5 +1,6 @@
 // Array files, and files that are replaced whole.
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/unique_ptr.h>
 
 #include "ops/files/array_files.h"
 #include "python_bindings/module/bindings.h"
@@ -28,9 +29,9 @@ void BindFiles(nb::module_& module) {
     return nb::make_tuple(loaded.arrays, ToBytes(loaded.names));
   });
   module.def(
-      "save_params",
+      "write_params",
       [](const Path& path, const std::vector<NDArray>& arrays,
-         const std::vector<std::string>& names) { SaveParams(path, {arrays, names}); },
+         const std::vector<std::string>& names) { return WriteParams(path, {arrays, names}); },
       WithoutGil());
   nb::class_<MappedFile>(module, "MappedFile")
       .def(nb::new_([](const Path& path) { return std::make_shared<MappedFile>(path); }))
@@ -45,8 +46,8 @@ void BindFiles(nb::module_& module) {
       .def("__init__", [](AtomicFile* self, const Path& path) { new (self) AtomicFile(path, 0); })
       .def("write", [](AtomicFile& file,
                        const nb::bytes& bytes) { file.Write(bytes.c_str(), bytes.size()); })
-      .def("commit", &AtomicFile::Commit, WithoutGil())
       .def("discard", &AtomicFile::Discard);
+  module.def("commit_together", AtomicFile::CommitTogether, WithoutGil());
 }
 
 }  // namespace mxpool::python

@@ -6,6 +6,7 @@
 #include "python_bindings/module/bindings.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/client.h"
+#include "storage/frameworks/environment.h"
 #include "storage/frameworks/gpu_blocks.h"
 #include "storage/frameworks/spill_files.h"
 #include "storage/frameworks/summary.h"
@@ -81,8 +82,7 @@ class GpuBlock {
 void BindFrameworks(nb::module_& module) {
   module.attr("has_cuda") = MxnetBackend::Serves(Context::Gpu());
   module.def("set_client_budget", SetClientBudget, WithoutGil());
-  module.def("spill_to",
-             [](const std::filesystem::path& folder) { SpillFiles::Get().SetFolder(folder); });
+  module.def("spill_to", [](const std::filesystem::path& folder) { SpillTo(folder); });
   module.def("start_spill_history", [] { SpillFiles::Get().StartHistory(); });
   module.def("take_spill_history", [] { return SpillFiles::Get().TakeHistory(); });
   module.def("watch_peaks", WatchPeaks);

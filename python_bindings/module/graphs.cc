@@ -44,8 +44,6 @@ void BindGraphs(nb::module_& module) {
   module.def("parse_symbol", [](const std::string& json) { return ParseSymbol(json); });
   module.def("load_symbol", [](const Path& path) { return LoadSymbol(path); });
   module.def("symbol_to_json", SymbolToJson);
-  module.def("save_symbol",
-             [](const Path& path, const Symbol& symbol) { SaveSymbol(path, symbol); });
   nb::class_<Program>(module, "Program")
       .def(nb::init<const Symbol&, bool>())
       .def_static("for_training",

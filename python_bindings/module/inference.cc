@@ -50,6 +50,7 @@ void BindInference(nb::module_& module) {
       .def_ro("holds_numbers", &Usage::holds_numbers)
       .def_ro("feeds_ids", &Usage::feeds_ids)
       .def_ro("is_parameter", &Usage::is_parameter)
+      .def_ro("has_dense_gradient", &Usage::has_dense_gradient)
       .def_ro("id_limit", &Usage::id_limit)
       .def_ro("width", &Usage::width);
   module.def("usages", UsagesIn);

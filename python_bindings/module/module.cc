@@ -59,6 +59,7 @@ NB_MODULE(_core, module) {
   python::BindInterop(module);
   python::BindSearch(module);
   python::BindTraining(module);
+  python::BindWideLoss(module);
   python::BindCustom(module);
   python::BindCapsules(module);
   python::BindFrameworks(module);

@@ -9,7 +9,12 @@ void BindOperators(nb::module_& module) {
       .def_ro("summary", &Operator::summary)
       .def_ro("inputs", &Operator::inputs)
       .def_ro("settings", &Operator::settings)
-      .def_ro("ignored", &Operator::ignored)
+      .def_prop_ro("ignored",
+                   [](const Operator& op) {
+                     Names keys;
+                     for (const Operator::Ignored& each : op.ignored) keys.push_back(each.key);
+                     return keys;
+                   })
       .def_prop_ro("takes_label", &Operator::takes_label)
       .def(
           "run",

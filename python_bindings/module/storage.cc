@@ -69,6 +69,9 @@ void BindPools(nb::module_& module) {
       "set_budget", [](ContextKey key, size_t bytes) { PoolOf(key).SetBudget(bytes); },
       WithoutGil());
   module.def("reset_peak", [](ContextKey key) { PoolOf(key).ResetPeak(); }, WithoutGil());
+  module.def("plan_refusals", [](ContextKey key, uint64_t granted, uint64_t refused) {
+    PoolOf(key).PlanRefusals(granted, refused);
+  });
   module.def("empty_cache", [](ContextKey key) { PoolOf(key).EmptyCache(); }, WithoutGil());
   module.def("report", [](ContextKey key) { return PoolOf(key).Report(); }, WithoutGil());
 }

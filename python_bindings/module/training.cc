@@ -1,5 +1,6 @@
 // Gradients, optimisers' updates and random numbers.
 #include "ops/autograd/backward.h"
+#include "ops/convert/overwrite.h"
 #include "ops/optimizer/update.h"
 #include "ops/random/random.h"
 #include "python_bindings/module/bindings.h"
@@ -7,19 +8,22 @@
 namespace mxpool::python {
 namespace {
 
-// The method, whether it is lazy, the fields of Rates, the weight, the gradient and the states.
-using UpdateFields = std::tuple<int, bool, std::vector<double>, NDArray, NDArray, Arrays>;
+// The method, whether it is lazy, the fields of Rates, the weight, the gradient, the states and the
+// master copy.
+using UpdateFields =
+    std::tuple<int, bool, std::vector<double>, NDArray, NDArray, Arrays, std::optional<NDArray>>;
 
 void ApplyUpdateFields(const std::vector<UpdateFields>& given) {
   std::vector<Update> updates;
-  for (const auto& [method, is_lazy, r, weight, gradient, states] : given) {
+  for (const auto& [method, is_lazy, r, weight, gradient, states, master] : given) {
     CHECK_EQ(r.size(), sizeof(Rates<double>) / sizeof(double));
     updates.push_back({static_cast<Method>(method),
-                       {r[0], r[1], r[2], r[3], r[4], r[5], r[6]},
+                       {r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]},
                        is_lazy,
                        weight,
                        gradient,
-                       states});
+                       states,
+                       master});
   }
   ApplyUpdates(std::move(updates));
 }
@@ -73,7 +77,9 @@ void BindTraining(nb::module_& module) {
   });
   module.def("backward", Backward, WithoutGil());
   module.def("differentiate", Differentiate, WithoutGil());
+  module.def("overwrite_all", OverwriteAll, WithoutGil());
   module.def("record_function", RecordFunction);
+  module.def("states_of", [](int method) { return StatesOf(static_cast<Method>(method)); });
   module.def("apply_updates", ApplyUpdateFields, WithoutGil());
 
   module.def("random", [](int distribution, ContextKey context, const std::vector<int64_t>& shape,

@@ -2,6 +2,7 @@
 
 from . import (
     _core,
+    attribute,
     autograd,
     base,
     callback,
@@ -21,6 +22,7 @@ from . import (
     search,
     storage,
     sym,
+    test_utils,
 )
 from . import initializer as init
 from . import kvstore as kv
@@ -28,14 +30,17 @@ from . import mod as module
 from . import nd as ndarray
 from . import sym as symbol
 from ._errors import MXNetError, OutOfMemoryError
+from .attribute import AttrScope
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 
 __version__: str = _core.version
 
 __all__ = [
+    "AttrScope",
     "Context",
     "MXNetError",
     "OutOfMemoryError",
+    "attribute",
     "autograd",
     "base",
     "callback",
@@ -64,4 +69,5 @@ __all__ = [
     "storage",
     "sym",
     "symbol",
+    "test_utils",
 ]

@@ -1,5 +1,6 @@
 """Python's operators, for arrays and symbols alike."""
 
+import inspect
 import numbers
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -7,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from ._errors import InvalidTypeError
-from ._places import also_named
 from ._registry import as_text, operator
 
 _NUMBER = numbers.Real | np.bool_
@@ -42,6 +42,15 @@ _FORMS = {
     "lesser": _comparison("lesser", "greater"),
     "lesser_equal": _comparison("lesser_equal", "greater_equal"),
     **{name: _comparison(name, name) for name in ("logical_and", "logical_or", "logical_xor")},
+}
+
+
+# MXNet's names for the operands, where they are not lhs and rhs.
+_OPERANDS = {
+    ("mxpool.nd", "power"): ("base", "exp"),
+    ("mxpool.sym", "power"): ("base", "exp"),
+    ("mxpool.sym", "maximum"): ("left", "right"),
+    ("mxpool.sym", "minimum"): ("left", "right"),
 }
 
 
@@ -109,7 +118,12 @@ def _summary(name: str) -> str:
 
 
 def _function(name: str, module: str, convert: _Convert | None) -> Callable[[Any, Any], Any]:
-    def function(lhs: Any, rhs: Any) -> Any:
+    names = _OPERANDS.get((module, name), ("lhs", "rhs"))
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(each, kind) for each in names])
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        lhs, rhs = args if len(args) == 2 and not kwargs else signature.bind(*args, **kwargs).args
         if convert and (isinstance(lhs, np.ndarray) or isinstance(rhs, np.ndarray)):
             given = {"lhs": lhs, "rhs": rhs}
             arrays = {key: each for key, each in given.items() if not isinstance(each, _NUMBER)}
@@ -127,14 +141,10 @@ def _function(name: str, module: str, convert: _Convert | None) -> Callable[[Any
 
     function.__name__ = function.__qualname__ = name
     function.__module__, function.__doc__ = module, _summary(name)
+    function.__signature__ = signature  # type: ignore[attr-defined]
     return function
 
 
 def functions(module: str, convert: _Convert | None = None) -> dict[str, Callable[[Any, Any], Any]]:
     """add, maximum, greater and the others. `convert` lets them take NumPy's arrays."""
-    made = {name: _function(name, module, convert) for name in _FORMS}
-    made["power"] = also_named(made["power"], base="lhs", exp="rhs")
-    if module == "mxpool.sym":
-        for name in ("maximum", "minimum"):
-            made[name] = also_named(made[name], left="lhs", right="rhs")
-    return made
+    return {name: _function(name, module, convert) for name in _FORMS}

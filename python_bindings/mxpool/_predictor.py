@@ -14,6 +14,7 @@ from ._executor import Executor, Form, setting_up
 from ._feeding import Feeder, limited
 from ._outputs import for_users
 from ._padding import Run, joined, without_padding
+from ._transaction import save_together
 from .context import Context, _key_of
 from .io import DataBatch, DataDesc
 from .io._batches import descriptions
@@ -59,7 +60,7 @@ class Predictor:
         labels = names_in("label_names", label_names)
         self._label_names = [name for name in labels if name in variables]
         if self._label_names != labels and tuple(labels) != DEFAULT_LABELS:
-            warnings.warn(f"the graph does not have all of the labels {labels}", stacklevel=3)
+            warnings.warn(f"the graph does not have all of the labels {labels}", stacklevel=4)
         self._arg_params: Params = {}
         self._aux_params: Params = {}
         self._data_shapes: list[DataDesc] = []
@@ -205,7 +206,7 @@ class Predictor:
 
     def save_params(self, fname: str | os.PathLike[str]) -> None:
         """Writes the parameters to a file that `load_params` and MXNet read."""
-        model._write_params(fname, *self.get_params())
+        save_together(lambda: model._write_params(fname, *self.get_params()))
 
     def _require_bound(self) -> None:
         if not self.binded:

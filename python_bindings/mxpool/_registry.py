@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import _core, _places
+from . import _core
 from ._checks import DTYPES, dtype_code
 from ._errors import InvalidTypeError
 
@@ -25,6 +25,7 @@ METHODS = (
     *("squeeze", "sum", "swapaxes", "tanh", "topk", "transpose", "zeros_like"),
     *("argsort", "broadcast_axes", "broadcast_like", "expm1", "log1p", "log2", "norm", "one_hot"),
     *("pick", "repeat", "reshape_like", "slice_like", "sort", "tile"),
+    *("cbrt", "fix", "flip", "log10", "rint", "round", "softmin", "trunc"),
 )
 # Those that MXNet also has under nd.sparse and sym.sparse.
 SPARSE = (
@@ -34,10 +35,19 @@ SPARSE = (
     *("sign", "slice", "sqrt", "square", "sum", "tanh", "ElementWiseSum", "MAERegressionOutput"),
     *("broadcast_minus", "broadcast_plus", "ceil", "exp", "expm1", "floor", "log", "log1p", "log2"),
     *("make_loss", "norm", "rsqrt", "sigmoid", "stop_gradient", "where", "zeros_like"),
+    *("cbrt", "fix", "log10", "rint", "round", "trunc"),
 )
 # Settings that have no place among MXNet's arguments. Only nd.topk and nd.rank take exclusions, and
 # they are written out by hand. So is Custom, whose "*" stands for any setting.
 _UNLISTED = ("*", "deterministic", "num_args", "use_exclude")
+# Arguments that MXNet's function of this name lacks, and that therefore go only by keyword.
+_BEYOND_MXNET = {
+    "argmax": ("dtype",),
+    "argmin": ("dtype",),
+    "BatchNorm_v1": (
+        *("moving_mean", "moving_var", "axis", "cudnn_off", "min_calib_range", "max_calib_range"),
+    ),
+}
 _OPTIONAL_INPUTS = {
     "FullyConnected": ("bias",),
     "LeakyReLU": ("gamma",),
@@ -62,7 +72,18 @@ def as_text(value: Any) -> str:
         return repr(float(value))
     if isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim):
         return f"({', '.join(map(as_text, value))}{',' * (len(value) == 1)})"
+    if hasattr(value, "_apply"):
+        raise InvalidTypeError(
+            f"a setting cannot be a {type(value).__name__}; see the arguments' order"
+        )
     return str(value)
+
+
+def take_inplace(settings: dict[str, str]) -> bool:
+    text = settings.pop("inplace", "False")
+    if text not in ("False", "0", "True", "1"):
+        raise InvalidTypeError(f"inplace is {text!r:.80}, but must be True or False")
+    return text in ("True", "1")
 
 
 def settings_as_text(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -89,33 +110,40 @@ def _needed(op: _core.Operator, inputs: list[str], module: str) -> list[str]:
     return [key for key in inputs if key not in optional]
 
 
-def _signature(order: list[str], defaults: dict[str, Any], is_variadic: bool) -> inspect.Signature:
+def _signature(
+    positional: list[str], by_keyword: list[str], defaults: dict[str, Any]
+) -> inspect.Signature:
     """A needed setting after an optional input gets None, as Python allows nothing else there."""
     parameter = inspect.Parameter
-    kind = parameter.KEYWORD_ONLY if is_variadic else parameter.POSITIONAL_OR_KEYWORD
-    found = [parameter("data", parameter.VAR_POSITIONAL)] if is_variadic else []
-    for key in order:
+    found = [] if positional else [parameter("data", parameter.VAR_POSITIONAL)]
+    for key in positional:
         default = defaults.get(key)
         if default is parameter.empty and found and found[-1].default is not parameter.empty:
             default = None
-        found.append(parameter(key, kind, default=default))
+        found.append(parameter(key, parameter.POSITIONAL_OR_KEYWORD, default=default))
+    found += [
+        parameter(key, parameter.KEYWORD_ONLY, default=defaults.get(key)) for key in by_keyword
+    ]
     return inspect.Signature(found)
 
 
-def _function(name: str, invoke: Invoke, module: str, **extra: str) -> Function:
-    """`extra` has more settings, with their defaults, which `invoke` must take out."""
+def _function(
+    name: str, invoke: Invoke, module: str, names: list[str] | None = None, **extra: str
+) -> Function:
+    """`names` renames the inputs. `extra` has more settings, which `invoke` must take out."""
     op = operator(name)
-    inputs = [key for key in op.inputs if key != "exclude"]
+    inputs = names or [key for key in op.inputs if key != "exclude"]
     declared = dict(op.settings) | dict.fromkeys(op.ignored, "None") | extra
     settings = {key: text for key, text in declared.items() if key not in _UNLISTED}
     common = ["name"] if module == "mxpool.sym" else ["out", "name"]
     order = [*inputs, *settings, *common, *(["attr"] if module == "mxpool.sym" else [])]
-    optional = _places.optional(op)
-    fixed = min((order.index(key) for key in optional if key in order), default=len(order))
+    beyond = _BEYOND_MXNET.get(name, ())
+    if module == "mxpool.sym" and beyond:  # any text would pass for a name
+        beyond = (*beyond, "name", "attr")
+    positional = [key for key in order if inputs and key not in beyond]
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if inputs:
-            positional = order if len(args) <= fixed else _places.order_for(args, order, optional)
             if len(args) > len(positional):
                 raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
             for key, value in zip(positional, args, strict=False):
@@ -126,6 +154,8 @@ def _function(name: str, invoke: Invoke, module: str, **extra: str) -> Function:
         else:
             arrays = list(args)
         out, node_name = kwargs.pop("out", None), kwargs.pop("name", None)
+        if node_name is not None and not isinstance(node_name, str):
+            raise InvalidTypeError(f"{name}: name must be text, not {type(node_name).__name__}")
         kwargs |= kwargs.pop("attr", None) or {}
         return invoke(name, arrays, settings_as_text(kwargs), out, node_name)
 
@@ -133,7 +163,8 @@ def _function(name: str, invoke: Invoke, module: str, **extra: str) -> Function:
     function.__module__, function.__doc__ = module, op.summary
     defaults = {key: _default_of(text) for key, text in settings.items()}
     defaults |= dict.fromkeys(_needed(op, inputs, module), inspect.Parameter.empty)
-    function.__signature__ = _signature(order, defaults, not inputs)  # type: ignore[attr-defined]
+    by_keyword = [key for key in order if key not in positional]
+    function.__signature__ = _signature(positional, by_keyword, defaults)  # type: ignore[attr-defined]
     return function
 
 
@@ -150,5 +181,5 @@ def methods(module: str, of: Mapping[str, Function], reshaping: Invoke) -> dict[
             name: _function(name, reshaping, module, inplace="False")
             for name in ("expand_dims", "flatten", "squeeze")
         },
-        "broadcast_like": _places.also_named(of["broadcast_like"], other="rhs"),
+        "broadcast_like": _function("broadcast_like", reshaping, module, ["data", "other"]),
     }

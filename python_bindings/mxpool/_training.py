@@ -1,21 +1,34 @@
 """The passes of a training step: forward, backward, and the update."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _core, nd
-from ._errors import InvalidValueError, MXNetError
+from ._errors import MXNetError
 from ._feeding import Feeder
 from ._outputs import RowFacts, WideOutput, settled
+from ._transaction import Transaction
 from .nd._array import NDArray, wrap
 from .optimizer import Updater
-from .sym._gradients import head_gradients, recorded
+from .sym._gradients import PassState, head_gradients, recorded
+
+
+class _Point(NamedTuple):
+    """Where a step was before a forward pass."""
+
+    state: PassState
+    sums: dict[int, NDArray] | None  # the gradients that earlier passes have added up
+    start: PassState | None
 
 
 class Trainer:
-    """Holds one step's record and gradients. Nothing that reads a weight outlives the update."""
+    """Holds one step's record and gradients. Nothing that reads a weight outlives the update.
+
+    A failed pass leaves the step as it was before that pass's forward half. A failed update takes
+    back the whole step, which may then be run again from its first pass or from the update.
+    """
 
     def __init__(
         self,
@@ -31,47 +44,51 @@ class Trainer:
         """
         self.feeder = feeder
         executor = feeder.executor
-        self._indices = list(indices.values())
+        self._names, self._indices = list(indices), list(indices.values())
         self._weights = [executor.params[name] for name in indices]
         self._variables = [executor.variable(name) for name in indices]
         self._added = [place for place, name in enumerate(indices) if name in added]
-        self._states = [array for name, array in executor.params.items() if name in state_names]
+        self._states = [
+            array._handle for name, array in executor.params.items() if name in state_names
+        ]
         self._wanted_inputs = wanted_inputs
+        self.needs_gradients = bool(indices or wanted_inputs)
         self._inputs: list[NDArray] = []
         self._heads: list[_core.Array] = []
         self._gradients: dict[int, NDArray] | None = None
-        self._before: tuple[tuple[int, int], list[NDArray]] | None = None
+        self._before_pass: _Point | None = None
+        self._start: PassState | None = None  # before the first pass whose gradients are held
+        self._taken_back: PassState | None = None  # after the passes, if their update failed
         self.input_gradients: list[NDArray] | None = None
 
     def forget_record(self) -> None:
-        self._heads, self._inputs = [], []
+        self._heads, self._inputs, self._before_pass = [], [], None
 
-    def keep(self) -> None:
-        """Makes the effects of earlier passes permanent, so that `undo` leaves them alone."""
-        self._before = None
+    def _sums(self) -> dict[int, NDArray] | None:
+        if self._gradients is None or self._taken_back is not None:
+            return None
+        return {i: self._gradients[i] for i in self._added if i in self._gradients} or None
 
-    def undo(self) -> None:
-        """Takes back what an unfinished step did to the moving statistics and the random state."""
+    def abandon_pass(self) -> None:
+        """Takes back the last forward pass and its gradients, unless an update has used them."""
+        if (point := self._before_pass) is not None:
+            point.state.restore()
+            self._gradients, self._start, self._taken_back = point.sums, point.start, None
         self.forget_record()
-        if self._before is not None:
-            random_state, states = self._before
-            _core.set_random_state(*random_state)
-            for old, state in zip(states, self._states, strict=True):
-                old.copyto(state)
-            self._before = None
 
-    def forward(self, batch: Any) -> list[NDArray]:
-        self._heads, self._before, self.input_gradients = [], None, None
-        inputs = self.feeder.inputs(batch)
+    def forward(self, inputs: dict[str, NDArray], is_train: bool = True) -> list[NDArray]:
+        """If it fails, the caller must abandon the pass, as after a failure of `backward`."""
+        self.forget_record()
+        self._before_pass = point = _Point(PassState.of(self._states), self._sums(), self._start)
+        if self._taken_back is not None:
+            self._gradients = self._taken_back = None
+        if point.sums is None:
+            self._start = point.state
+        self.input_gradients = None
         if self._wanted_inputs:
-            inputs |= {name: _as_variable(inputs[name]) for name in self._wanted_inputs}
+            inputs = inputs | {name: _as_variable(inputs[name]) for name in self._wanted_inputs}
             self._inputs = [inputs[name] for name in self._wanted_inputs]
-        self._before = _core.random_state(), [state.copy() for state in self._states]
-        try:
-            outputs = recorded(self.feeder.executor.run, inputs)
-        except BaseException:
-            self.undo()
-            raise
+        outputs = recorded(self.feeder.executor.run, inputs, is_train)
         self._heads = [output._handle for output in outputs]
         return [self._unrecorded(head, inputs) for head in self._heads]
 
@@ -86,24 +103,16 @@ class Trainer:
         return output
 
     def backward(self, out_grads: Any) -> None:
-        if not self._heads:
-            raise MXNetError("backward needs a forward pass with is_train=True before it")
+        if self._before_pass is None:
+            raise MXNetError("backward needs a forward pass before it")
         given = head_gradients(out_grads, len(self._heads))
         wanted = self._variables + [array._handle for array in self._inputs]
-        if not wanted:
-            raise InvalidValueError("nothing needs a gradient: no parameter is left to train")
-        if self._gradients is not None:
-            kept = self._gradients.keys() & self._added
-            self._gradients = {place: self._gradients[place] for place in kept} or None
-        try:
-            found = _core.differentiate(self._heads, given, wanted, True)
-            count = len(self._variables)
-            gradients = {i: wrap(each) for i, each in enumerate(found[:count]) if each is not None}
-            for place, earlier in (self._gradients or {}).items():
-                gradients[place] = gradients[place] + earlier if place in gradients else earlier
-        except BaseException:
-            self.undo()
-            raise
+        self._gradients = self._sums()  # the others make room
+        found = _core.differentiate(self._heads, given, wanted, True) if wanted else []
+        count = len(self._variables)
+        gradients = {i: wrap(each) for i, each in enumerate(found[:count]) if each is not None}
+        for place, earlier in (self._gradients or {}).items():
+            gradients[place] = gradients[place] + earlier if place in gradients else earlier
         self._gradients = gradients
         if self._inputs:
             self.input_gradients = [
@@ -111,33 +120,49 @@ class Trainer:
                 for array, each in zip(self._inputs, found[count:], strict=True)
             ]
 
-    def update(self, updater: Updater) -> None:
-        gradients = self._gradients
-        if gradients is None:
-            raise MXNetError("update needs gradients; call forward_backward before each update")
+    def _require_gradients(self) -> dict[int, NDArray]:
+        if self._gradients is None:
+            raise MXNetError("there are no gradients; call forward_backward after each update")
+        return self._gradients
+
+    def gradients(self) -> dict[str, NDArray]:
+        return {self._names[place]: each for place, each in self._require_gradients().items()}
+
+    def scale_gradients(self, factor: float) -> None:
+        scaled = {}
+        for place, each in self._require_gradients().items():
+            is_narrow = each.dtype == np.float16  # which might round the factor to 0
+            wide = each.astype(np.float32) if is_narrow else each
+            scaled[place] = (wide * factor).astype(each.dtype, copy=False)
+        self._gradients = scaled
+
+    def _take_back(
+        self, start: PassState | None, end: PassState, gradients: dict[int, NDArray]
+    ) -> None:
+        if start is not None:
+            start.restore()
+        self._start, self._taken_back, self._gradients = start, end, gradients
+
+    def update(self, step: Transaction, updater: Updater, let_go: Callable[[], None]) -> None:
+        """`let_go` releases whatever else reads the weights."""
+        gradients = self._require_gradients()
+        end = self._taken_back or PassState.of(self._states)
+        step.on_failure(self._take_back, self._start, end, gradients)
+        if self._taken_back is not None:
+            end.restore()
         self.forget_record()
+        self._gradients = self._start = self._taken_back = None
+        let_go()
+        if self.input_gradients:
+            self.input_gradients = list(map(settled, self.input_gradients))
         indices, weights = self._indices, self._weights
-        if len(gradients) < len(indices):
+        if list(gradients) != list(range(len(indices))):
             indices, weights = [indices[i] for i in gradients], [weights[i] for i in gradients]
-        optimizer, first = updater.optimizer, indices[0] if indices else -1
-        count = optimizer._index_update_count.get(first)
-        try:
-            if self.input_gradients:
-                self.input_gradients = list(map(settled, self.input_gradients))
-            updater(indices, list(gradients.values()), weights)
-            self._gradients = self._before = None
-        except BaseException:
-            # An interrupt that comes during the writes is raised after them, and the step stands.
-            if optimizer._index_update_count.get(first) != count:
-                self._gradients = self._before = None
-            self.undo()
-            raise
+        updater._step(step, indices, list(gradients.values()), weights)
 
 
 def _as_variable(array: NDArray) -> NDArray:
-    """An alias marked for gradients, leaving the caller's unmarked. Integers are not marked."""
-    if np.dtype(array.dtype).kind != "f":
-        return array
+    """An alias marked for gradients, leaving the caller's unmarked."""
     array = array.detach()
     _core.mark_variable(array._handle, None, False)
     return array

@@ -7,7 +7,7 @@ from typing import Any
 from . import _core
 from ._checks import choice
 from ._errors import InvalidValueError, UnsupportedError
-from .nd._array import GRAD_REQS, NDArray, handle_of, wrap
+from .nd._array import GRAD_REQS, NDArray, handle_of, mark_variable, wrap
 
 __all__ = [
     "Function",
@@ -109,7 +109,7 @@ def mark_variables(
         raise InvalidValueError("each variable needs one gradient and one grad_req")
     for array, held, request in zip(arrays, grads, requests, strict=True):
         is_wanted = choice("grad_req", request, GRAD_REQS) != 0
-        _core.mark_variable(array, held if is_wanted else None, request == "add")
+        mark_variable(array, held if is_wanted else None, request == "add")
 
 
 def backward(
@@ -122,7 +122,7 @@ def backward(
 
     Each operator is differentiated in the mode that it ran in, whatever `train_mode` is.
     """
-    _core.backward(*_heads(heads, head_grads), bool(retain_graph))
+    _core.backward(*_heads(heads, head_grads), bool(retain_graph), [])
 
 
 def grad(

@@ -11,10 +11,16 @@ __all__ = ["Context", "cpu", "cpu_pinned", "current_context", "gpu", "gpu_memory
 _DEVICE_TYPES = ("cpu", "gpu", "cpu_pinned")
 
 
+class _Current:
+    def __get__(self, instance: object, owner: object) -> "Context":
+        return current_context()
+
+
 class Context:
     """A device. Inside `with ctx:`, it is where this thread's new arrays go."""
 
     __slots__ = ("_key",)
+    default_ctx = _Current()
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
         if isinstance(device_type, Context):

@@ -10,10 +10,12 @@ import numpy as np
 from . import nd
 from ._checks import choice
 from ._errors import InvalidTypeError, InvalidValueError, UnsupportedError
+from ._transaction import Transaction
 from .nd import NDArray
 from .nd._array import handle_of
 from .nd._files import Path
 from .optimizer import Optimizer, Updater
+from .optimizer._undo import run_undoably
 
 __all__ = ["KVStore", "create"]
 
@@ -99,11 +101,12 @@ class KVStore:
         stored = [self._arrays[each] for each in parts]
         if isinstance(self._updater, Updater):
             return self._updater(list(parts), sums, stored)
-        for each, total, array in zip(parts, sums, stored, strict=True):
-            if self._updater is None:
-                total.copyto(array)
-            else:
-                self._updater(each, total, array)
+        with Transaction() as step:
+            for each, total, array in zip(parts, sums, stored, strict=True):
+                if self._updater is None:
+                    total.copyto(array)
+                else:
+                    run_undoably(step, array, self._updater, each, total, array)
         return None
 
     def pull(

@@ -1,38 +1,29 @@
 """MXNet's Module."""
 
 import logging
-import math
 import os
 import warnings
-import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import _fitting, metric, model
-from . import optimizer as optimizers
 from ._checks import integer
-from ._errors import InvalidTypeError, InvalidValueError, MXNetError, UnsupportedError
-from ._executor import setting_up
-from ._feeding import Feeder, limited
+from ._errors import InvalidTypeError, UnsupportedError
+from ._feeding import limited
 from ._first_params import first_params
-from ._outputs import for_users, settled
-from ._predictor import DEFAULT_LABELS, Params, Predictor, names_in
-from ._training import Trainer
+from ._learner import DEFAULT_RATES, Learner
+from ._predictor import DEFAULT_LABELS
+from ._transaction import save_together
 from .context import Context
 from .initializer import Uniform
-from .io import DataBatch, DataDesc
+from .io import DataBatch
 from .nd import NDArray
 from .sym import Symbol
-from .sym._gradients import requests_by_name
 
 __all__ = ["Module"]
 
-_DEFAULT_RATES = (("learning_rate", 0.01),)
 
-
-class Module(Predictor):
+class Module(Learner):
     """A graph with its parameters. Its outputs are lazy, and stay valid while they are kept.
 
     Of a list of contexts, the first is used. Threads may share `predict` and `iter_predict`, but
@@ -54,21 +45,8 @@ class Module(Predictor):
     ) -> None:
         if state_names:
             raise UnsupportedError("state_names is not supported; name the states as data")
-        super().__init__(symbol, data_names, label_names, context)
-        self._fixed_names = names_in("fixed_param_names", fixed_param_names)
-        fed = self._data_names + self._label_names
-        self._param_names = [
-            name for name in dict.fromkeys(symbol.list_arguments()) if name not in fed
-        ]
+        super().__init__(symbol, data_names, label_names, context, fixed_param_names)
         self.logger = logger or logging.getLogger()
-        self._requests: dict[str, str] = {}
-        self._trainer: Trainer | None = None
-        self._updater: optimizers.Updater | None = None
-        self._optimizer_given: tuple[Any, dict[str, Any]] | None = None
-        self._states_to_load: str | None = None
-        self._sharers: weakref.WeakSet[Module] | None = None  # with this one among them
-        self.for_training = self.inputs_need_grad = False
-        self.optimizer_initialized = False
 
     @staticmethod
     def load(
@@ -90,40 +68,6 @@ class Module(Predictor):
             model._states_path(prefix, epoch) if load_optimizer_states else None
         )
         return module
-
-    def bind(
-        self,
-        data_shapes: Any,
-        label_shapes: Any = None,
-        for_training: bool = True,
-        inputs_need_grad: bool = False,
-        force_rebind: bool = False,
-        shared_module: "Module | None" = None,
-        grad_req: Any = "write",
-    ) -> None:
-        """Checks the graph against these shapes, and allocates nothing. Batches may differ."""
-        if self.binded and not force_rebind:
-            warnings.warn("the module is bound already; pass force_rebind=True", stacklevel=2)
-            return
-        requests = requests_by_name(grad_req, self._symbol.list_arguments(), "write")
-        source = shared_module or self
-        with setting_up():
-            self._bind(data_shapes, label_shapes, source)
-            self._trainer = None
-            self.for_training, self.inputs_need_grad = bool(for_training), bool(inputs_need_grad)
-            self._requests = requests
-            if source is not self:
-                self._sharers = source._sharers = source._sharers or weakref.WeakSet()
-                self._sharers.update((self, source))
-
-    def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
-        """Binds the module to other shapes, and keeps its parameters."""
-        for_training = self.for_training or not self.binded
-        settings = for_training, self.inputs_need_grad, True, None, self._requests
-        self.bind(data_shapes, label_shapes, *settings)
-
-    def _let_go(self) -> None:
-        self._trainer = None
 
     def init_params(
         self,
@@ -157,12 +101,22 @@ class Module(Predictor):
             warnings.warn("the parameters are set already; pass force_init=True", stacklevel=2)
 
     def save_checkpoint(
-        self, prefix: str | os.PathLike[str], epoch: int, save_optimizer_states: bool = False
+        self,
+        prefix: str | os.PathLike[str],
+        epoch: int,
+        save_optimizer_states: bool = False,
+        remove_amp_cast: bool = False,
     ) -> None:
-        """Writes the graph and the parameters, and the optimiser's states if asked."""
+        """Writes the graph and the parameters, and the optimiser's states if asked.
+
+        If that fails, an earlier checkpoint of the same name stays whole.
+        """
+        contents = self._symbol, *self.get_params()
+        writers = list(model._checkpoint_writers(prefix, epoch, *contents, remove_amp_cast))
         if save_optimizer_states:
-            self.save_optimizer_states(model._states_path(prefix, epoch))
-        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params())
+            updater = self._require_optimizer()
+            writers.append(lambda: updater._write(model._states_path(prefix, epoch)))
+        save_together(*writers)
 
     def save_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Writes the optimiser's states, its counts of updates and the random state.
@@ -174,141 +128,6 @@ class Module(Predictor):
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         """Resumes the optimiser from what `save_optimizer_states` wrote."""
         self._require_optimizer().load(fname)
-
-    def _require_optimizer(self) -> optimizers.Updater:
-        if self._updater is None:
-            raise MXNetError("the module has no optimiser; call init_optimizer first")
-        return self._updater
-
-    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
-        """Runs the graph on a batch. `get_outputs` gives the results.
-
-        By default it trains once there is an optimiser, if the batch has the graph's labels.
-        """
-        if is_train is None:
-            has_labels = not self._label_names or bool(getattr(data_batch, "label", None))
-            is_train = self.optimizer_initialized and self.for_training and has_labels
-        if is_train:
-            trainer = self._trainer or self._start_training()
-            self._outputs = None  # first, so that they make room
-            self._outputs = trainer.forward(data_batch)
-            return
-        if self._trainer is not None:
-            self._trainer.forget_record()
-        self._run(data_batch)
-
-    def _start_training(self) -> Trainer:
-        """From here on the module, its sharers and their executors hold the very same arrays."""
-        self._require_bound()
-        if not self.for_training:
-            raise MXNetError("the module was bound with for_training=False; bind it again")
-        known = set(self._symbol.list_inputs())
-        if strangers := [name for name in self._fixed_names if name not in known]:
-            raise InvalidValueError(f"fixed_param_names has {strangers}, which the graph lacks")
-        params = self._arg_params | self._aux_params
-        executor = self._executor(params, self._data_shapes, True)
-        if executor.missing:
-            raise InvalidValueError(
-                f"training needs {', '.join(map(repr, executor.missing))}; name each label in "
-                "label_names, and give each parameter through init_params"
-            )
-        indices = {
-            name: index
-            for index, name in enumerate(self._param_names)
-            if name not in self._fixed_names
-            and self._requests[name] != "null"
-            and np.dtype(params[name].dtype).kind == "f"
-        }
-        states = self._symbol.list_auxiliary_states()
-        with setting_up():
-            self._feeder = self._outputs = None
-            executor.load([*indices, *states])
-            for module in self._sharers or (self,):
-                module._adopt(executor.params)
-        self._trainer = Trainer(
-            Feeder(executor, self._data_shapes, self._label_shapes, self._label_names),
-            indices,
-            [name for name in indices if self._requests[name] == "add"],
-            states,
-            [desc.name for desc in self._data_shapes] if self.inputs_need_grad else [],
-        )
-        return self._trainer
-
-    def _adopt(self, params: Params) -> None:
-        for own in (self._arg_params, self._aux_params):
-            own.update({name: params[name] for name in own if name in params})
-        self._feeder = None
-        held = self._trainer.feeder.executor.params if self._trainer else {}
-        if any(array is not params.get(name, array) for name, array in held.items()):
-            self._trainer = None
-
-    def init_optimizer(
-        self,
-        kvstore: Any = "local",
-        optimizer: Any = "sgd",
-        optimizer_params: Any = _DEFAULT_RATES,
-        force_init: bool = False,
-    ) -> None:
-        """Sets the optimiser that `update` uses.
-
-        One that is given by name divides the gradients by the batch size. `kvstore` has no effect.
-        """
-        if self.optimizer_initialized and not force_init:
-            warnings.warn("the optimiser is set already; pass force_init=True", stacklevel=2)
-            return
-        if isinstance(kvstore, str) and kvstore.startswith("dist"):
-            raise UnsupportedError(f"kvstore '{kvstore}' is not supported: one process trains")
-        if self._trainer is None:
-            self._start_training()
-        self._optimizer_given = optimizer, dict(optimizer_params or ())
-        names, scale = dict(enumerate(self._param_names)), 1 / self._batch_size()
-        if isinstance(optimizer, str):
-            settings = {"rescale_grad": scale} | dict(optimizer_params or ())
-            optimizer = optimizers.create(
-                optimizer, sym=self._symbol, param_idx2name=names, **settings
-            )
-        elif not isinstance(optimizer, optimizers.Optimizer):
-            raise InvalidTypeError(f"optimizer must be a name or an Optimizer, not {optimizer!r}")
-        elif not math.isclose(optimizer.rescale_grad, scale):
-            message = f"rescale_grad is {optimizer.rescale_grad}, and 1 / batch size is {scale}"
-            warnings.warn(f"the optimiser's {message}", stacklevel=2)
-        optimizer.idx2name = optimizer.idx2name or names
-        updater = optimizers.get_updater(optimizer)
-        if self._states_to_load is not None:
-            updater.load(self._states_to_load)
-        self._updater, self._states_to_load, self.optimizer_initialized = updater, None, True
-
-    def _batch_size(self) -> int:
-        axes = ((desc.shape, DataDesc.get_batch_axis(desc.layout)) for desc in self._data_shapes)
-        return next((shape[axis] for shape, axis in axes if 0 <= axis < len(shape)), 1) or 1
-
-    def backward(self, out_grads: Any = None) -> None:
-        """Computes the gradients of the last forward pass.
-
-        `out_grads` are for outputs that are not losses, which otherwise take ones.
-        """
-        (self._trainer or self._start_training()).backward(out_grads)
-
-    def forward_backward(self, data_batch: DataBatch) -> None:
-        """A forward pass for training, and then the backward pass."""
-        self.forward(data_batch, is_train=True)
-        self.backward()
-
-    def update(self) -> None:
-        """Changes all weights in place, or none, and uses up the gradients."""
-        updater = self._require_optimizer()
-        for module in self._sharers or (self,):
-            if module._outputs is not None:
-                module._outputs = list(map(settled, module._outputs))
-        (self._trainer or self._start_training()).update(updater)
-
-    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
-        """The last backward pass's gradients of the data."""
-        if not self.inputs_need_grad:
-            raise MXNetError("the data has no gradients; bind with inputs_need_grad=True")
-        if self._trainer is None or self._trainer.input_gradients is None:
-            raise MXNetError("the data has no gradients yet; call backward")
-        return for_users(self._trainer.input_gradients, merge_multi_context)
 
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
         """Adds the last forward pass's outputs, with these labels, to the metric."""
@@ -348,16 +167,10 @@ class Module(Predictor):
 
     def _step(self, batch: DataBatch, eval_metric: metric.EvalMetric) -> None:
         """The metric comes before the update, so that users' own can read any output."""
-        if self._trainer is not None:
-            self._trainer.keep()
-        try:
+        with self._new_pass():
             self.forward_backward(batch)
             self.update_metric(eval_metric, batch.label)
             self.update()
-        except BaseException:
-            if self._trainer is not None:
-                self._trainer.undo()
-            raise
 
     def fit(
         self,
@@ -368,7 +181,7 @@ class Module(Predictor):
         batch_end_callback: Any = None,
         kvstore: Any = "local",
         optimizer: Any = "sgd",
-        optimizer_params: Any = _DEFAULT_RATES,
+        optimizer_params: Any = DEFAULT_RATES,
         eval_end_callback: Any = None,
         eval_batch_end_callback: Any = None,
         initializer: Any = None,
@@ -403,7 +216,7 @@ class Module(Predictor):
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         if not self.optimizer_initialized:
             self.init_optimizer(kvstore, optimizer, optimizer_params)
-        elif (optimizer, optimizer_params) != ("sgd", _DEFAULT_RATES) and self._optimizer_given != (
+        elif (optimizer, optimizer_params) != ("sgd", DEFAULT_RATES) and self._optimizer_given != (
             optimizer,
             dict(optimizer_params or ()),
         ):

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from . import _archives, nd, storage, sym
+from . import _archives, _core, nd, storage, sym
 from ._checks import integer
 from ._errors import InvalidValueError, OutOfMemoryError
+from ._transaction import save_together
 from .context import cpu
+from .nd import _files
 
 __all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
 
@@ -86,11 +88,24 @@ def _paths(prefix: _Path, epoch: int) -> tuple[_Path, _Path]:
 
 def _write_params(
     path: _Path, arg_params: Mapping[str, nd.NDArray], aux_params: Mapping[str, nd.NDArray] | None
-) -> None:
+) -> _core.AtomicFile:
     groups = {"arg": arg_params, "aux": aux_params or {}}
-    nd.save(
+    return _files.write(
         path, {f"{kind}:{name}": array for kind in groups for name, array in groups[kind].items()}
     )
+
+
+def _checkpoint_writers(
+    prefix: _Path,
+    epoch: int,
+    symbol: sym.Symbol | None,
+    arg_params: Mapping[str, nd.NDArray],
+    aux_params: Mapping[str, nd.NDArray] | None,
+    remove_amp_cast: bool,
+) -> Iterator[Callable[[], _core.AtomicFile]]:
+    yield lambda: _write_params(_params_path(prefix, epoch), arg_params, aux_params)
+    if symbol is not None:
+        yield lambda: symbol._write(_symbol_path(prefix), remove_amp_cast)
 
 
 def load_params(prefix: _Path, epoch: int, mmap: bool | None = None) -> tuple[_Params, _Params]:
@@ -118,9 +133,12 @@ def save_checkpoint(
     symbol: sym.Symbol | None,
     arg_params: Mapping[str, nd.NDArray],
     aux_params: Mapping[str, nd.NDArray] | None,
+    remove_amp_cast: bool = False,
 ) -> None:
-    """Writes the graph and the parameters, in files that `load_checkpoint` and MXNet read."""
-    # The large file goes first: if the disk is full, the old pair is still a pair.
-    _write_params(_params_path(prefix, epoch), arg_params, aux_params)
-    if symbol is not None:
-        symbol.save(_symbol_path(prefix))
+    """Writes the graph and the parameters, in files that `load_checkpoint` and MXNet read.
+
+    If that fails, an earlier checkpoint of the same name stays whole.
+    """
+    save_together(
+        *_checkpoint_writers(prefix, epoch, symbol, arg_params, aux_params, remove_amp_cast)
+    )

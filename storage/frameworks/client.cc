@@ -8,6 +8,7 @@
 #include "storage/base/text.h"
 #include "storage/frameworks/block_tags.h"
 #include "storage/frameworks/budget.h"
+#include "storage/frameworks/environment.h"
 #include "storage/frameworks/spill_files.h"
 #include "storage/frameworks/thread_cache.h"
 #include "storage/pool/allocation.h"
@@ -72,6 +73,7 @@ Client& Client::Named(const std::string& name) {
     throw InvalidArgument(StrCat("a client's name has 1 to ", kLongestName,
                                  " letters, digits, '_' or '-', unlike '", Excerpt(name), "'"));
   }
+  FollowClientEnvironment();
   static auto* const keeper = new Keeper;
   TheHost().pool.SetKeeper(*keeper);
   for (int number = 1; number < ThreadCache::kMostClients; ++number) {

@@ -98,7 +98,8 @@ void AtomicFile::Write(const void* data, size_t bytes) {
   if (const int error_number = WriteFully(descriptor_, data, bytes)) Fail(error_number);
 }
 
-void AtomicFile::Commit() {
+// Does all that needs disk space, and leaves the old file alone.
+void AtomicFile::Seal() {
   if (replaces_ && fsync(descriptor_) != 0) Fail(errno);
   if (replaces_ && temporary_.empty()) {
     const std::string name = FreshName();
@@ -107,9 +108,45 @@ void AtomicFile::Commit() {
     temporary_ = name;
   }
   if (close(std::exchange(descriptor_, -1)) != 0) Fail(errno);
-  if (replaces_ && std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail(errno);
+}
+
+void AtomicFile::Install(bool is_alone) {
+  if (!replaces_) return;
+  const bool exists = access(target_.c_str(), F_OK) == 0;
+  // Without hard links the old file must step aside, which is worth it only to keep a set whole.
+  if (const std::string name = FreshName(); exists && link(target_.c_str(), name.c_str()) == 0) {
+    backup_ = name;
+  } else if (exists && !is_alone) {
+    if (std::rename(target_.c_str(), name.c_str()) != 0) Fail(errno);
+    backup_ = name;
+  }
+  if (std::rename(temporary_.c_str(), target_.c_str()) != 0) Fail(errno);
   temporary_.clear();
-  if (const int error_number = replaces_ ? SyncFolderOf(target_) : 0) Fail(error_number);
+  is_new_ = !exists;
+}
+
+void AtomicFile::Revert() noexcept {
+  if (is_new_) unlink(target_.c_str());
+  // Renaming a file onto another of its own names leaves both.
+  if (!backup_.empty() && std::rename(backup_.c_str(), target_.c_str()) == 0)
+    unlink(backup_.c_str());
+}
+
+void AtomicFile::CommitTogether(const std::vector<AtomicFile*>& files) {
+  for (AtomicFile* file : files) file->Seal();
+  try {
+    for (AtomicFile* file : files) file->Install(files.size() == 1);
+    for (AtomicFile* file : files) {
+      if (const int error_number = file->replaces_ ? SyncFolderOf(file->target_) : 0)
+        file->Fail(error_number);
+    }
+  } catch (...) {
+    for (AtomicFile* file : files) file->Revert();
+    throw;
+  }
+  for (const AtomicFile* file : files) {
+    if (!file->backup_.empty()) unlink(file->backup_.c_str());
+  }
 }
 
 void AtomicFile::Discard() noexcept {

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <optional>
 
+#include "storage/base/text.h"
 #include "storage/io/first_bytes.h"
 
 namespace mxpool {
@@ -12,6 +13,10 @@ constexpr uint64_t kListMagic = 0x112;
 constexpr uint32_t kVersion1 = 0xF993FAC8;
 constexpr uint32_t kVersion2 = 0xF993FAC9;
 constexpr uint32_t kVersion3 = 0xF993FACA;
+// MXNet's usual mode has no shape (), and refuses a file with a record of version 3. So a scalar is
+// written with shape (1,), and its record's number follows this mark at the end of the file, where
+// MXNet has stopped reading.
+constexpr std::string_view kScalarsMark = "mxpool.scalars.1";
 // Limits the parser's memory: a record takes hundreds of bytes here, but as few as four in the
 // file.
 constexpr uint64_t kMostRecords = 1'000'000;
@@ -48,10 +53,24 @@ class Parser {
       const auto length = Next<uint64_t>();
       parsed.names.emplace_back(file_->text().substr(Skip(length), length));
     }
+    if (StartsWith(file_->text().substr(offset_), kScalarsMark)) RestoreScalars(parsed.records);
     return parsed;
   }
 
  private:
+  void RestoreScalars(std::vector<ParamsRecord>& records) {
+    for (Skip(kScalarsMark.size()); left() > 0;) {
+      const auto number = Next<uint64_t>();
+      if (number >= records.size() || records[number].stype != StorageType::kDense ||
+          records[number].shape != Shape{1}) {
+        throw Damage(StrCat("array ", number, " is marked as a scalar, but is none"));
+      }
+      ParamsRecord& record = records[number];
+      record.shape = {};
+      record.values.bits = record.values.bits.View(0, record.shape);
+    }
+  }
+
   size_t left() const { return file_->size() - offset_; }
 
   size_t Skip(size_t bytes) {
@@ -191,10 +210,10 @@ std::string ParamsStart(size_t count) {
 std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype,
                                const std::vector<Shape>& stored) {
   std::string bytes;
-  Put(bytes, shape.rank() == 0 ? kVersion3 : kVersion2);  // version 2 has no scalars
+  Put(bytes, kVersion2);
   Put(bytes, static_cast<int32_t>(stype));
   if (!stored.empty()) PutShape(bytes, stored[0]);
-  PutShape(bytes, shape);
+  PutShape(bytes, shape.rank() == 0 ? Shape{1} : shape);
   for (const int32_t field :
        {static_cast<int32_t>(DeviceType::kCpu), 0, static_cast<int32_t>(dtype)})
     Put(bytes, field);
@@ -205,14 +224,18 @@ std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtyp
   return bytes;
 }
 
-std::string ParamsNames(const std::vector<std::string>& names) {
+std::string ParamsEnd(const std::vector<std::string>& names, const std::vector<Shape>& shapes) {
   std::string bytes;
   Put<uint64_t>(bytes, names.size());
   for (const std::string& name : names) {
     Put<uint64_t>(bytes, name.size());
     bytes += name;
   }
-  return bytes;
+  std::string scalars;
+  for (uint64_t number = 0; number < shapes.size(); ++number) {
+    if (shapes[number].rank() == 0) Put(scalars, number);
+  }
+  return scalars.empty() ? bytes : StrCat(bytes, kScalarsMark, scalars);
 }
 
 }  // namespace mxpool

@@ -38,11 +38,11 @@ struct ParamsFile {
 ParamsFile ParseParams(const std::shared_ptr<const MappedFile>& file);
 
 // A file consists of ParamsStart, each record's header followed by its values and indices, and then
-// ParamsNames.
+// ParamsEnd.
 std::string ParamsStart(size_t count);
 // `stored` has the shapes of a sparse array's values and int64 indices, and nothing if it is dense.
 std::string ParamsRecordHeader(StorageType stype, const Shape& shape, DType dtype,
                                const std::vector<Shape>& stored);
-std::string ParamsNames(const std::vector<std::string>& names);
+std::string ParamsEnd(const std::vector<std::string>& names, const std::vector<Shape>& shapes);
 
 }  // namespace mxpool

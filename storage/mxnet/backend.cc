@@ -1,16 +1,11 @@
 #include "storage/mxnet/backend.h"
 
 #include <dmlc/logging.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
 
 #include "storage/base/fork.h"
 #include "storage/base/text.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/spill_files.h"
-#include "storage/frameworks/summary.h"
 
 namespace mxpool {
 namespace {
@@ -42,12 +37,6 @@ const bool MxnetBackend::kForkHandlers = OnFork({
     },
 });
 
-MxnetBackend::MxnetBackend() {
-  if (const std::optional<std::string> folder = Environment("MXPOOL_MXNET_SPILL_DIR")) {
-    SpillFiles::Get().SetFolder(*folder);
-  }
-}
-
 MxnetBackend& MxnetBackend::Get() {
   static MxnetBackend* const backend = existing = new MxnetBackend;  // outlives MXNet's arrays
   return *backend;
@@ -55,19 +44,7 @@ MxnetBackend& MxnetBackend::Get() {
 
 bool MxnetBackend::Serves(Context context) { return kWithCuda || !context.is_gpu(); }
 
-void MxnetBackend::NoteAttached() {
-  attached_ = true;
-  if (IntegerEnvironment("MXPOOL_MXNET_SUMMARY", 0, 1).value_or(0) == 0) return;
-  WatchPeaks();
-  static const pid_t process = getpid();
-  std::atexit([] {
-    try {
-      if (getpid() == process) std::fprintf(stderr, "%s\n", Summary().c_str());
-    } catch (const Error& error) {
-      LOG(WARNING) << "mxpool: " << error.what();
-    }
-  });
-}
+void MxnetBackend::NoteAttached() { attached_ = true; }
 
 ClientStats MxnetBackend::stats() const {
   ClientStats stats = client_.stats();

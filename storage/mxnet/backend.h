@@ -55,7 +55,7 @@ class MXPOOL_API MxnetBackend {
     bool spilled;
   };
 
-  MxnetBackend();
+  MxnetBackend() = default;
   static const bool kForkHandlers;
 
   std::optional<Record> Find(MxnetBlock block) const;

@@ -37,6 +37,10 @@ inline void* Pool::Grant(size_t bytes, Stream& stream, const BlockOwner* owner, 
   // The cap keeps the rounding from wrapping; the heap refuses anything that large.
   const size_t size = RoundUp(std::min(bytes, size_t{1} << 63), kBlockAlignment);
   const std::lock_guard lock(mutex_);
+  if (refusals_planned_ > 0 && counts_.num_allocs >= refusals_start_) {
+    --refusals_planned_;
+    return nullptr;
+  }
   const BlockId id = heap_.Allocate(size, kind, stream, owner, refusal);
   counts_.peak_committed = std::max(counts_.peak_committed, heap_.committed());
   if (id == kNoBlock) return nullptr;
@@ -119,6 +123,12 @@ size_t Pool::SizeOf(const void* block) const {
   const std::lock_guard lock(mutex_);
   const BlockId id = heap_.blocks().FindLive(AddressOf(block));
   return id != kNoBlock ? heap_.blocks()[id].size() : 0;
+}
+
+void Pool::PlanRefusals(uint64_t granted, uint64_t refused) {
+  const std::lock_guard lock(mutex_);
+  refusals_start_ = counts_.num_allocs + granted;
+  refusals_planned_ = refused;
 }
 
 size_t Pool::budget() const {

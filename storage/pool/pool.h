@@ -127,6 +127,9 @@ class MXPOOL_API Pool {
   // to another GPU. Afterwards, backing pages costs a call for each GPU that can reach this one.
   void OpenToPeers();
 
+  // For tests of recovery: grants `granted` more requests, and then refuses the next `refused`.
+  void PlanRefusals(uint64_t granted, uint64_t refused);
+
   PoolStats stats() const;
   void ResetPeak();
   // Counts the bytes that a write had to copy because a lazy result still held the target's buffer.
@@ -159,6 +162,8 @@ class MXPOOL_API Pool {
   std::atomic<BlockKeeper*> keeper_{nullptr};
   std::string budget_origin_;
   bool budget_was_set_ = false;
+  uint64_t refusals_start_ = 0;  // as a count of allocations
+  uint64_t refusals_planned_ = 0;
   Heap heap_;
 };
 

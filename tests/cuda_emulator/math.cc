@@ -46,10 +46,12 @@ bool InKernel() { return cuda_emulator::RunningThread() >= 0; }
 
 extern "C" {
 
+WRAP(cbrt, 1, 1)
 WRAP(erf, 2, 2)
 WRAP(exp, 2, 1)
 WRAP(expm1, 1, 1)
 WRAP(log, 1, 1)
+WRAP(log10, 2, 1)
 WRAP(log1p, 1, 1)
 WRAP(log2, 1, 1)
 WRAP(tanh, 2, 1)

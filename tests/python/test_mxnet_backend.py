@@ -330,10 +330,10 @@ def test_a_program_on_the_c_api(wheel, tmp_path, way):
     compile_program(
         wheel, "c_api_program.cc", program, *ahead, wheel / "libmxnet.so", f"-Wl,-rpath,{wheel}"
     )
-    settings = {"MXPOOL_CPU_BUDGET": "256MiB", "MXPOOL_MXNET_SUMMARY": "1"}
+    settings = {"MXPOOL_CPU_BUDGET": "256MiB", "MXPOOL_SUMMARY": "1"}
     settings |= {"LD_PRELOAD": str(backend)} if way == "preloaded" else {}
     refused = run(program, **settings)
     assert refused.stdout.startswith("201\n")
     assert "(400000000 bytes)" in refused.stdout
     assert "served 201 requests" in refused.stderr
-    assert run(program, **settings, MXPOOL_MXNET_SPILL_DIR=str(tmp_path)).stdout == "201\ngranted\n"
+    assert run(program, **settings, MXPOOL_SPILL_DIR=str(tmp_path)).stdout == "201\ngranted\n"

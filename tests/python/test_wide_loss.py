@@ -194,6 +194,6 @@ def test_a_diverged_model_does_not_look_accurate(ctx):
     metric = mx.metric.create(["acc", mx.metric.TopKAccuracy(5)])
     batches = mx.io.NDArrayIter(data, np.arange(64), 64)
     module.fit(batches, eval_metric=metric, num_epoch=1)
-    assert metric.get()[1] == [1 / 64, 5 / 64]
+    assert metric.get()[1] == [0, 0]
     with pytest.warns(UserWarning, match="keeps the optimiser"):
         module.fit(batches, optimizer="adam", num_epoch=0)

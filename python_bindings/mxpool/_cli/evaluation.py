@@ -16,13 +16,13 @@ class Evaluation:
         self._items, self._k, self._rows = items, k, 0
         self._sums: dict[str, float] = {}
 
-    def add(self, batch: Batch, best: Numbers) -> None:
+    def add(self, batch: Batch, scores: npt.NDArray[Any], best: Numbers) -> None:
         if len(batch.held_out) == 0:
             return
         rows, items = np.unique(batch.held_out, axis=0).T
         starts = np.searchsorted(rows, np.arange(batch.rows + 1))
         count = int(np.count_nonzero(np.diff(starts)))
-        for name, mean in ranking_metrics(best, Lists(starts, items), self._items).items():
+        for name, mean in ranking_metrics(scores, best, Lists(starts, items), self._items).items():
             self._sums[name] = self._sums.get(name, 0) + mean * count
         self._rows += count
 

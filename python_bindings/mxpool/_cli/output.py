@@ -64,6 +64,6 @@ def opened(path: str) -> Iterator[Any]:
                 yield packed
         else:
             yield _Sink(file)
-        file.commit()
+        _core.commit_together([file])
     finally:
         file.discard()

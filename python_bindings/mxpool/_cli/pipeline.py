@@ -210,7 +210,7 @@ def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> N
         for batch, scores in results:
             add(batch, scores)
             if scores.items is not None:
-                evaluation.add(batch, scores.items)
+                evaluation.add(batch, scores.values, scores.items)
                 nans.add(batch, scores.values)
             advance(batch.rows)
     if nans.count:

@@ -11,7 +11,7 @@ import numpy.typing as npt
 
 from .. import nd
 from .._checks import DTYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
-from .._errors import InvalidValueError
+from .._errors import InvalidValueError, UnsupportedError
 from .._text.libsvm import Libsvm
 from .._text.table import Table
 from ..context import cpu
@@ -132,6 +132,14 @@ class _FileIter(DataIter):
         return DataBatch([data], [label], self.batch_size - count, index.astype(np.uint64))
 
 
+def _refuse_shuffling(shuffle: bool) -> None:
+    if shuffle:
+        raise UnsupportedError(
+            "a file is read in its order, so it cannot be shuffled (MXNet ignores the request); "
+            "shuffle its lines beforehand, or use NDArrayIter"
+        )
+
+
 def _is_given(path: _Path | None) -> TypeGuard[_Path]:
     return path is not None and path != "NULL"
 
@@ -187,7 +195,11 @@ class CSVIter(_FileIter):
         prefetch_buffer: int | None = None,
         preprocess_threads: int | None = None,
         ctx: Any = None,
+        device_id: int | None = None,
+        shuffle: bool = False,
+        seed: int | None = None,
     ) -> None:
+        _refuse_shuffling(shuffle)
         wanted = DTYPES[dtype_code(dtype)]
         choice("dtype", np.dtype(wanted).name, ("float32", "int32", "int64"))
         shapes = _row_shape("data_shape", data_shape), _row_shape("label_shape", label_shape)
@@ -249,14 +261,21 @@ class LibSVMIter(_FileIter):
         num_parts: int = 1,
         part_index: int = 0,
         round_batch: bool = True,
+        dtype: Any = "float32",
         *,
         data_name: str = "data",
         label_name: str = "softmax_label",
         prefetch_buffer: int | None = None,
         preprocess_threads: int | None = None,
         ctx: Any = None,
+        device_id: int | None = None,
+        shuffle: bool = False,
+        seed: int | None = None,
     ) -> None:
+        _refuse_shuffling(shuffle)
         data, width = _libsvm(data_libsvm, "data_shape", data_shape)
+        wanted = DTYPES[dtype_code(dtype)]
+        choice("dtype", np.dtype(wanted).name, ("float32", "float64"))
         files, label = (
             [data],
             DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32),
@@ -266,7 +285,7 @@ class LibSVMIter(_FileIter):
             files.append(labels)
             label = DataDesc(label_name, (batch_size, label_width), labels.dtype_for(np.float32))
         super().__init__(batch_size, files, num_parts, part_index)
-        self.provide_data = [DataDesc(data_name, (batch_size, width), data.dtype_for(np.float32))]
+        self.provide_data = [DataDesc(data_name, (batch_size, width), data.dtype_for(wanted))]
         self.provide_label = [label]
 
     def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:

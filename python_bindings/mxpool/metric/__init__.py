@@ -1,5 +1,6 @@
 """Measures of a model's outputs against labels, gathered batch by batch."""
 
+from ._association import F1, MCC, PCC, PearsonCorrelation
 from ._base import (
     CompositeEvalMetric,
     CustomMetric,
@@ -10,13 +11,15 @@ from ._base import (
     np,
     register,
 )
-from ._classes import F1, Accuracy, CrossEntropy, NegativeLogLikelihood, Perplexity, TopKAccuracy
+from ._classes import Accuracy, CrossEntropy, NegativeLogLikelihood, Perplexity, TopKAccuracy
 from ._values import MAE, MSE, RMSE, Loss
 
 __all__ = [
     "F1",
     "MAE",
+    "MCC",
     "MSE",
+    "PCC",
     "RMSE",
     "Accuracy",
     "CompositeEvalMetric",
@@ -25,6 +28,7 @@ __all__ = [
     "EvalMetric",
     "Loss",
     "NegativeLogLikelihood",
+    "PearsonCorrelation",
     "Perplexity",
     "TopKAccuracy",
     "alias",

@@ -7,13 +7,14 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import nd
-from .._checks import choice, integer
+from .._checks import integer
 from .._errors import InvalidIndexError, InvalidValueError
 from .._outputs import RowFacts, facts_of
 from ..nd import NDArray
 from ._base import EvalMetric, Names, alias, pairs, register
 
 _Ids: TypeAlias = npt.NDArray[np.int64]
+_Marks: TypeAlias = npt.NDArray[np.bool_]
 
 
 def _ids(label: NDArray, pred: NDArray, count: int) -> _Ids:
@@ -24,7 +25,7 @@ def _ids(label: NDArray, pred: NDArray, count: int) -> _Ids:
     return label.asnumpy().astype(np.int64).ravel()
 
 
-def _row_ids(label: NDArray, pred: NDArray, axis: int = -1) -> _Ids:
+def row_ids(label: NDArray, pred: NDArray, axis: int = -1) -> _Ids:
     if not -pred.ndim <= axis < pred.ndim:
         raise InvalidValueError(
             f"an output of shape {pred.shape} has no axis {axis} for classes; "
@@ -40,16 +41,41 @@ def _facts_for(pred: NDArray, ids: _Ids) -> RowFacts | None:
     return facts if any(np.array_equal(each, ids) for each in known) else None
 
 
-def _unless_nan(facts: RowFacts, found: NDArray, otherwise: Any) -> _Ids:
-    """`found`, or `otherwise` in rows that a NaN made all NaN, whose classes rank by index."""
-    return np.where(np.isnan(facts.log_probabilities.asnumpy()), otherwise, found.asnumpy())
+def _is_nan(pred: NDArray, ids: _Ids, axis: int, asked: _Marks) -> _Marks:
+    """Marks those of the `asked` rows in which the label's score is NaN, and so earns no hit."""
+    if axis % pred.ndim == pred.ndim - 1 and (facts := facts_of(pred)):
+        return asked & np.isnan(facts.log_probabilities.asnumpy())
+    found, rows = np.zeros_like(asked), np.flatnonzero(asked)
+    if pred.is_lazy and len(rows):
+        lines = nd.moveaxis(pred, axis, -1).reshape(len(ids), -1)
+        found[rows] = np.isnan(lines[rows, ids[rows]].asnumpy())
+    elif len(rows):
+        found[rows] = np.isnan(_picked(pred, ids * asked, axis)[rows])
+    return found
 
 
-def _best_classes(pred: NDArray, axis: int) -> _Ids:
+def _picked(pred: NDArray, ids: _Ids, axis: int) -> npt.NDArray[Any]:
+    shape = np.delete(pred.shape, axis).tolist() or [1]
+    places = nd.array(ids.reshape(shape), pred.context, np.int64)
+    return nd.pick(pred, places, axis=axis).asnumpy().ravel()
+
+
+def predicted(pred: NDArray, ids: _Ids, axis: int) -> _Ids:
+    """Each row's best class, or a wrong one if the best is the label only by being NaN."""
     if (facts := facts_of(pred)) and axis % pred.ndim == pred.ndim - 1:
-        return _unless_nan(facts, facts.best_classes, 0)
-    best: _Ids = nd.argmax(pred, axis=axis, dtype="int64").asnumpy()
-    return best.ravel()
+        best = facts.best_classes.asnumpy()
+    else:
+        best = nd.argmax(pred, axis=axis, dtype="int64").asnumpy().ravel()
+    return np.where(_is_nan(pred, ids, axis, best == ids), ids == 0, best)
+
+
+def classes_of(label: NDArray, pred: NDArray, axis: int) -> tuple[_Ids, _Ids]:
+    """The true classes and the predicted ones. An output of the labels' shape holds classes."""
+    if pred.shape == label.shape:
+        ids, said = _ids(label, pred, pred.size), pred.asnumpy().ravel()
+        return ids, np.where(np.isnan(said), ids == 0, said).astype(np.int64)
+    ids = row_ids(label, pred, axis)
+    return ids, predicted(pred, ids, axis)
 
 
 def _probabilities(pred: NDArray, ids: _Ids, axis: int, counts: Any) -> npt.NDArray[np.float64]:
@@ -60,9 +86,7 @@ def _probabilities(pred: NDArray, ids: _Ids, axis: int, counts: Any) -> npt.NDAr
     if axis % pred.ndim == pred.ndim - 1 and (facts := _facts_for(pred, ids)):
         values = np.exp(facts.log_probabilities.asnumpy().astype(np.float64))
     else:
-        shape = np.delete(pred.shape, axis).tolist() or [1]
-        places = nd.array((ids % classes).reshape(shape), pred.context, np.int64)
-        values = nd.pick(pred, places, axis=axis).asnumpy().astype(np.float64).ravel()
+        values = _picked(pred, ids % classes, axis).astype(np.float64)
     chosen: npt.NDArray[np.float64] = values[counts]
     return chosen
 
@@ -84,10 +108,7 @@ class Accuracy(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            if pred.shape == label.shape:
-                ids, best = (_ids(each, pred, pred.size) for each in (label, pred))
-            else:
-                ids, best = _row_ids(label, pred, self.axis), _best_classes(pred, self.axis)
+            ids, best = classes_of(label, pred, self.axis)
             self._add(int(np.count_nonzero(best == ids)), len(ids))
 
 
@@ -111,13 +132,14 @@ class TopKAccuracy(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            ids, classes = _row_ids(label, pred), pred.shape[-1]
+            ids, classes = row_ids(label, pred), pred.shape[-1]
             is_class = (ids >= 0) & (ids < classes)
             if facts := _facts_for(pred, ids):
-                ranks = _unless_nan(facts, facts.ranks, ids)
+                ranks = facts.ranks.asnumpy()
             else:
                 ranks = nd.rank(pred.reshape(-1, classes), ids * is_class).asnumpy()
-            self._add(int(np.count_nonzero(is_class & (ranks < self.top_k))), len(ids))
+            hits = is_class & (ranks < self.top_k)
+            self._add(int(np.count_nonzero(hits & ~_is_nan(pred, ids, -1, hits))), len(ids))
 
 
 @register
@@ -137,7 +159,7 @@ class CrossEntropy(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            chances = _probabilities(pred, _row_ids(label, pred), -1, ...)
+            chances = _probabilities(pred, row_ids(label, pred), -1, ...)
             self._add(-float(np.log(chances + self.eps).sum()), len(chances))
 
 
@@ -175,44 +197,10 @@ class Perplexity(EvalMetric):
 
     def update(self, labels: Any, preds: Any) -> None:
         for label, pred in pairs(labels, preds):
-            ids = _row_ids(label, pred, self.axis)
+            ids = row_ids(label, pred, self.axis)
             counts = ... if self.ignore_label is None else ids != self.ignore_label
             chances = _probabilities(pred, ids, self.axis, counts)
             self._add(-float(np.log(np.maximum(chances, 1e-10)).sum()), len(chances))
 
     def _value(self, total: Any, count: int) -> Any:
         return math.exp(super()._value(total, count))
-
-
-def _f1(hits: int, misses: int) -> float:
-    return 2 * hits / (2 * hits + misses) if hits else 0.0
-
-
-@register
-class F1(EvalMetric):
-    """The F1 score of class 1 of two: the mean over batches ("macro"), or of all rows ("micro")."""
-
-    def __init__(
-        self,
-        name: str = "f1",
-        output_names: Names = None,
-        label_names: Names = None,
-        average: str = "macro",
-    ) -> None:
-        choice("average", average, ("macro", "micro"))
-        super().__init__(name, output_names, label_names, average=average, has_global_stats=True)
-        self.average = average
-
-    def update(self, labels: Any, preds: Any) -> None:
-        hits = misses = 0
-        for label, pred in pairs(labels, preds):
-            ids = _row_ids(label, pred, 1)
-            if len(np.unique(ids)) > 2:
-                raise InvalidValueError("F1 takes two classes, but the labels have more")
-            is_true, is_said = ids == 1, _best_classes(pred, 1) == 1
-            hits += int(np.count_nonzero(is_true & is_said))
-            misses += int(np.count_nonzero(is_true != is_said))
-        if self.average == "macro":
-            self._add(_f1(hits, misses), 1)
-        else:
-            self._add(2 * hits, 2 * hits + misses)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from .. import _arithmetic, _registry
 from . import _array, _operands, contrib, random, sparse
 from ._array import NDArray
-from ._creation import arange, array, empty, full, ones, zeros
-from ._files import load, save
+from ._creation import arange, array, empty, eye, full, linspace, ones, zeros
+from ._files import load, load_frombuffer, save
 from ._interop import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from ._operators import (
     Cast,
@@ -18,6 +18,7 @@ from ._operators import (
     cast_storage,
     concatenate,
     linear_cross_entropy,
+    moveaxis,
     reshape,
     take,
     waitall,
@@ -26,6 +27,8 @@ from ._ordering import rank, topk
 from ._updates import adam_update, ftrl_update, sgd_mom_update, sgd_update
 from .random import _random_normal as random_normal
 from .random import _random_uniform as random_uniform
+
+normal, uniform = random_normal, random_uniform
 
 __all__ = [
     "Cast",
@@ -41,12 +44,17 @@ __all__ = [
     "concatenate",
     "contrib",
     "empty",
+    "eye",
     "from_dlpack",
     "from_numpy",
     "ftrl_update",
     "full",
     "linear_cross_entropy",
+    "linspace",
     "load",
+    "load_frombuffer",
+    "moveaxis",
+    "normal",
     "ones",
     "random",
     "random_normal",
@@ -61,6 +69,7 @@ __all__ = [
     "to_dlpack_for_read",
     "to_dlpack_for_write",
     "topk",
+    "uniform",
     "waitall",
     "zeros",
 ]

@@ -13,6 +13,7 @@ from .. import _core, _registry
 from .._arithmetic import Arithmetic
 from .._checks import DTYPES, STYPES, Integer, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidTypeError, InvalidValueError
+from .._transaction import before_write
 from .._warnings import warn
 from ..context import _DEVICE_TYPES, Context, _key_of
 from . import _dask, _fractions, _indexing, _masks, _numpy_protocol, _pickling, _sources
@@ -213,6 +214,7 @@ class NDArray(Methods):
         return self._viewed(source.select(choices, shape))
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        before_write(self, key)
         is_whole = _sources.needs_blocks(value) and is_everything(key) and value.shape == self.shape
         # A value may be a view of memory that is shared, and must then be copied first.
         if is_whole and not self._handle.is_external and not self.is_lazy:
@@ -315,16 +317,12 @@ class NDArray(Methods):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Makes this array a variable, whose `grad` each backward pass writes or adds to.
 
-        The gradient is dense unless `stype` or this array is row_sparse. It takes no memory yet.
+        By default the gradient is dense unless this array is row_sparse. It takes no memory yet.
         """
         request, handle = choice("grad_req", grad_req, GRAD_REQS), self._handle
         kind = stype or ("row_sparse" if self.stype == "row_sparse" else "default")
-        grad = _core.constant(handle.context, handle.shape, handle.dtype)
-        if choice("stype", kind, STYPES[:2]) != 0:
-            rows = _core.empty(handle.context, (0, *handle.shape[1:]), handle.dtype)
-            ids = _core.borrow(np.empty(0, np.int64))
-            grad = _core.row_sparse(handle.shape, rows, ids, handle.context, handle.dtype)
-        _core.mark_variable(handle, grad if request else None, grad_req == "add")
+        grad = no_gradient(handle, kind)
+        mark_variable(handle, grad if request else None, grad_req == "add")
 
     @property
     def grad(self) -> "NDArray | Any":  # Any for None, which callers then need not rule out
@@ -343,7 +341,7 @@ class NDArray(Methods):
     ) -> None:
         """Sends a gradient, of ones by default, back to the variables. See autograd.backward."""
         given = None if out_grad is None else handle_of("out_grad", out_grad)
-        _core.backward([self._handle], [given], bool(retain_graph))
+        _core.backward([self._handle], [given], bool(retain_graph), [])
 
     def wait_to_read(self) -> None:
         """Waits for the work queued on the array's device. Computes nothing that is lazy."""
@@ -460,6 +458,27 @@ def handle_of(what: str, array: Any) -> _core.Array:
     return array._handle
 
 
+def no_gradient(of: _core.Array, stype: str) -> _core.Array:
+    """Zeros of this storage type that store no value."""
+    shape, context, dtype = of.shape, of.context, of.dtype
+    if choice("stype", stype, STYPES) == 0:
+        return _core.constant(context, shape, dtype)
+    ids = _core.borrow(np.empty(0, np.int64))
+    if stype == "row_sparse":
+        return _core.row_sparse(
+            shape, _core.empty(context, (0, *shape[1:]), dtype), ids, context, dtype
+        )
+    starts = _core.constant(ids.context, (math.prod(shape[:1]) + 1,), ids.dtype)
+    return _core.csr(shape, _core.empty(context, (0,), dtype), ids, starts, context, dtype)
+
+
+def mark_variable(handle: _core.Array, grad: _core.Array | None, accumulates: bool) -> None:
+    if handle.dtype >= _FIRST_INTEGER:
+        name = np.dtype(DTYPES[handle.dtype])
+        raise InvalidValueError(f"only floats have gradients, and this array is {name}")
+    _core.mark_variable(handle, grad, accumulates)
+
+
 def handle_or_values(source: Any, dtype: int) -> _core.Array:
     if isinstance(source, NDArray):
         return source._handle
@@ -470,7 +489,9 @@ def deliver(result: NDArray, out: NDArray | None) -> NDArray:
     """Honours an operator's `out` argument."""
     if out is None:
         return result
-    result._handle.copy_into(handle_of("out", out))
+    target = handle_of("out", out)
+    before_write(out)
+    result._handle.copy_into(target)
     if result._mask or out._mask:
         _masks.note_write(out, result, is_whole=True)
     return out
@@ -505,6 +526,8 @@ def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: 
         given = operands(name, dict(zip(keys, given, strict=False)))
         handles = [array._handle for array in given]
     results = [wrap(handle) for handle in op.run(handles, settings)]
+    if not handles:
+        return deliver_all(name, results, out)
     if (dtype := handles[0].dtype) >= _FIRST_INTEGER:
         _fractions.check(op.name, dtype, settings)
     if (given[0]._mask or name in _masks.SOURCES) and _masks.is_given_by(op.name, given, settings):
@@ -517,6 +540,6 @@ def invoke_reshaping(
     name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: str | None
 ) -> Any:
     """For the methods that take `inplace`, which asks for a view."""
-    wants_view = settings.pop("inplace", "False") not in ("False", "0")
+    wants_view = _registry.take_inplace(settings)
     result = invoke(name, inputs, settings, out, None)
     return inputs[0]._viewed(inputs[0]._handle.view(result.shape)) if wants_view else result

@@ -1,12 +1,12 @@
-"""Functions that make stored arrays."""
+"""Functions that make arrays."""
 
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import STYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
-from .._errors import InvalidTypeError
+from .._checks import STYPES, ShapeLike, choice, dtype_code, finite, integer, shape_tuple
+from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, _key_of
 from . import _csr, _foreign, _masks, _sources
 from ._array import NDArray, deliver, wrap
@@ -112,3 +112,37 @@ def arange(
         raise InvalidTypeError(f"arange takes numbers, not {start!r}, {stop!r}, {step!r}") from None
     repeat = integer("arange: repeat", repeat)
     return NDArray(_core.arange(_key_of(ctx), dtype_code(dtype), *bounds, repeat))
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: Any = None,
+) -> NDArray:
+    """`num` evenly spaced values from `start` to `stop`, which is the last only with `endpoint`."""
+    start, stop = finite("linspace: start", start), finite("linspace: stop", stop)
+    if integer("linspace: num", num) < 0:
+        raise InvalidValueError(f"linspace: num cannot be negative: {num}")
+    step = (stop - start) / max(num - bool(endpoint), 1)
+    values: NDArray = arange(num, ctx=ctx, dtype=np.float64) * step + start
+    values = values.astype(dtype).copy()
+    if endpoint and num > 1:
+        values[-1] = stop
+    return values
+
+
+def eye(
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Context | None = None,
+    dtype: Any = None,
+    out: NDArray | None = None,
+    name: str | None = None,
+) -> NDArray:
+    """N rows and M columns, or N by default, with ones on the k-th diagonal. It is lazy."""
+    columns = arange(integer("eye: N", N), ctx=ctx, dtype=np.int64) + integer("eye: k", k)
+    return columns.one_hot(integer("eye: M", M) or N, dtype=dtype, out=out)

@@ -1,11 +1,13 @@
 """nd.load and nd.save."""
 
 import os
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from .. import _archives, _core
 from .._errors import InvalidTypeError
+from .._transaction import save_together
 from . import _numpy_files, _safetensors
 from ._array import NDArray, handle_of, wrap
 
@@ -19,6 +21,16 @@ def load(fname: Path, mmap: bool = True) -> dict[Any, NDArray] | Any:
     Large arrays stay in the file, outside the budget, unless `mmap` is false.
     """
     return load_wanted(fname, bool(mmap), ())
+
+
+def load_frombuffer(buf: bytes) -> dict[Any, NDArray] | Any:
+    """As `load`, from the bytes of a file."""
+    if not isinstance(buf, bytes | bytearray | memoryview):
+        raise InvalidTypeError(f"load_frombuffer takes bytes, not {type(buf).__name__}")
+    with tempfile.NamedTemporaryFile(prefix="buffer-") as file:
+        file.write(buf)
+        file.flush()
+        return load(file.name, mmap=False)
 
 
 def load_wanted(fname: Path, mmap: bool, wanted: Collection[str]) -> dict[Any, NDArray] | Any:
@@ -41,6 +53,12 @@ def load_wanted(fname: Path, mmap: bool, wanted: Collection[str]) -> dict[Any, N
 
 def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
     """Writes a file that MXNet loads. An existing file is replaced only by a complete one."""
+    save_together(lambda: write(fname, data))
+
+
+def write(
+    fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]
+) -> _core.AtomicFile:
     names: list[str] = []
     if isinstance(data, Mapping):
         names, data = list(data), list(data.values())
@@ -49,6 +67,6 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
     for name in names:
         if not isinstance(name, str):
             raise InvalidTypeError(f"the names of arrays must be text, not {name!r}")
-    _core.save_params(
+    return _core.write_params(
         os.fspath(fname), [handle_of("what is saved", array) for array in data], names
     )

@@ -12,12 +12,16 @@ from ._array import NDArray
 from ._creation import array
 
 
-def from_numpy(ndarray: npt.NDArray[Any], zero_copy: bool = True) -> NDArray:
+def from_numpy(
+    ndarray: npt.NDArray[Any], zero_copy: bool = True, array_cls: type[NDArray] = NDArray
+) -> NDArray:
     """An array over a C-contiguous NumPy array's memory, outside the budget, or else a copy."""
     if not isinstance(ndarray, np.ndarray):
         raise InvalidTypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}")
     dtype_code(ndarray.dtype)
-    return NDArray(_core.borrow(ndarray)) if zero_copy else array(ndarray, dtype=ndarray.dtype)
+    return array_cls(
+        _core.borrow(ndarray) if zero_copy else array(ndarray, dtype=ndarray.dtype)._handle
+    )
 
 
 def from_dlpack(dlpack: Any) -> NDArray:

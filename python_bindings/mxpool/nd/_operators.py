@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import _core, _custom
 from .._checks import Integer, ShapeLike, dtype_code, integer
-from .._errors import InvalidTypeError
+from .._errors import InvalidTypeError, InvalidValueError
 from .._registry import settings_as_text
 from ._array import NDArray, deliver, invoke, wrap
 from ._operands import Operand, operand, operands
@@ -113,6 +115,16 @@ def concatenate(arrays: Sequence[Operand], axis: Integer = 0, always_copy: bool 
         "Concat", list(arrays), {"dim": str(integer("axis", axis))}, None, None
     )
     return joined
+
+
+def moveaxis(tensor: Operand, source: ShapeLike, destination: ShapeLike) -> NDArray:
+    """The values with some axes moved to other places, and the rest in their old order."""
+    tensor = operand("moveaxis", tensor)
+    try:  # the lengths of this empty array's axes tell them apart
+        order = np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape  # type: ignore[arg-type]
+    except ValueError as error:
+        raise InvalidValueError(f"moveaxis: {error}") from None
+    return tensor.transpose(order)
 
 
 def Custom(*data: Operand, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:

@@ -8,9 +8,10 @@ import numpy as np
 from .. import _core
 from .._checks import dtype_code
 from .._errors import InvalidIndexError, UnsupportedError
+from .._transaction import before_write
 from ..context import cpu
 from . import _creation, _indexing, _masks
-from ._array import NDArray, handle_or_values, is_everything
+from ._array import NDArray, deliver, handle_or_values, is_everything
 from ._operands import Operand, operands
 
 _Self = TypeVar("_Self", bound="BaseSparseNDArray")
@@ -63,6 +64,7 @@ class BaseSparseNDArray(NDArray):
         elif not values.shape:
             values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
             NDArray(values)[...] = NDArray(scalar)
+        before_write(self)
         values.copy_into(handle)
         _masks.note_write(self, value, is_whole=True)
 
@@ -102,13 +104,18 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
             super().__setitem__(key, value)
         else:
             values = handle_or_values(value, self._handle.dtype)
+            before_write(self, key)
             _core.assign_rows(self._handle, self._rows(key)._handle, values)
             _masks.note_write(self, value, is_whole=False)
 
-    def retain(self, indices: Operand) -> "RowSparseNDArray":
+    def retain(
+        self, indices: Operand, out: "RowSparseNDArray | None" = None, name: str | None = None
+    ) -> "RowSparseNDArray":
         """An array that stores exactly these rows."""
         _, rows = operands("retain", {"data": self, "indices": indices})
-        return RowSparseNDArray(_core.retain(self._handle, rows._handle))
+        kept = RowSparseNDArray(_core.retain(self._handle, rows._handle))
+        deliver(kept, out)
+        return kept if out is None else out
 
 
 class CSRNDArray(BaseSparseNDArray, stype="csr"):

@@ -17,6 +17,7 @@ from ._stubs import broadcast_minus as broadcast_minus
 from ._stubs import broadcast_mul as broadcast_mul
 from ._stubs import broadcast_plus as broadcast_plus
 from ._stubs import broadcast_sub as broadcast_sub
+from ._stubs import cbrt as cbrt
 from ._stubs import ceil as ceil
 from ._stubs import clip as clip
 from ._stubs import concat as concat
@@ -28,8 +29,10 @@ from ._stubs import elemwise_mul as elemwise_mul
 from ._stubs import elemwise_sub as elemwise_sub
 from ._stubs import exp as exp
 from ._stubs import expm1 as expm1
+from ._stubs import fix as fix
 from ._stubs import floor as floor
 from ._stubs import log as log
+from ._stubs import log10 as log10
 from ._stubs import log1p as log1p
 from ._stubs import log2 as log2
 from ._stubs import make_loss as make_loss
@@ -38,6 +41,8 @@ from ._stubs import multiply as multiply
 from ._stubs import negative as negative
 from ._stubs import norm as norm
 from ._stubs import relu as relu
+from ._stubs import rint as rint
+from ._stubs import round as round
 from ._stubs import rsqrt as rsqrt
 from ._stubs import sigmoid as sigmoid
 from ._stubs import sign as sign
@@ -48,5 +53,6 @@ from ._stubs import stop_gradient as stop_gradient
 from ._stubs import subtract as subtract
 from ._stubs import sum as sum
 from ._stubs import tanh as tanh
+from ._stubs import trunc as trunc
 from ._stubs import where as where
 from ._stubs import zeros_like as zeros_like

@@ -29,23 +29,24 @@ __all__ = [
     "broadcast_lesser_equal", "broadcast_like", "broadcast_logical_and", "broadcast_logical_or",
     "broadcast_logical_xor", "broadcast_maximum", "broadcast_minimum", "broadcast_minus",
     "broadcast_mod", "broadcast_mul", "broadcast_not_equal", "broadcast_plus", "broadcast_power",
-    "broadcast_sub", "broadcast_to", "ceil", "choose_element_0index", "clip", "concat", "crop",
-    "divide", "dot", "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "equal", "exp",
-    "expand_dims", "expm1", "flatten", "floor", "gather_nd", "greater", "greater_equal", "identity",
-    "lesser", "lesser_equal", "log", "log1p", "log2", "log_softmax", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "make_loss", "max", "max_axis", "maximum", "mean", "min",
-    "min_axis", "minimum", "modulo", "multiply", "negative", "norm", "not_equal", "one_hot",
-    "ones_like", "pick", "power", "reciprocal", "relu", "repeat", "reshape_like", "rsqrt",
-    "sigmoid", "sign", "slice", "slice_axis", "slice_like", "softmax", "softsign", "sort", "split",
-    "sqrt", "square", "squeeze", "stack", "stop_gradient", "subtract", "sum", "sum_axis",
-    "swapaxes", "tanh", "tile", "transpose", "where", "zeros_like",
+    "broadcast_sub", "broadcast_to", "cbrt", "ceil", "choose_element_0index", "clip", "concat",
+    "crop", "divide", "dot", "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub",
+    "equal", "erf", "exp", "expand_dims", "expm1", "fix", "flatten", "flip", "floor", "gather_nd",
+    "greater", "greater_equal", "hard_sigmoid", "identity", "lesser", "lesser_equal", "log",
+    "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "make_loss", "max", "max_axis", "maximum", "mean", "min", "min_axis", "minimum",
+    "modulo", "multiply", "negative", "norm", "not_equal", "one_hot", "ones_like", "pick", "power",
+    "reciprocal", "relu", "repeat", "reshape_like", "reverse", "rint", "round", "rsqrt", "sigmoid",
+    "sign", "slice", "slice_axis", "slice_like", "softmax", "softmax_cross_entropy", "softmin",
+    "softsign", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "subtract",
+    "sum", "sum_axis", "swapaxes", "tanh", "tile", "transpose", "trunc", "where", "zeros_like",
 ]
 
 def Activation(data: Operand, act_type: str, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """relu, sigmoid, tanh, softrelu or softsign."""
 def BatchNorm(data: Operand, gamma: Operand, beta: Operand, moving_mean: Operand, moving_var: Operand, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
-def BatchNorm_v1(data: Operand, gamma: Operand, beta: Operand, moving_mean: Operand, moving_var: Operand, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def BatchNorm_v1(data: Operand, gamma: Operand, beta: Operand, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, out: NDArray | None = None, name: str | None = None, *, moving_mean: Operand, moving_var: Operand, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None) -> NDArray:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
 def BlockGrad(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input, through which no gradient flows."""
@@ -99,9 +100,9 @@ def add_n(*data: Operand, out: NDArray | None = None, name: str | None = None) -
     """The sum of arrays of one shape."""
 def amp_cast(data: Operand, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """Floats in another dtype, and other values as they are."""
-def argmax(data: Operand, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def argmax(data: Operand, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
     """The index of the first largest value."""
-def argmin(data: Operand, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def argmin(data: Operand, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
     """The index of the first smallest value."""
 def argsort(data: Operand, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The indices that put an axis in order."""
@@ -155,6 +156,8 @@ def broadcast_sub(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: 
     """The difference, with broadcasting."""
 def broadcast_to(data: Operand, shape: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values repeated along axes of length 1."""
+def cbrt(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The cube root."""
 def ceil(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values rounded up."""
 def choose_element_0index(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -179,14 +182,20 @@ def elemwise_sub(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: s
     """The difference, of arrays of one shape."""
 def equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """1 where a == b, else 0, element by element. Either operand may be a number."""
+def erf(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The error function."""
 def exp(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The exponential."""
 def expand_dims(data: Operand, axis: _Int | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values with a new axis of length 1."""
 def expm1(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """exp(x) - 1, accurate near 0."""
+def fix(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values rounded towards 0."""
 def flatten(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values with all axes after the first merged."""
+def flip(data: Operand, axis: _Ints | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values with some axes run backwards."""
 def floor(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values rounded down."""
 def gather_nd(data: Operand, indices: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -195,6 +204,8 @@ def greater(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """1 where a > b, else 0, element by element. Either operand may be a number."""
 def greater_equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """1 where a >= b, else 0, element by element. Either operand may be a number."""
+def hard_sigmoid(data: Operand, alpha: _Number = 0.2, beta: _Number = 0.5, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """alpha * x + beta, limited to 0 and 1."""
 def identity(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input."""
 def lesser(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
@@ -203,6 +214,8 @@ def lesser_equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
     """1 where a <= b, else 0, element by element. Either operand may be a number."""
 def log(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The natural logarithm."""
+def log10(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The logarithm to base 10."""
 def log1p(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """log(1 + x), accurate near 0."""
 def log2(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -249,7 +262,7 @@ def ones_like(data: Operand, out: NDArray | None = None, name: str | None = None
     """An array like the data that holds only 1."""
 def pick(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """One element from each line along an axis, at its index."""
-def power(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
+def power(base: Operand | _Number, exp: Operand | _Number) -> NDArray:
     """The power, element by element. Either operand may be a number."""
 def reciprocal(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """1 / x."""
@@ -259,6 +272,12 @@ def repeat(data: Operand, repeats: _Int, axis: _Int | None = None, out: NDArray 
     """Each entry of an axis, repeated in place."""
 def reshape_like(lhs: Operand, rhs: Operand, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """lhs, in the shape of rhs."""
+def reverse(data: Operand, axis: _Ints | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values with some axes run backwards."""
+def rint(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The nearest integers, with halves down."""
+def round(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The nearest integers, with halves outwards."""
 def rsqrt(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """1 / sqrt(x)."""
 def sigmoid(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -271,8 +290,12 @@ def slice_axis(data: Operand, axis: _Int | None, begin: _Int | Sequence[_Int | N
     """A range of one axis."""
 def slice_like(data: Operand, shape_like: Operand, axes: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The start of each axis, as long as it is in shape_like."""
-def softmax(data: Operand, length: Operand | _Int | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def softmax(data: Operand, length: Operand | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """Scores as probabilities along an axis."""
+def softmax_cross_entropy(data: Operand, label: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The sum over rows of minus the label's log-probability."""
+def softmin(data: Operand, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The softmax of the negated scores."""
 def softsign(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """x / (1 + abs(x))."""
 def sort(data: Operand, axis: _Int | None = -1, is_ascend: bool = True, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -307,6 +330,8 @@ def tile(data: Operand, reps: _Ints, out: NDArray | None = None, name: str | Non
     """The whole array, repeated along each axis."""
 def transpose(data: Operand, axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The axes in another order; reversed by default."""
+def trunc(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values rounded towards 0."""
 def where(condition: Operand, x: Operand, y: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """x where the condition is not 0, and y elsewhere."""
 def zeros_like(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -315,18 +340,20 @@ def zeros_like(data: Operand, out: NDArray | None = None, name: str | None = Non
 class Methods(Arithmetic):
     def abs(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The absolute value."""
-    def argmax(self, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    def argmax(self, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
         """The index of the first largest value."""
-    def argmin(self, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    def argmin(self, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
         """The index of the first smallest value."""
     def argsort(self, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The indices that put an axis in order."""
     def broadcast_axes(self, axis: _Ints | None = (), size: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values repeated along some axes of length 1."""
-    def broadcast_like(self, rhs: Operand, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    def broadcast_like(self, other: Operand, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """lhs, broadcast to the shape of rhs."""
     def broadcast_to(self, shape: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values repeated along axes of length 1."""
+    def cbrt(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The cube root."""
     def ceil(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values rounded up."""
     def clip(self, a_min: _Number, a_max: _Number, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -337,12 +364,18 @@ class Methods(Arithmetic):
         """The values with a new axis of length 1."""
     def expm1(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """exp(x) - 1, accurate near 0."""
+    def fix(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The values rounded towards 0."""
     def flatten(self, inplace: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values with all axes after the first merged."""
+    def flip(self, axis: _Ints | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The values with some axes run backwards."""
     def floor(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values rounded down."""
     def log(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The natural logarithm."""
+    def log10(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The logarithm to base 10."""
     def log1p(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """log(1 + x), accurate near 0."""
     def log2(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -371,6 +404,10 @@ class Methods(Arithmetic):
         """Each entry of an axis, repeated in place."""
     def reshape_like(self, rhs: Operand, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """lhs, in the shape of rhs."""
+    def rint(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The nearest integers, with halves down."""
+    def round(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The nearest integers, with halves outwards."""
     def rsqrt(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """1 / sqrt(x)."""
     def sigmoid(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -383,8 +420,10 @@ class Methods(Arithmetic):
         """A range of one axis."""
     def slice_like(self, shape_like: Operand, axes: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The start of each axis, as long as it is in shape_like."""
-    def softmax(self, length: Operand | _Int | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    def softmax(self, length: Operand | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """Scores as probabilities along an axis."""
+    def softmin(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The softmax of the negated scores."""
     def sort(self, axis: _Int | None = -1, is_ascend: bool = True, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values in order along an axis."""
     @overload
@@ -409,6 +448,8 @@ class Methods(Arithmetic):
         """The whole array, repeated along each axis."""
     def transpose(self, axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The axes in another order; reversed by default."""
+    def trunc(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """The values rounded towards 0."""
     def zeros_like(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """An array like the data that holds only 0."""
     def __hash__(self) -> int: ...

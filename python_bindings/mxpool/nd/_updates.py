@@ -1,16 +1,28 @@
 """The optimisers' steps as operators: nd.sgd_update and its kin."""
 
 import math
+from collections.abc import Iterable
 
 from .. import _core
 from .._checks import finite
 from .._errors import InvalidValueError
+from .._transaction import write_watcher
 from ._array import NDArray, deliver, handle_of
+from ._sparse_arrays import RowSparseNDArray
 
 # The core's methods.
 SGD, MOMENTUM, ADAM, ADAGRAD, FTRL, GROUP_ADAGRAD = range(6)
+NESTEROV, RMSPROP, CENTRED_RMSPROP, ADADELTA = range(6, 10)
 # Of the methods' own settings among the core's rates.
 _PLACES = {"momentum": 4, "beta1": 4, "lamda1": 4, "beta2": 5, "beta": 5, "epsilon": 6}
+
+
+def announce_writes(targets: Iterable[NDArray], grad: NDArray, is_lazy: bool) -> None:
+    """Tells whoever watches writes what an update with this gradient is about to change."""
+    if (watcher := write_watcher.get()) is not None:
+        rows = grad.indices if is_lazy and isinstance(grad, RowSparseNDArray) else slice(None)
+        for target in targets:
+            watcher(target, rows)
 
 
 def _update(
@@ -26,13 +38,14 @@ def _update(
     lr, wd, rescale, clip = rates
     is_clipped = clip not in (None, math.inf) and finite("clip_gradient", clip) >= 0
     numbers = [finite("lr", lr), finite("wd", wd), finite("rescale_grad", rescale)]
-    numbers += [float(clip) if is_clipped else math.inf, 0.0, 0.0, 0.0]
+    numbers += [float(clip) if is_clipped else math.inf, 0.0, 0.0, 0.0, math.inf]
     for setting, value in own.items():
         numbers[_PLACES[setting]] = finite(setting, value)
     if out is not None and handle_of("out", out).shape != weight.shape:
         raise InvalidValueError(f"out has shape {out.shape}, but the weight has {weight.shape}")
     result = out if out is not None and out._handle is weight else arrays["weight"].copy()
-    _core.apply_updates([(method, bool(lazy_update), numbers, result._handle, grad, states)])
+    announce_writes([result, *list(arrays.values())[2:]], arrays["grad"], lazy_update)
+    _core.apply_updates([(method, bool(lazy_update), numbers, result._handle, grad, states, None)])
     return result if result is out else deliver(result, out)
 
 

@@ -2,15 +2,18 @@
 
 from . import contrib
 from ._base import Optimizer, create, register
-from ._methods import SGD, AdaGrad, Adam, Ftrl
+from ._methods import NAG, SGD, AdaDelta, AdaGrad, Adam, Ftrl, RMSProp
 from ._updater import Updater, get_updater
 
 __all__ = [
+    "NAG",
     "SGD",
+    "AdaDelta",
     "AdaGrad",
     "Adam",
     "Ftrl",
     "Optimizer",
+    "RMSProp",
     "Updater",
     "contrib",
     "create",

@@ -1,14 +1,16 @@
 """What all optimisers share: rates, multipliers, counts of updates, and creation by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
 from .._checks import finite, integer
 from .._errors import InvalidTypeError, InvalidValueError, UnsupportedError
+from .._transaction import Transaction
 from .._warnings import warn
 from ..nd import NDArray
+from ._undo import run_undoably
 
 if TYPE_CHECKING:
     from ..sym import Symbol
@@ -99,7 +101,18 @@ class Optimizer:
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """As set_lr_mult, for decay. It is 0 for names that end in neither _weight nor _gamma."""
         exempt = (n for n in self.idx2name.values() if not n.endswith(("_weight", "_gamma")))
-        self.wd_mult = dict.fromkeys(exempt, 0.0) | self._multipliers("wd_mult", args_wd_mult)
+        factors = self._multipliers("wd_mult", args_wd_mult)
+        self._exempt = set(exempt) - factors.keys()
+        self.wd_mult = dict.fromkeys(self._exempt, 0.0) | factors
+
+    def _follow(self, symbol: "Symbol") -> None:
+        """Takes the factors of a graph's variables, except those that were set here."""
+        self.sym_info = symbol.attr_dict(), symbol.list_arguments()
+        self.lr_mult = self._multipliers("lr_mult", self.lr_mult)
+        chosen = {
+            key: factor for key, factor in self.wd_mult.items() if factor or key not in self._exempt
+        }
+        self.wd_mult |= self._multipliers("wd_mult", chosen)
 
     def _multipliers(self, what: str, given: Mapping[Any, float]) -> dict[Any, float]:
         attributes, names = self.sym_info or ({}, [])
@@ -129,11 +142,42 @@ class Optimizer:
         self, index: Index, weight: NDArray, grad: NDArray, state: Any
     ) -> None:
         """As update, for a state from create_state_multi_precision."""
-        if self._has_master(weight):
-            self.update(index, state[0], grad.astype(np.float32), state[1])
-            state[0].copyto(weight)
-        else:
-            self.update(index, weight, grad, state)
+        if not self._has_master(weight):
+            return self.update(index, weight, grad, state)
+        master, own = state
+        with Transaction() as step:
+            self._keep(step)
+            run_undoably(step, state, self.update, index, master, grad.astype(np.float32), own)
+            master.copyto(weight)
+        return None
+
+    def _keep(self, step: Transaction) -> None:
+        """Notes the counts, and whatever a subclass or a user's scheduler keeps in attributes."""
+        step.keep(vars(self))
+        step.keep(self._index_update_count)
+        if self.lr_scheduler is not None:
+            step.keep(getattr(self.lr_scheduler, "__dict__", {}))
+
+    def _step(
+        self,
+        step: Transaction,
+        indices: Sequence[Index],
+        weights: Sequence[NDArray],
+        grads: Sequence[NDArray],
+        states: Sequence[Any],
+    ) -> None:
+        """Updates several weights, as the last part of `step`."""
+        for index, weight, grad, state in zip(indices, weights, grads, states, strict=True):
+            if isinstance(state, dict):
+                step.keep(state)
+            update = self.update_multi_precision
+            run_undoably(step, (weight, state), update, index, weight, grad, state)
+
+    def _lr_mult_of(self, index: Index) -> float:
+        if index in self.param_dict:
+            return float(self.param_dict[index].lr_mult)
+        factors = self.lr_mult
+        return factors.get(index if index in factors else self.idx2name.get(index), 1.0)
 
     # Users' subclasses call the next three by MXNet's names.
 
@@ -144,11 +188,7 @@ class Optimizer:
             self.num_update = count
 
     def _get_lr(self, index: Index) -> float:
-        if index in self.param_dict:
-            return self.learning_rate * float(self.param_dict[index].lr_mult)
-        factors = self.lr_mult
-        key = index if index in factors else self.idx2name.get(index)
-        return self.learning_rate * factors.get(key, 1.0)
+        return self.learning_rate * self._lr_mult_of(index)
 
     def _get_wd(self, index: Index) -> float:
         if index in self.param_dict:

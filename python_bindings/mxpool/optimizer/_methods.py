@@ -7,7 +7,7 @@ from .._checks import finite
 from .._errors import InvalidValueError
 from ..nd import NDArray, _updates
 from ._base import Index, register
-from ._native import NativeOptimizer, Rule, zeros_for
+from ._native import NativeOptimizer, Rule, limit_of, zeros_for
 
 
 def not_negative(what: str, value: float, below: float = math.inf) -> float:
@@ -34,7 +34,7 @@ class SGD(NativeOptimizer):
 
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         has_momentum = state is not None or self.momentum
-        return _updates.MOMENTUM if has_momentum else _updates.SGD, lr, self.momentum, 0.0, 0.0
+        return Rule(_updates.MOMENTUM if has_momentum else _updates.SGD, lr, self.momentum)
 
 
 @register
@@ -64,7 +64,7 @@ class Adam(NativeOptimizer):
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         t = self._index_update_count[index]
         lr *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
-        return _updates.ADAM, lr, self.beta1, self.beta2, self.epsilon
+        return Rule(_updates.ADAM, lr, self.beta1, self.beta2, self.epsilon)
 
 
 @register
@@ -81,7 +81,7 @@ class AdaGrad(NativeOptimizer):
         return zeros_for(weight)
 
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
-        return _updates.ADAGRAD, lr, 0.0, 0.0, self.float_stable_eps
+        return Rule(_updates.ADAGRAD, lr, epsilon=self.float_stable_eps)
 
 
 @register
@@ -108,4 +108,77 @@ class Ftrl(NativeOptimizer):
                 f"Ftrl divides by the learning rate, which is 0 for "
                 f"{self.idx2name.get(index, index)!r}"
             )
-        return _updates.FTRL, lr, self.lamda1, self.beta, 0.0
+        return Rule(_updates.FTRL, lr, self.lamda1, self.beta)
+
+
+@register
+class NAG(NativeOptimizer):
+    """SGD with Nesterov's momentum, which changes every row. Without momentum it is SGD."""
+
+    __module__ = "mxpool.optimizer"
+
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = not_negative("momentum", momentum)
+        self.lazy_update = not self.momentum
+
+    def create_state(self, index: Index, weight: NDArray) -> NDArray | None:
+        return zeros_for(weight) if self.momentum else None
+
+    def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
+        has_momentum = state is not None or self.momentum
+        return Rule(_updates.NESTEROV if has_momentum else _updates.SGD, lr, self.momentum)
+
+
+@register
+class RMSProp(NativeOptimizer):
+    """Divides each step by the root of a moving mean of squares, or `centered` of the variance."""
+
+    __module__ = "mxpool.optimizer"
+    lazy_update = False
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        gamma1: float = 0.9,
+        gamma2: float = 0.9,
+        epsilon: float = 1e-8,
+        centered: bool = False,
+        clip_weights: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.gamma1 = not_negative("gamma1", gamma1, below=1)
+        self.gamma2 = not_negative("gamma2", gamma2)
+        self.epsilon = not_negative("epsilon", epsilon)
+        self.centered = centered
+        self.clip_weights = None if clip_weights is None else finite("clip_weights", clip_weights)
+
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, ...]:
+        return tuple(zeros_for(weight) for _ in range(3 if self.centered else 1))
+
+    def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
+        method = _updates.CENTRED_RMSPROP if self.centered else _updates.RMSPROP
+        return Rule(method, lr, self.gamma1, self.gamma2, self.epsilon, limit_of(self.clip_weights))
+
+
+@register
+class AdaDelta(NativeOptimizer):
+    """Sizes each step by moving means of the squares of gradients and steps, with no learning rate.
+
+    A variable's `lr_mult` scales its step.
+    """
+
+    __module__ = "mxpool.optimizer"
+    lazy_update = False
+
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rho = not_negative("rho", rho, below=1)
+        self.epsilon = not_negative("epsilon", epsilon)
+
+    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, NDArray]:
+        return zeros_for(weight), zeros_for(weight)
+
+    def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
+        return Rule(_updates.ADADELTA, self._lr_mult_of(index), self.rho, epsilon=self.epsilon)

@@ -2,23 +2,42 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from .. import _core
 from .._checks import finite
 from .._errors import InvalidValueError
+from .._transaction import Transaction
 from ..nd import NDArray, zeros
 from ..nd._array import handle_of
+from ..nd._updates import announce_writes
 from ._base import Index, Optimizer
 
-# The core's method, the learning rate, and the method's three own rates.
-Rule: TypeAlias = tuple[int, float, float, float, float]
-_STATES = (0, 1, 2, 1, 2, 1)  # how many state arrays each method keeps
+
+class Rule(NamedTuple):
+    """The core's method, and its rates as ops/optimizer/step_kernel.h names them."""
+
+    method: int
+    lr: float
+    first: float = 0.0
+    second: float = 0.0
+    epsilon: float = 0.0
+    clip_weight: float = math.inf
 
 
 def zeros_for(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
-    """A state of zeros. For a row_sparse weight, it stores no row until that row is updated."""
-    return zeros(shape or weight.shape, weight.context, weight.dtype, weight.stype)
+    """A state of zeros. For a row_sparse weight, it stores no row until that row is updated.
+
+    It is never float16, in which the square of an ordinary gradient is 0.
+    """
+    dtype = np.promote_types(weight.dtype, np.float32)
+    return zeros(shape or weight.shape, weight.context, dtype, weight.stype)
+
+
+def limit_of(clip: float | None) -> float:
+    return clip if clip and clip > 0 else math.inf
 
 
 class NativeOptimizer(Optimizer):
@@ -31,51 +50,53 @@ class NativeOptimizer(Optimizer):
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """One step, which changes `weight` and `state` in place."""
-        self._step([index], [weight], [grad], [state])
+        with Transaction() as step:
+            self._keep(step)
+            step.commit(_core.apply_updates, [self._prepare(index, weight, grad, state, None)])
 
     def _step(
         self,
+        step: Transaction,
         indices: Sequence[Index],
         weights: Sequence[NDArray],
         grads: Sequence[NDArray],
         states: Sequence[Any],
     ) -> None:
-        counts, num_update = self._index_update_count.copy(), self.num_update
-        # A user's scheduler may have state, as MXNet's do, which a failed step must restore.
-        schedule = getattr(self.lr_scheduler, "__dict__", {})
-        place = schedule.copy()
-        done: list[None] = []
-        try:
-            updates = list(map(self._prepare, indices, weights, grads, states))
-            # No Python code runs between the end of the step and its entry in `done`, so Ctrl-C
-            # cannot come between them.
-            done.extend(map(_core.apply_updates, (updates,)))
-        except BaseException:
-            if not done:
-                self._index_update_count, self.num_update = counts, num_update
-                schedule.clear()
-                schedule.update(place)
-            raise
+        kind = type(self)
+        if (
+            kind.update is not NativeOptimizer.update
+            or kind.update_multi_precision is not Optimizer.update_multi_precision
+        ):
+            return super()._step(step, indices, weights, grads, states)
+        updates = []
+        for index, weight, grad, state in zip(indices, weights, grads, states, strict=True):
+            master, own = state if self._has_master(weight) else (None, state)
+            updates.append(self._prepare(index, weight, grad, own, master))
+        return step.commit(_core.apply_updates, updates)
 
-    def _prepare(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> "_core._Update":
+    def _prepare(
+        self, index: Index, weight: NDArray, grad: NDArray, state: Any, master: NDArray | None
+    ) -> "_core._Update":
         self._update_count(index)
-        wd = self._get_wd(index)
-        method, lr, first, second, epsilon = self._rule(index, self._get_lr(index), wd, state)
-        rescale, clip = self.rescale_grad, self.clip_gradient
+        wd, rescale = self._get_wd(index), self.rescale_grad
+        method, lr, *own = self._rule(index, self._get_lr(index), wd, state)
         if not math.isfinite(lr + wd + rescale):
             for what, value in (("the learning rate", lr), ("wd", wd), ("rescale_grad", rescale)):
                 finite(what, value)
         parts = () if state is None else state if isinstance(state, tuple | list) else (state,)
-        if len(parts) != _STATES[method]:
+        if len(parts) != (count := _core.states_of(method)):
             raise InvalidValueError(
-                f"this {type(self).__name__} keeps {_STATES[method]} arrays for each weight, but "
+                f"this {type(self).__name__} keeps {count} arrays for each weight, but "
                 f"the state of {self.idx2name.get(index, index)!r} has {len(parts)}"
             )
-        return (
+        update = (
             method,
             bool(self.lazy_update),
-            [lr, wd, rescale, clip if clip and clip > 0 else math.inf, first, second, epsilon],
+            [lr, wd, rescale, limit_of(self.clip_gradient), *own],
             handle_of("a weight", weight),
             handle_of("a gradient", grad),
             [handle_of("a state", part) for part in parts],
+            None if master is None else handle_of("a master copy", master),
         )
+        announce_writes((weight, *parts), grad, self.lazy_update)
+        return update

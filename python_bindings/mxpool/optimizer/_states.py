@@ -23,7 +23,7 @@ import numpy as np
 
 from .. import _core, nd
 from .._errors import InvalidTypeError, InvalidValueError
-from ..nd import NDArray
+from ..nd import NDArray, _files
 from ..nd._files import Path
 from ._base import Index
 
@@ -80,7 +80,7 @@ def _rebuild_pairs(pairs: Any, arrays: dict[str, NDArray]) -> dict[Any, Any]:
     return {_rebuild(key, arrays): _rebuild(value, arrays) for key, value in pairs}
 
 
-def write(fname: Path, saved: Saved) -> None:
+def write(fname: Path, saved: Saved) -> _core.AtomicFile:
     arrays: dict[str, NDArray] = {}
     description = {
         "format": _FORMAT,
@@ -92,7 +92,7 @@ def write(fname: Path, saved: Saved) -> None:
         "states": _describe(saved.states, arrays)["dict"],
     }
     text = np.frombuffer(bytearray(json.dumps(description).encode()), np.uint8)
-    nd.save(fname, {_DESCRIPTION: NDArray(_core.borrow(text)), **arrays})
+    return _files.write(fname, {_DESCRIPTION: NDArray(_core.borrow(text)), **arrays})
 
 
 def read(fname: Path, what: str) -> Saved:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import InvalidTypeError, InvalidValueError
+from .._transaction import Transaction, save_together
 from ..context import Context
 from ..nd import NDArray
 from ..nd._array import handle_of
@@ -19,13 +20,14 @@ from ._base import Index, Optimizer
 from ._native import NativeOptimizer
 
 
-def _stored_on(context: Context, state: Any) -> Any:
+def _stored_on(context: Context, state: Any, widens: bool) -> Any:
     if isinstance(state, NDArray):
-        return state.copyto(context)
+        is_narrow = widens and state.dtype == np.float16
+        return (state.astype(np.float32) if is_narrow else state).copyto(context)
     if isinstance(state, dict):
-        return {key: _stored_on(context, part) for key, part in state.items()}
+        return {key: _stored_on(context, part, widens) for key, part in state.items()}
     if isinstance(state, tuple | list):
-        return type(state)(_stored_on(context, part) for part in state)
+        return type(state)(_stored_on(context, part, widens) for part in state)
     return state
 
 
@@ -60,73 +62,50 @@ class Updater:
     ) -> None:
         """One step for a weight, or for lists of them.
 
-        If a built-in optimiser refuses a step, no weight, state or count has changed.
+        If the step fails, no weight, state or count has changed.
         """
+        lists: tuple[Any, Any, Any] = index, grad, weight
         if not isinstance(index, list | tuple):
-            return self._step([index], [grad], [weight])
-        if not (isinstance(grad, list | tuple) and isinstance(weight, list | tuple)):
+            lists = [index], [grad], [weight]
+        elif not (isinstance(grad, list | tuple) and isinstance(weight, list | tuple)):
             raise InvalidTypeError("a list of indices needs lists of gradients and of weights")
-        if not len(index) == len(grad) == len(weight):
+        elif not len(index) == len(grad) == len(weight):
             raise InvalidValueError(
                 f"there are {len(index)} indices, {len(grad)} gradients and {len(weight)} weights"
             )
-        return self._step(index, grad, weight)
+        with Transaction() as step:
+            self._step(step, *lists)
 
-    def _step(self, indices: Sequence[Any], grads: Sequence[Any], weights: Sequence[Any]) -> None:
-        optimizer, states = self.optimizer, self.states
-        new = [index for index in indices if index not in states]
-        try:
-            if new or self._loaded:
-                self._make_states(indices, weights)
-            self._apply(indices, grads, weights, [states[index] for index in indices])
-        except BaseException:
-            # Drop the states made for a refused step: they may not suit the weight that the caller
-            # passes next.
-            for index in new:
-                if index not in optimizer._index_update_count:
-                    states.pop(index, None)
-            raise
-
-    def _make_states(self, indices: Sequence[Index], weights: Sequence[NDArray]) -> None:
-        for index, weight in zip(indices, weights, strict=True):
-            handle_of("a weight", weight)
-            if index not in self.states:
-                self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
-            elif index in self._loaded:
-                self.states[index] = _stored_on(weight.context, self.states[index])
-            self._loaded.discard(index)
-
-    def _apply(
+    def _step(
         self,
+        step: Transaction,
         indices: Sequence[Index],
         grads: Sequence[NDArray],
         weights: Sequence[NDArray],
-        states: list[Any],
     ) -> None:
-        optimizer, kind = self.optimizer, type(self.optimizer)
-        if not (
-            isinstance(optimizer, NativeOptimizer)
-            and kind.update is NativeOptimizer.update
-            and kind.update_multi_precision is Optimizer.update_multi_precision
-        ):
-            for each in zip(indices, weights, grads, states, strict=True):
-                optimizer.update_multi_precision(*each)
-        elif optimizer.multi_precision:
-            masters, wide = list(weights), list(grads)
-            narrow = [i for i, weight in enumerate(weights) if optimizer._has_master(weight)]
-            for i in narrow:
-                (masters[i], states[i]), wide[i] = states[i], grads[i].astype(np.float32)
-            optimizer._step(indices, masters, wide, states)
-            for i in narrow:
-                masters[i].copyto(weights[i])
-        else:
-            optimizer._step(indices, weights, grads, states)
+        optimizer, states = self.optimizer, self.states
+        optimizer._keep(step)
+        for index, weight in zip(indices, weights, strict=True):
+            if index not in states:
+                handle_of("a weight", weight)
+                step.on_failure(states.pop, index, None)
+                states[index] = optimizer.create_state_multi_precision(index, weight)
+            elif index in self._loaded:
+                handle_of("a weight", weight)
+                # Files of format 1 may hold a built-in optimiser's states in float16.
+                widens = isinstance(optimizer, NativeOptimizer)
+                states[index] = _stored_on(weight.context, states[index], widens)
+                self._loaded.discard(index)
+        optimizer._step(step, indices, weights, grads, [states[index] for index in indices])
 
     def save(self, fname: Path, dump_optimizer: bool = False) -> None:
         """Writes the states, the counts of updates and the place in the random numbers.
 
         `dump_optimizer` adds the optimiser's rates and multipliers, but not its scheduler.
         """
+        save_together(lambda: self._write(fname, dump_optimizer))
+
+    def _write(self, fname: Path, dump_optimizer: bool = False) -> _core.AtomicFile:
         optimizer = self.optimizer
         saved = _states.Saved(
             type(optimizer).__name__,
@@ -136,7 +115,7 @@ class Updater:
             _settings_of(optimizer) if dump_optimizer else {},
             self.states,
         )
-        _states.write(fname, saved)
+        return _states.write(fname, saved)
 
     def load(self, fname: Path) -> None:
         """Resumes from what `save` wrote. Each state leaves the file at its weight's next step."""

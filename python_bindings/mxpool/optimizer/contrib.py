@@ -25,4 +25,4 @@ class GroupAdaGrad(NativeOptimizer):
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         if wd:
             raise InvalidValueError(f"GroupAdaGrad has no weight decay, but wd is {wd}")
-        return _updates.GROUP_ADAGRAD, lr, 0.0, 0.0, self.float_stable_eps
+        return Rule(_updates.GROUP_ADAGRAD, lr, epsilon=self.float_stable_eps)

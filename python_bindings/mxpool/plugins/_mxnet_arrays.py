@@ -1,4 +1,4 @@
-"""Arrays that cross between MXNet and mxpool, without a copy where MXNet allows it."""
+"""Arrays that cross between MXNet and mxpool, without a copy where that is safe."""
 
 import ctypes
 import math
@@ -17,13 +17,15 @@ from ..nd._sparse_arrays import CSRNDArray, RowSparseNDArray
 _MXNET_MOST_ELEMENTS = 2**31 - 2
 
 
-def _must_be_copied(a: Any) -> bool:
-    """MXNet's DLPack has no bools, scalars or empty arrays. And oneDNN rearranges the weights of
-    a convolution in place, merely on reading them."""
-    may_be_rearranged = (
-        a.dtype == np.float32 and len(a.shape) > 2 and a.context.device_type != "gpu"
-    )
-    return bool(may_be_rearranged or a.dtype == np.bool_ or 0 in a.shape or not a.shape)
+def _cannot_be_shared(a: Any) -> bool:
+    """MXNet's DLPack has no bools, scalars or empty arrays."""
+    return bool(a.dtype == np.bool_ or 0 in a.shape or not a.shape)
+
+
+def _is_to_be_copied(a: Any, copy: bool | None) -> bool:
+    """oneDNN rearranges a layer's weight in place, merely on reading it, and any float32 array on
+    the host can be reshaped into one."""
+    return bool(a.dtype == np.float32 and a.context.device_type != "gpu") if copy is None else copy
 
 
 def _borrow(a: Any) -> _core.Array:
@@ -37,11 +39,12 @@ def _borrow(a: Any) -> _core.Array:
     return _core.borrow(mxnet.nd.to_dlpack_for_read(a))
 
 
-def wrap(a: Any) -> NDArray:
-    """An MXNet array, dense or row_sparse, as an mxpool array over the same memory.
+def wrap(a: Any, copy: bool | None = None) -> NDArray:
+    """An MXNet array, dense or row_sparse, as an mxpool array, after MXNet's pending writes.
 
-    This waits for MXNet's pending writes and keeps the array alive. MXNet must not write to a
-    row_sparse array while it is wrapped, since that can move its memory.
+    A dense float32 array on the host is copied unless `copy=False`, since MXNet may rearrange it.
+    Others are shared unless `copy=True`. MXNet must not write to a shared row_sparse array, since
+    that can move its memory.
     """
     mxnet = sys.modules.get("mxnet")
     if mxnet is None or not isinstance(a, mxnet.nd.NDArray):
@@ -53,14 +56,16 @@ def wrap(a: Any) -> NDArray:
     if a.stype == "row_sparse":
         rows = a.indices.asnumpy()
         values = _borrow(a) if rows.size else copy_of(a.data.asnumpy(), ctx, a.dtype)._handle
-        return RowSparseNDArray(_core.share_row_sparse(a.shape, values, _core.borrow(rows)))
-    if _must_be_copied(a):
+        sparse = RowSparseNDArray(_core.share_row_sparse(a.shape, values, _core.borrow(rows)))
+        return sparse.copy() if copy else sparse
+    if _cannot_be_shared(a):
         return copy_of(a.asnumpy(), ctx, a.dtype)
-    return NDArray(_borrow(a))
+    dense = NDArray(_borrow(a))
+    return dense.copy() if _is_to_be_copied(a, copy) else dense
 
 
-def unwrap(a: NDArray) -> Any:
-    """An mxpool array as an MXNet array. A lazy one is computed; a writable dense one is shared."""
+def unwrap(a: NDArray, copy: bool | None = None) -> Any:
+    """An mxpool array as an MXNet array. `copy` is as in `wrap`, but a sparse array is copied."""
     import mxnet
 
     handle = handle_of("the argument of unwrap", a)
@@ -75,9 +80,11 @@ def unwrap(a: NDArray) -> Any:
     if isinstance(a, RowSparseNDArray):
         if len(a.indices) == 0:
             return mxnet.nd.sparse.zeros("row_sparse", a.shape, ctx, a.dtype)
-        parts = unwrap(a.data), unwrap(a.indices)
+        parts = unwrap(a.data, False), unwrap(a.indices, False)
         return mxnet.nd.sparse.row_sparse_array(parts, a.shape, ctx, a.dtype)
-    if _must_be_copied(a):
+    if _cannot_be_shared(a):
         with mxnet.util.np_shape(True):
             return mxnet.nd.array(a.asnumpy(), ctx, a.dtype)
-    return mxnet.nd.from_dlpack(_core.export_for_mxnet(handle))
+    return mxnet.nd.from_dlpack(
+        _core.export_for_mxnet(a.copy()._handle if _is_to_be_copied(a, copy) else handle)
+    )

@@ -1,70 +1,93 @@
-"""nd.linear_cross_entropy as a function of PyTorch's autograd."""
+"""linear_cross_entropy for PyTorch's autograd. All that it holds are saved tensors."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.nn import functional
 
-from .. import _core, autograd, nd
 from .._checks import choice
 from .._errors import InvalidTypeError, InvalidValueError
+from . import _torch_operators as operators
 
 _REDUCTIONS = ("none", "sum", "mean")
+_SCORES_AT_ONCE = 1 << 22
 
 
-def _borrowed(tensor: Any) -> nd.NDArray:
-    return nd.from_dlpack(tensor.detach().contiguous())
-
-
-def _as_tensor(array: nd.NDArray, like: Any) -> Any:
-    """Computes an array straight into a new tensor, so a wide gradient exists only once."""
-    tensor = like.new_empty(array.shape)
-    target = _borrowed(tensor)
-    array.copyto(target)
-    target.wait_to_read()
-    return tensor
-
-
-def _recorded(ctx: Any, tensors: Sequence[Any]) -> tuple[nd.NDArray, dict[int, _core.Array]]:
-    """Records the losses of (data, weight, bias, target).
-
-    Also returns the inputs that need gradients, keyed by their position.
-    """
-    arrays: list[Any] = [None if each is None else _borrowed(each) for each in tensors]
-    data, weight, bias, target = arrays
-    wanted = {
-        place: each._handle
-        for place, each in enumerate((data, weight, bias))
-        if each is not None and ctx.needs_input_grad[place]
-    }
-    for handle in wanted.values():
-        _core.mark_variable(handle, None, False)
-    with autograd.record():
-        return nd.linear_cross_entropy(data, weight, target.copy(), bias, ctx.ignored), wanted
-
-
+# An operator's own autograd does not pass through torch.func's transforms, as these functions do.
 class _Losses(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(ctx: Any, data: Any, weight: Any, bias: Any, target: Any, ignored: int) -> Any:
-        ctx.save_for_backward(data, weight, bias, target)  # PyTorch then notices a write to them
-        ctx.ignored = ignored
-        ctx.record = _recorded(ctx, (data, weight, bias, target))
-        return _as_tensor(ctx.record[0].detach(), data)
+    generate_vmap_rule = True
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
-    def backward(ctx: Any, sent: Any) -> tuple[Any, ...]:
-        tensors, gradients = ctx.saved_tensors, [None] * len(ctx.needs_input_grad)
-        # `ctx` lives as long as the loss, so the record is released now. With retain_graph, a later
-        # backward records again.
-        (losses, wanted), ctx.record = ctx.record or _recorded(ctx, tensors), None
-        found = _core.differentiate(
-            [losses._handle], [_borrowed(sent)._handle], list(wanted.values()), True
-        )
-        for place, handle in zip(wanted, found, strict=True):
-            assert handle is not None
-            gradients[place] = _as_tensor(nd.NDArray(handle), tensors[place])
-        return tuple(gradients)
+    def forward(data: Any, weight: Any, bias: Any, target: Any, for_gradients: bool) -> Any:
+        return operators.losses(data, weight, bias, target, for_gradients)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, Any]) -> None:
+        ctx.save_for_backward(*inputs[:4], output[1])
+        ctx.mark_non_differentiable(output[1])
+
+    @staticmethod
+    def backward(ctx: Any, sent: Any, _: Any) -> tuple[Any, ...]:
+        wanted = [bool(each) for each in ctx.needs_input_grad[:3]]
+        found = _Gradients.apply(sent, *ctx.saved_tensors, *wanted)
+        return *(found[place] if wanted[place] else None for place in range(3)), None, None
+
+
+class _Gradients(torch.autograd.Function):  # type: ignore[misc]
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(
+        sent: Any, data: Any, weight: Any, bias: Any, target: Any, totals: Any,
+        of_data: bool, of_weight: bool, of_bias: bool,
+    ) -> Any:  # fmt: skip
+        wanted = [of_data, of_weight, of_bias]
+        return operators.gradients(sent, data, weight, bias, target, totals, wanted)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.save_for_backward(*inputs[:5])
+        ctx.wanted = inputs[6:]
+
+    @staticmethod
+    def backward(ctx: Any, *back: Any) -> tuple[Any, ...]:
+        given = [each if is_real else None for each, is_real in zip(back, ctx.wanted, strict=True)]
+        return *_second_order(ctx.saved_tensors, given), *[None] * 5
+
+
+def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
+    """The gradients of (sent, data, weight, bias), given those of the loss's three gradients.
+
+    It takes a few rows at a time, in PyTorch's own operators, so it has gradients in its turn.
+    """
+    *inputs, target = saved
+    dtype = operators.sum_type(inputs[1], inputs[2])
+    sent, data, weight, bias, to_data, to_weight, to_bias = (
+        None if each is None else each.to(dtype) for each in (*inputs, *back)
+    )
+    of_sent, of_data, of_weight, of_bias = [], [], 0, 0
+    classes, step = weight.shape[0], max(_SCORES_AT_ONCE // weight.shape[0], 1)
+    for start in range(0, max(data.shape[0], 1), step):
+        rows = slice(start, start + step)
+        x, g = data[rows], sent[rows, None]
+        chances = functional.linear(x, weight, bias).softmax(1)
+        errors = chances - (target[rows, None] == torch.arange(classes, device=x.device)).to(dtype)
+        # The three gradients are linear in g * errors, and this is the gradient of that product.
+        pull = torch.zeros_like(errors) + (0 if to_bias is None else to_bias)
+        pull = pull + (0 if to_data is None else to_data[rows] @ weight.T)
+        pull = pull + (0 if to_weight is None else x @ to_weight.T)
+        of_scores = g * chances * (pull - (pull * chances).sum(1, keepdim=True))
+        of_sent.append((pull * errors).sum(1))
+        of_data.append(of_scores @ weight + (0 if to_weight is None else g * errors @ to_weight))
+        of_weight += of_scores.T @ x + (0 if to_data is None else (g * errors).T @ to_data[rows])
+        of_bias += of_scores.sum(0)
+    found = torch.cat(of_sent), torch.cat(of_data), of_weight, of_bias
+    return [
+        None if own is None else each.to(own.dtype) for each, own in zip(found, inputs, strict=True)
+    ]
+
+
+operators.losses.register_autograd(_Losses.backward, setup_context=_Losses.setup_context)
 
 
 def loss(data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction: str) -> Any:
@@ -76,6 +99,8 @@ def loss(data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction
         if tensor.is_floating_point() != (name in layer):
             wanted = "floats" if name in layer else "class numbers"
             raise InvalidTypeError(f"{name} must hold {wanted}, not {tensor.dtype}")
+        if tensor.layout != torch.strided:
+            raise InvalidTypeError(f"{name} must be dense, not {tensor.layout}")
         if tensor.device != data.device:
             raise InvalidValueError(f"{name} is on {tensor.device}, but input is on {data.device}")
     if data.ndim == 0 or target.shape != data.shape[:-1]:
@@ -83,12 +108,18 @@ def loss(data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction
             f"input of shape {tuple(data.shape)} needs a target for each row, "
             f"not a target of shape {tuple(target.shape)}"
         )
-    dtype = torch.promote_types(torch.promote_types(data.dtype, weight.dtype), torch.float32)
-    wide: list[Any] = [None if each is None else each.to(dtype) for each in (data, weight, bias)]
-    if not torch.is_grad_enabled():
-        wide = [None if each is None else each.detach() for each in wide]
-    rows, labels = wide[0].reshape(-1, data.shape[-1]), target.reshape(-1).long()
-    losses = _Losses.apply(rows, *wide[1:], labels, ignored)
+    if weight.ndim != 2 or weight.shape[1] != data.shape[-1] or 0 in weight.shape:
+        raise InvalidValueError(
+            f"input of shape {tuple(data.shape)} needs a weight of shape (classes, "
+            f"{data.shape[-1]}), not {tuple(weight.shape)}"
+        )
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise InvalidValueError(f"bias must have shape ({len(weight)},), not {tuple(bias.shape)}")
+    rows, labels = data.reshape(-1, data.shape[-1]), target.reshape(-1).long()
+    counts = labels != ignored
+    for_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in layer.values())
+    losses, _ = _Losses.apply(rows, weight, bias, labels * counts, for_gradients)
+    losses = torch.where(counts, losses, 0)
     if reduction == "none":
         return losses.reshape(target.shape)
-    return losses.sum() / (1 if reduction == "sum" else (labels != ignored).sum().clamp(min=1))
+    return losses.sum() / (1 if reduction == "sum" else counts.sum().clamp(min=1))

@@ -9,16 +9,18 @@ from .._errors import InvalidValueError
 from ..context import cpu
 from ..nd import _lists
 from . import _inputs
-from ._metrics import Ids
+from ._metrics import Floats, Ids
 from ._scan import topk
 
 
-def ranking_metrics(best: Ids, held_out: _lists.Lists, items: int) -> dict[str, float]:
-    """`best` has each row's ids in order."""
+def ranking_metrics(
+    scores: Floats, best: Ids, held_out: _lists.Lists, items: int
+) -> dict[str, float]:
+    """`best` has each row's ids in order. One whose score is NaN got there by its number alone."""
     counts, k = np.diff(held_out.starts), best.shape[1]
     owners, entries = held_out.pairs(slice(0, len(best)))
     keys = np.arange(len(best))[:, None] * items + best
-    hits = (np.isin(keys, owners * items + entries) & (best >= 0))[counts > 0]
+    hits = (np.isin(keys, owners * items + entries) & (best >= 0) & ~np.isnan(scores))[counts > 0]
     counts, places = counts[counts > 0], np.arange(1, k + 1)
     possible, gains = np.minimum(counts, k), 1 / np.log2(places + 1)
     of_rows = {
@@ -52,5 +54,5 @@ def evaluate(
     wanted = _lists.column_lists("held_out", held_out, (len(queries), len(items)), cpu())
     if wanted is None or len((lists := _lists.Lists.of(wanted)).columns) == 0:
         raise InvalidValueError("held_out names no item, so there is nothing to evaluate")
-    _, best = topk(queries, items, k, bias, metric, exclude, include)
-    return ranking_metrics(best, lists, len(items))
+    scores, best = topk(queries, items, k, bias, metric, exclude, include)
+    return ranking_metrics(scores, best, lists, len(items))

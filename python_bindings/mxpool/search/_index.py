@@ -10,7 +10,7 @@ from .. import _core, autograd
 from .._checks import Integer
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from ..context import cpu
-from ..nd import NDArray, _csr
+from ..nd import NDArray, _csr, _foreign
 from . import _inputs
 from ._metrics import Floats, Ids, Request, metric_for, request_for
 
@@ -23,6 +23,19 @@ os.register_at_fork(
 
 def _on_host(what: str, source: Any, depth: int | None = None) -> NDArray:
     return _inputs.matrix(what, source, depth).as_in_context(cpu())
+
+
+def _table(what: str, source: Any, depth: int | None, copy: bool | None) -> NDArray:
+    """The rows, in memory that nobody else can write to unless `copy` is false."""
+    rows = _on_host(what, source, depth)
+    if copy is None:
+        copy = rows._handle.reads_external and not _foreign.is_read_only_mapping(source)
+    if not copy:
+        return rows
+    if isinstance(source, NDArray) and source.dtype == np.float16 and source.stype == "default":
+        return _on_host(what, source.copy(), depth)
+    own = _foreign.copied_matrix(source)
+    return rows.copy() if own is None else NDArray(own)
 
 
 def _handle(array: NDArray | None) -> _core.Array | None:
@@ -51,13 +64,16 @@ class _Version:
 class Index:
     """A table on the host with its screens computed ahead. It finds what search.topk finds.
 
-    Any number of threads may query it while others update it. It reads a NumPy or PyTorch table
-    where that lies, so change such a table through `update` alone.
+    Any number of threads may query it while others update it. It copies a table that others
+    can write to, such as NumPy's or PyTorch's, but not a read-only mapping. With `copy=False` it
+    reads any table where that lies, and the table must then never change.
     """
 
-    def __init__(self, items: Any, bias: Any = None, metric: str = "dot") -> None:
+    def __init__(
+        self, items: Any, bias: Any = None, metric: str = "dot", copy: bool | None = None
+    ) -> None:
         with autograd.pause():
-            rows = _on_host("items", items)
+            rows = _table("items", items, None, copy)
             self._depth, self._metric = rows.shape[1], metric_for(metric, rows)
             self._index = _core.Index(*self._parts(rows, _inputs.bias_of(bias, len(rows), cpu())))
 
@@ -115,7 +131,7 @@ class Index:
     def add(self, rows: Any, bias: Any = None) -> Ids:
         """Appends items, and returns their ids."""
         with autograd.pause():
-            vectors = _on_host("rows", rows, self._depth)
+            vectors = _table("rows", rows, self._depth, None)
             parts = self._parts(vectors, _inputs.bias_of(bias, len(vectors), cpu()))
             with _writing:
                 ids = np.arange(len(self), len(self) + len(vectors), dtype=np.int64)

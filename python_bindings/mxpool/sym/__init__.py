@@ -7,6 +7,7 @@ from typing import cast as _cast
 
 from .. import _arithmetic, _custom, _registry
 from . import _symbol
+from ._creation import arange, full, ones, zeros
 from ._symbol import Group, Symbol, load, load_json, var
 
 Variable = var
@@ -52,6 +53,7 @@ _sparse = _types.SimpleNamespace(
 contrib, sparse = _cast("_stubs.Contrib", _contrib), _cast("_stubs.Sparse", _sparse)
 _elementwise = _arithmetic.functions(__name__)
 _generated |= {_name: _elementwise[_name] for _name in ("maximum", "minimum", "power")}
+_generated["pow"] = _generated["power"]
 _added = sorted(_name for _name in _generated if not _name.startswith("_") and _name != "rank")
 globals().update({_name: _generated[_name] for _name in _added})
 for _name, _method in _registry.methods(__name__, _generated, _symbol.compose_reshaping).items():
@@ -60,6 +62,7 @@ for _name in ("reshape", "take"):
     setattr(Symbol, _name, _generated[_name])
 
 __all__ = ["Group", "Symbol", "Variable", "contrib", "load", "load_json", "sparse", "var"]
+__all__ += ["arange", "full", "ones", "zeros"]
 __all__ += _added
 
 if _TYPE_CHECKING:

@@ -4,15 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-
 from .. import _core, nd
 from .._checks import STYPES, dtype_code
 from .._errors import InvalidTypeError, InvalidValueError, MXNetError
+from .._transaction import Transaction
 from ..context import Context, _key_of
-from ..nd._array import NDArray, handle_of, wrap
+from ..nd._array import NDArray, handle_of, no_gradient, shared, wrap
 from . import _inference
-from ._gradients import head_gradients, recorded, requests_by_name
+from ._gradients import PassState, drawing_again, head_gradients, recorded, requests_by_name
 
 if TYPE_CHECKING:
     from ._symbol import Symbol
@@ -66,7 +65,10 @@ class BoundSymbol:
         self._requests = requests_by_name(grad_req, symbol.list_arguments(), "null")
         self._makes_grads = makes_grads
         self._heads: list[_core.Array] = []
+        self._variables: list[_core.Array] = []
         self._outputs: list[NDArray] | None = None
+        # Whether the last forward pass trained, and the random state before it.
+        self._last_pass: tuple[bool, tuple[int, int]] | None = None
         arrays = self.arg_dict | self.aux_dict
         if missing := [name for name in self._program.inputs if name not in arrays]:
             raise InvalidValueError(f"bind: no array was given for {', '.join(missing)}")
@@ -88,9 +90,11 @@ class BoundSymbol:
     def grad_dict(self) -> dict[str, NDArray | None]:
         """Each argument's gradient, or None. Those of simple_bind take no memory until written."""
         grads = dict.fromkeys(self._requests) | self._given_grads
+        usages = _core.usages(self._symbol._outputs, {})
         for name, array in self.arg_dict.items():
             if self._makes_grads and grads[name] is None and self._requests[name] != "null":
-                grads[name] = _no_gradient(array)
+                is_dense = usages[name].has_dense_gradient and array.stype != "row_sparse"
+                grads[name] = wrap(no_gradient(array._handle, STYPES[not is_dense]))
         return grads
 
     @property
@@ -109,38 +113,62 @@ class BoundSymbol:
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
         """Copies the keywords into those arguments. The outputs are new arrays, and lazy."""
         self.copy_params_from(kwargs)
+        random = _core.random_state()
         if is_train:
-            self._heads = recorded(self._training_program.run, self._training_inputs())
-            self._outputs = [wrap(_core.detached(head)) for head in self._heads]
-            return self._outputs
-        arrays = self.arg_dict | self.aux_dict
-        handles = [handle_of(name, arrays[name]) for name in self._program.inputs]
-        self._outputs = [wrap(handle) for handle in self._program.run(handles)]
-        return self._outputs
+            states = [handle_of(name, array) for name, array in self.aux_dict.items()]
+            with Transaction() as step:
+                step.on_failure(self._go_back, PassState.of(states))
+                self._record(self.aux_dict, True)
+                outputs = [wrap(_core.detached(head)) for head in self._heads]
+        else:
+            arrays = self.arg_dict | self.aux_dict
+            handles = [handle_of(name, arrays[name]) for name in self._program.inputs]
+            outputs = [wrap(handle) for handle in self._program.run(handles)]
+        self._outputs, self._last_pass = outputs, (bool(is_train), random)
+        return outputs
+
+    def _go_back(self, before: PassState) -> None:
+        self._heads, self._variables = [], []
+        before.restore()
 
     @functools.cached_property
     def _training_program(self) -> _core.Program:
         return _core.Program.for_training(self._symbol._outputs)
 
-    def _training_inputs(self) -> list[_core.Array]:
-        arrays, handles = self.arg_dict | self.aux_dict, []
+    def _record(self, aux_states: Mapping[str, NDArray], is_train: bool) -> None:
+        arrays = {**self.arg_dict, **aux_states}
+        handles, variables = [], []
         for name in self._training_program.inputs:
             if name not in arrays:
                 raise InvalidValueError(f"training needs '{name}', for which no array was bound")
             handles.append(_core.detached(handle_of(name, arrays[name])))
             grad, request = self.grad_dict.get(name), self._requests.get(name)
-            if grad is not None and request != "null" and _has_gradient(arrays[name]):
+            if grad is not None and request != "null":
                 _core.mark_variable(handles[-1], handle_of(name, grad), request == "add")
-        return handles
+                variables.append(handles[-1])
+        self._heads = recorded(self._training_program.run, handles, is_train)
+        self._variables = variables
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
-        """Writes or adds to the gradients, once for each forward(is_train=True)."""
-        if not self._heads:
-            raise MXNetError("each backward needs a forward pass with is_train=True before it")
-        if all(grad is None for grad in self.grad_dict.values()):
+        """Writes or adds to all the gradients, or to none.
+
+        They are those of the last `forward`, in the mode that it ran in.
+        """
+        if self._last_pass is None:
+            raise MXNetError("backward needs a forward pass before it")
+        is_asked = any(request != "null" for request in self._requests.values())
+        if is_asked and not self._given_grads and not self._makes_grads:
             raise InvalidValueError("no argument has a gradient; bind with args_grad and grad_req")
-        _core.backward(self._heads, head_gradients(out_grads, len(self._heads)), False)
-        self._heads = []
+        if not self._heads:
+            # No record is kept between passes, since it would make each write to a weight copy it.
+            was_training, random = self._last_pass
+            with drawing_again(random):
+                states = {name: shared(array) for name, array in self.aux_dict.items()}
+                self._record(states, was_training)
+        given = head_gradients(out_grads, len(self._heads))
+        if self._variables:
+            _core.backward(self._heads, given, True, self._variables)
+        self._heads, self._variables = [], []
 
     def copy_params_from(
         self,
@@ -148,7 +176,8 @@ class BoundSymbol:
         aux_params: Mapping[str, Any] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
-        self._outputs, self._heads = None, []  # else a write would first copy the arrays they hold
+        # Else a write would first copy the arrays that they hold.
+        self._outputs, self._last_pass, self._heads, self._variables = None, None, [], []
         for given, own in ((arg_params, self.arg_dict), (aux_params or {}, self.aux_dict)):
             for name, source in given.items():
                 if name in own:
@@ -173,20 +202,8 @@ class BoundSymbol:
         for name, grad in self.grad_dict.items():
             if grad is not None and name in arrays:
                 stays = grad.shape == arrays[name].shape
-                grads[name] = grad if stays else _no_gradient(arrays[name])
+                grads[name] = grad if stays else wrap(no_gradient(arrays[name]._handle, grad.stype))
         return BoundSymbol(self._symbol, self._ctx, arrays, arrays, self._requests, grads)
-
-
-def _has_gradient(array: NDArray) -> bool:
-    return np.dtype(array.dtype).kind == "f" and array.stype != "csr"
-
-
-def _no_gradient(array: NDArray) -> NDArray:
-    """Zeros that take no memory."""
-    if array.stype == "row_sparse":
-        return nd.zeros(array.shape, array.context, array.dtype, "row_sparse")
-    handle = array._handle
-    return NDArray(_core.constant(handle.context, handle.shape, handle.dtype))
 
 
 def _complete_shapes(symbol: "Symbol", given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
@@ -203,15 +220,15 @@ def bind_zeros(
     shapes: Mapping[str, Any],
     dtypes: Mapping[str, Any],
     stypes: Mapping[str, str],
-    shared: Mapping[str, NDArray],
+    given: Mapping[str, NDArray],
     grad_req: Any,
 ) -> BoundSymbol:
-    """Takes a variable's array from `shared` if that has one, and else makes zeros."""
+    """Takes a variable's array from `given` if that has one, and else makes zeros."""
     found, _ = _inference.dtypes_of(symbol, (), dtypes, True)
     usages = _core.usages(symbol._outputs, {})
-    arrays = dict(shared)
+    arrays = dict(given)
     for name, shape in _complete_shapes(symbol, shapes).items():
-        if name not in shared:
+        if name not in given:
             stype = stypes.get(name, STYPES[usages[name].stype or 0])
             arrays[name] = nd.zeros(shape, ctx, found[name], stype=stype)
     return BoundSymbol(symbol, ctx, arrays, arrays, grad_req, makes_grads=True)

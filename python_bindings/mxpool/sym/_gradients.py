@@ -1,7 +1,8 @@
 """What Module and a bound symbol share to take a graph's gradients."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from .. import _core
 from .._checks import choice
@@ -29,16 +30,44 @@ def requests_by_name(grad_req: Any, names: Sequence[str], default: str) -> dict[
     return dict(zip(names, given, strict=True))
 
 
-def recorded(run: Callable[[_Inputs], _Outputs], inputs: _Inputs) -> _Outputs:
+class PassState(NamedTuple):
+    """What a forward pass changes: the random state, and the graph's auxiliary states."""
+
+    random: tuple[int, int]
+    states: list[_core.Array]
+    values: list[_core.Array]
+
+    @staticmethod
+    def of(states: list[_core.Array]) -> "PassState":
+        """As they are now. Nothing is copied, since a pass gives the states new memory."""
+        return PassState(_core.random_state(), states, [state.materialize() for state in states])
+
+    def restore(self) -> None:
+        _core.set_random_state(*self.random)
+        _core.overwrite_all(self.states, self.values)
+
+
+def recorded(run: Callable[[_Inputs], _Outputs], inputs: _Inputs, is_train: bool) -> _Outputs:
     """Calls `run` as under autograd.record(), whose context manager is too slow for small steps."""
     recording, training = _core.is_recording(), _core.is_training()
     try:
         _core.set_recording(True)
-        _core.set_training(True)
+        _core.set_training(is_train)
         return run(inputs)
     finally:
         _core.set_recording(recording)
         _core.set_training(training)
+
+
+@contextlib.contextmanager
+def drawing_again(random: tuple[int, int]) -> Iterator[None]:
+    """Inside it, the random numbers are those that followed this state."""
+    now = _core.random_state()
+    try:
+        _core.set_random_state(*random)
+        yield
+    finally:
+        _core.set_random_state(*now)
 
 
 def head_gradients(out_grads: Any, outputs: int) -> list[_core.Array | None]:

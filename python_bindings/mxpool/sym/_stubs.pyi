@@ -28,21 +28,23 @@ __all__ = [
     "broadcast_logical_and", "broadcast_logical_or", "broadcast_logical_xor", "broadcast_maximum",
     "broadcast_minimum", "broadcast_minus", "broadcast_mod", "broadcast_mul", "broadcast_not_equal",
     "broadcast_plus", "broadcast_power", "broadcast_sub", "broadcast_to", "cast", "cast_storage",
-    "ceil", "choose_element_0index", "clip", "concat", "crop", "dot", "elemwise_add",
-    "elemwise_div", "elemwise_mul", "elemwise_sub", "exp", "expand_dims", "expm1", "flatten",
-    "floor", "gather_nd", "identity", "log", "log1p", "log2", "log_softmax", "logical_not",
-    "make_loss", "max", "max_axis", "maximum", "mean", "min", "min_axis", "minimum", "negative",
-    "norm", "one_hot", "ones_like", "pick", "power", "reciprocal", "relu", "repeat", "reshape",
-    "reshape_like", "rsqrt", "sigmoid", "sign", "slice", "slice_axis", "slice_like", "softmax",
-    "softsign", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "sum",
-    "sum_axis", "swapaxes", "take", "tanh", "tile", "topk", "transpose", "where", "zeros_like",
+    "cbrt", "ceil", "choose_element_0index", "clip", "concat", "crop", "dot", "elemwise_add",
+    "elemwise_div", "elemwise_mul", "elemwise_sub", "erf", "exp", "expand_dims", "expm1", "fix",
+    "flatten", "flip", "floor", "gather_nd", "hard_sigmoid", "identity", "log", "log10", "log1p",
+    "log2", "log_softmax", "logical_not", "make_loss", "max", "max_axis", "maximum", "mean", "min",
+    "min_axis", "minimum", "negative", "norm", "one_hot", "ones_like", "pick", "pow", "power",
+    "reciprocal", "relu", "repeat", "reshape", "reshape_like", "reverse", "rint", "round", "rsqrt",
+    "sigmoid", "sign", "slice", "slice_axis", "slice_like", "softmax", "softmax_cross_entropy",
+    "softmin", "softsign", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient",
+    "sum", "sum_axis", "swapaxes", "take", "tanh", "tile", "topk", "transpose", "trunc", "where",
+    "zeros_like",
 ]
 
 def Activation(data: Symbol | None = None, act_type: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """relu, sigmoid, tanh, softrelu or softsign."""
 def BatchNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
-def BatchNorm_v1(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def BatchNorm_v1(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, eps: _Number = 0.001, momentum: _Number = 0.9, fix_gamma: bool = True, use_global_stats: bool = False, output_mean_var: bool = False, *, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, axis: _Int | None = 1, cudnn_off: bool | None = None, min_calib_range: _Number | None = None, max_calib_range: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
 def BlockGrad(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input, through which no gradient flows."""
@@ -96,9 +98,9 @@ def add_n(*data: Symbol, name: str | None = None, attr: Mapping[str, str] | None
     """The sum of arrays of one shape."""
 def amp_cast(data: Symbol | None = None, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """Floats in another dtype, and other values as they are."""
-def argmax(data: Symbol | None = None, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def argmax(data: Symbol | None = None, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The index of the first largest value."""
-def argmin(data: Symbol | None = None, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def argmin(data: Symbol | None = None, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The index of the first smallest value."""
 def argsort(data: Symbol | None = None, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The indices that put an axis in order."""
@@ -156,6 +158,8 @@ def cast(data: Symbol | None = None, dtype: DTypeLike | None = None, name: str |
     """The values in another dtype."""
 def cast_storage(data: Symbol | None = None, stype: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values in another storage type."""
+def cbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The cube root."""
 def ceil(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values rounded up."""
 def choose_element_0index(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -176,22 +180,32 @@ def elemwise_mul(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str
     """The product, of arrays of one shape."""
 def elemwise_sub(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The difference, of arrays of one shape."""
+def erf(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The error function."""
 def exp(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The exponential."""
 def expand_dims(data: Symbol | None = None, axis: _Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values with a new axis of length 1."""
 def expm1(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """exp(x) - 1, accurate near 0."""
+def fix(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The values rounded towards 0."""
 def flatten(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values with all axes after the first merged."""
+def flip(data: Symbol | None = None, axis: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The values with some axes run backwards."""
 def floor(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values rounded down."""
 def gather_nd(data: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The entries whose indices along the first axes are the columns of `indices`."""
+def hard_sigmoid(data: Symbol | None = None, alpha: _Number = 0.2, beta: _Number = 0.5, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """alpha * x + beta, limited to 0 and 1."""
 def identity(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input."""
 def log(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The natural logarithm."""
+def log10(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The logarithm to base 10."""
 def log1p(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """log(1 + x), accurate near 0."""
 def log2(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -206,7 +220,7 @@ def max(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = 
     """The largest value over some axes."""
 def max_axis(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The largest value over some axes."""
-def maximum(lhs: Symbol | _Number, rhs: Symbol | _Number) -> Symbol:
+def maximum(left: Symbol | _Number, right: Symbol | _Number) -> Symbol:
     """The larger value, element by element. Either operand may be a number."""
 def mean(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The mean over some axes."""
@@ -214,7 +228,7 @@ def min(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = 
     """The smallest value over some axes."""
 def min_axis(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The smallest value over some axes."""
-def minimum(lhs: Symbol | _Number, rhs: Symbol | _Number) -> Symbol:
+def minimum(left: Symbol | _Number, right: Symbol | _Number) -> Symbol:
     """The smaller value, element by element. Either operand may be a number."""
 def negative(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """-x."""
@@ -226,7 +240,9 @@ def ones_like(data: Symbol | None = None, name: str | None = None, attr: Mapping
     """An array like the data that holds only 1."""
 def pick(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """One element from each line along an axis, at its index."""
-def power(lhs: Symbol | _Number, rhs: Symbol | _Number) -> Symbol:
+def pow(base: Symbol | _Number, exp: Symbol | _Number) -> Symbol:
+    """The power, element by element. Either operand may be a number."""
+def power(base: Symbol | _Number, exp: Symbol | _Number) -> Symbol:
     """The power, element by element. Either operand may be a number."""
 def reciprocal(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """1 / x."""
@@ -238,6 +254,12 @@ def reshape(data: Symbol | None = None, shape: _Ints | None = None, reverse: boo
     """The values in another shape, which may use the codes 0 to -4."""
 def reshape_like(lhs: Symbol | None = None, rhs: Symbol | None = None, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """lhs, in the shape of rhs."""
+def reverse(data: Symbol | None = None, axis: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The values with some axes run backwards."""
+def rint(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The nearest integers, with halves down."""
+def round(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The nearest integers, with halves outwards."""
 def rsqrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """1 / sqrt(x)."""
 def sigmoid(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -250,8 +272,12 @@ def slice_axis(data: Symbol | None = None, axis: _Int | None = None, begin: _Int
     """A range of one axis."""
 def slice_like(data: Symbol | None = None, shape_like: Symbol | None = None, axes: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The start of each axis, as long as it is in shape_like."""
-def softmax(data: Symbol | None = None, length: Symbol | _Int | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def softmax(data: Symbol | None = None, length: Symbol | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """Scores as probabilities along an axis."""
+def softmax_cross_entropy(data: Symbol | None = None, label: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The sum over rows of minus the label's log-probability."""
+def softmin(data: Symbol | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The softmax of the negated scores."""
 def softsign(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """x / (1 + abs(x))."""
 def sort(data: Symbol | None = None, axis: _Int | None = -1, is_ascend: bool = True, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -284,6 +310,8 @@ def topk(data: Symbol | None = None, axis: _Int | None = -1, k: _Int = 1, ret_ty
     """The best k along an axis, best first."""
 def transpose(data: Symbol | None = None, axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The axes in another order; reversed by default."""
+def trunc(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """The values rounded towards 0."""
 def where(condition: Symbol | None = None, x: Symbol | None = None, y: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """x where the condition is not 0, and y elsewhere."""
 def zeros_like(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -292,18 +320,20 @@ def zeros_like(data: Symbol | None = None, name: str | None = None, attr: Mappin
 class Methods(Arithmetic):
     def abs(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The absolute value."""
-    def argmax(self, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def argmax(self, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The index of the first largest value."""
-    def argmin(self, axis: _Int | None = None, keepdims: bool = False, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def argmin(self, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The index of the first smallest value."""
     def argsort(self, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The indices that put an axis in order."""
     def broadcast_axes(self, axis: _Ints | None = (), size: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values repeated along some axes of length 1."""
-    def broadcast_like(self, rhs: Symbol | None = None, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def broadcast_like(self, other: Symbol | None = None, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """lhs, broadcast to the shape of rhs."""
     def broadcast_to(self, shape: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values repeated along axes of length 1."""
+    def cbrt(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The cube root."""
     def ceil(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values rounded up."""
     def clip(self, a_min: _Number | None = None, a_max: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -314,12 +344,18 @@ class Methods(Arithmetic):
         """The values with a new axis of length 1."""
     def expm1(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """exp(x) - 1, accurate near 0."""
+    def fix(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
     def flatten(self, inplace: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values with all axes after the first merged."""
+    def flip(self, axis: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values with some axes run backwards."""
     def floor(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values rounded down."""
     def log(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The natural logarithm."""
+    def log10(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The logarithm to base 10."""
     def log1p(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """log(1 + x), accurate near 0."""
     def log2(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -350,6 +386,10 @@ class Methods(Arithmetic):
         """The values in another shape, which may use the codes 0 to -4."""
     def reshape_like(self, rhs: Symbol | None = None, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """lhs, in the shape of rhs."""
+    def rint(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves down."""
+    def round(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves outwards."""
     def rsqrt(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """1 / sqrt(x)."""
     def sigmoid(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -362,8 +402,10 @@ class Methods(Arithmetic):
         """A range of one axis."""
     def slice_like(self, shape_like: Symbol | None = None, axes: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The start of each axis, as long as it is in shape_like."""
-    def softmax(self, length: Symbol | _Int | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def softmax(self, length: Symbol | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """Scores as probabilities along an axis."""
+    def softmin(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The softmax of the negated scores."""
     def sort(self, axis: _Int | None = -1, is_ascend: bool = True, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values in order along an axis."""
     def split(self, num_outputs: _Int | None = None, axis: _Int | None = 1, squeeze_axis: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -388,6 +430,8 @@ class Methods(Arithmetic):
         """The best k along an axis, best first."""
     def transpose(self, axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The axes in another order; reversed by default."""
+    def trunc(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
     def zeros_like(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """An array like the data that holds only 0."""
     def __hash__(self) -> int: ...
@@ -464,6 +508,9 @@ class Sparse:
     def cast_storage(data: Symbol | None = None, stype: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values in another storage type."""
     @staticmethod
+    def cbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The cube root."""
+    @staticmethod
     def ceil(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values rounded up."""
     @staticmethod
@@ -494,11 +541,17 @@ class Sparse:
     def expm1(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """exp(x) - 1, accurate near 0."""
     @staticmethod
+    def fix(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
+    @staticmethod
     def floor(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values rounded down."""
     @staticmethod
     def log(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The natural logarithm."""
+    @staticmethod
+    def log10(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The logarithm to base 10."""
     @staticmethod
     def log1p(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """log(1 + x), accurate near 0."""
@@ -523,6 +576,12 @@ class Sparse:
     @staticmethod
     def retain(data: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """A row_sparse array that stores exactly these rows."""
+    @staticmethod
+    def rint(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves down."""
+    @staticmethod
+    def round(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves outwards."""
     @staticmethod
     def rsqrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """1 / sqrt(x)."""
@@ -550,6 +609,9 @@ class Sparse:
     @staticmethod
     def tanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The hyperbolic tangent."""
+    @staticmethod
+    def trunc(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
     @staticmethod
     def where(condition: Symbol | None = None, x: Symbol | None = None, y: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """x where the condition is not 0, and y elsewhere."""

@@ -11,6 +11,8 @@ from .. import _core, _registry
 from .._arithmetic import Arithmetic
 from .._checks import STYPES, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
+from .._transaction import save_together
+from ..attribute import AttrScope
 from ..context import Context
 from ..nd._array import NDArray, handle_of, wrap
 from . import _inference
@@ -135,8 +137,13 @@ class Symbol(Methods):
 
     def save(self, fname: str | os.PathLike[str], remove_amp_cast: bool = False) -> None:
         """Writes the graph as JSON. An existing file is replaced only by a complete one."""
-        outputs = _without_amp_cast(self) if remove_amp_cast else self._outputs
-        _core.save_symbol(os.fspath(fname), outputs)
+        save_together(lambda: self._write(fname, remove_amp_cast))
+
+    def _write(self, fname: str | os.PathLike[str], remove_amp_cast: bool) -> _core.AtomicFile:
+        text = self.tojson(remove_amp_cast).encode()
+        file = _core.AtomicFile(os.fspath(fname))
+        file.write(text)
+        return file
 
     def eval(self, ctx: Context | None = None, **arrays: NDArray) -> list[NDArray]:
         """The outputs for these values of the variables. They run where the values are."""
@@ -248,6 +255,7 @@ def compose(
     if operator == "slice_axis":
         settings.setdefault("end", "None")  # MXNet has no default, and would not load the graph
     outputs = [_one_output(operator, symbol) for symbol in inputs]
+    settings = AttrScope._get(settings)
     return Symbol(_core.apply(_registry.operator(operator).name, str(name), settings, outputs))
 
 
@@ -255,7 +263,7 @@ def compose_reshaping(
     operator: str, inputs: list[Any], settings: dict[str, str], out: Any, name: str | None
 ) -> Symbol:
     """For the methods that take `inplace`, which means nothing to a symbol."""
-    settings.pop("inplace", None)
+    _registry.take_inplace(settings)
     return compose(operator, inputs, settings, out, name)
 
 
@@ -275,6 +283,8 @@ def var(
         raise InvalidTypeError(f"a variable's name must be text, not {name!r}")
     if init is not None and not isinstance(init, str) and not hasattr(init, "dumps"):
         raise InvalidTypeError(f"init must be an Initializer or its name, not {init!r:.80}")
+    if strangers := [key for key in annotations if key[:2] != "__" or key[-2:] != "__"]:
+        raise InvalidTypeError(f"var has no argument {strangers[0]!r}; put attributes in attr")
     trained = {
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
@@ -286,17 +296,18 @@ def var(
         "__dtype__": None if dtype is None else dtype_code(dtype),
         "__storage_type__": None if stype is None else choice("stype", stype, STYPES),
     }
-    return Symbol(
-        _core.variable(name, _registry.settings_as_text({**(attr or {}), **annotations, **given}))
+    own = _registry.settings_as_text({**(attr or {}), **annotations}) | _registry.settings_as_text(
+        given
     )
+    return Symbol(_core.variable(name, AttrScope._get(own)))
 
 
-def Group(symbols: Iterable[Symbol]) -> Symbol:
+def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
     """One symbol with the outputs of all."""
     members = list(symbols)
     if not members or not all(isinstance(symbol, Symbol) for symbol in members):
         raise InvalidTypeError("Group takes a list of symbols, with at least one")
-    return Symbol([output for symbol in members for output in symbol._outputs])
+    return create_fn([output for symbol in members for output in symbol._outputs])
 
 
 def load(fname: str | os.PathLike[str]) -> Symbol:

@@ -1,0 +1,25 @@
+#include "ops/convert/overwrite.h"
+
+#include "ops/convert/convert_array.h"
+#include "ops/plan/interrupt.h"
+
+namespace mxpool {
+
+void OverwriteAll(std::vector<NDArray> targets, std::vector<NDArray> sources) {
+  CHECK_EQ(targets.size(), sources.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i].stype() != StorageType::kDense || targets[i].can_repoint()) continue;
+    sources[i] = Materialized(sources[i]);
+    targets[i].Modify(false, [](const DenseArray&) {});
+  }
+  const DeferInterrupts whole;
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (targets[i].stype() != StorageType::kDense) {
+      targets[i].Replace(sources[i].Snapshot());
+    } else if (!targets[i].Repoint(sources[i].Snapshot())) {
+      CopyInto(sources[i], targets[i]);
+    }
+  }
+}
+
+}  // namespace mxpool
