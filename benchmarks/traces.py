@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import mxpool as mx
 from measure import Row, left_out
-from mxpool._text.trace import read_trace
+from mxpool._trace_file import read_trace
 
 Steps = Sequence[tuple[bool, int, int]]
 MIB = 2**20

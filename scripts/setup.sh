@@ -32,7 +32,7 @@ install_tools() {
 install_python() {
   echo "Checking the Python packages in .venv"
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  "$PYTHON" -m pip install -q --disable-pip-version-check -c scripts/constraints.txt numpy tqdm nanobind "$@"
+  "$PYTHON" -m pip install -q --disable-pip-version-check -c scripts/constraints.txt numpy pyarrow tqdm nanobind "$@"
   echo "$BUILD/python" >"$("$PYTHON" -c 'import site; print(site.getsitepackages()[0])')/mxpool.pth"
 }
 

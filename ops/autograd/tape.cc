@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ops/autograd/rules.h"
+#include "ops/elementwise/cast.h"
 #include "ops/expr/dag.h"
 #include "ops/expr/placeholder.h"
 #include "ops/linear/product.h"
@@ -60,6 +61,9 @@ std::unordered_map<const Expr*, Gradient> Propagate(const std::vector<ExprPtr>& 
       for (size_t number = 0; number < node.inputs().size(); ++number) {
         const Expr& input = node.input(number);
         if (!input.bulk().abstract || input.shape().size() == 0) continue;
+        // Integers pass a gradient on where they are the values, and not ids or a row's sums.
+        if (!IsFloat(input.dtype()) && input.dtype() != node.dtype() && !node.Is<CastOp>())
+          continue;
         Gradient& sum = pending[&input];
         sum = Sum(sum, GradientOfInput(*plain, output, number, own), input);
       }

@@ -62,7 +62,8 @@ NDArray LoadRawArray(const RawArray& raw, bool map) {
   return NDArray(Materialize(values, Context::Cpu(), "load"));
 }
 
-NamedArrays LoadParams(const std::string& path, bool map) {
+NamedArrays LoadParams(const std::string& path, bool map,
+                       const std::function<bool(const std::string&)>& wants) {
   std::string place;
   const auto mapped = std::make_shared<MappedFile>(path);
   const auto refuse = [&](const Error& error) {
@@ -70,14 +71,16 @@ NamedArrays LoadParams(const std::string& path, bool map) {
     return InvalidArgument(StrCat("cannot load '", path, "': ", place, error.what()));
   };
   try {
-    ParamsFile file = ParseParams(mapped);
-    NamedArrays loaded{{}, std::move(file.names)};
-    for (const ParamsRecord& record : file.records) {
-      const size_t number = loaded.arrays.size();
-      place = loaded.names.empty()
-                  ? StrCat("array ", number, " is damaged: ")
-                  : StrCat("array '", Excerpt(loaded.names[number]), "' is damaged: ");
-      loaded.arrays.push_back(Load(record, map));
+    const ParamsFile file = ParseParams(mapped);
+    NamedArrays loaded;
+    for (size_t number = 0; number < file.records.size(); ++number) {
+      place = StrCat("array ", number, " is damaged: ");
+      if (!file.names.empty()) {
+        if (wants && !wants(file.names[number])) continue;
+        place = StrCat("array '", Excerpt(file.names[number]), "' is damaged: ");
+        loaded.names.push_back(file.names[number]);
+      }
+      loaded.arrays.push_back(Load(file.records[number], map));
     }
     mapped->CheckUnchanged();
     return loaded;

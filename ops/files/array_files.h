@@ -1,6 +1,7 @@
 // nd.load, nd.save and to_npy.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,8 +17,10 @@ struct NamedArrays {
   std::vector<std::string> names;  // none, or one for each array
 };
 
-// Loads onto the host. With `map`, large arrays stay in the file.
-MXPOOL_API NamedArrays LoadParams(const std::string& path, bool map);
+// Loads onto the host. With `map`, large arrays stay in the file. An array whose name `wants`
+// declines is left out, unread.
+MXPOOL_API NamedArrays LoadParams(const std::string& path, bool map,
+                                  const std::function<bool(const std::string&)>& wants = {});
 MXPOOL_API NDArray LoadRawArray(const RawArray& raw, bool map);
 
 // Lazy arrays are streamed. The file takes the place of `path` when the caller commits it.

@@ -21,10 +21,14 @@ nb::list ToBytes(const std::vector<std::string>& texts) {
 }  // namespace
 
 void BindFiles(nb::module_& module) {
-  module.def("load_params", [](const Path& path, bool map) {
+  module.def("load_params", [](const Path& path, bool map, const nb::callable& wants) {
+    const auto asks = [&](const std::string& name) {
+      const nb::gil_scoped_acquire acquire;
+      return nb::cast<bool>(wants(nb::bytes(name.data(), name.size())));
+    };
     const NamedArrays loaded = [&] {
       const ReleaseGil release;
-      return LoadParams(path, map);
+      return LoadParams(path, map, asks);
     }();
     return nb::make_tuple(loaded.arrays, ToBytes(loaded.names));
   });

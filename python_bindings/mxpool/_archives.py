@@ -18,10 +18,11 @@ from ._errors import InvalidValueError
 _INNER = "model_algo-1"
 _GRAPH, _PARAMS = re.compile(r"(.*-)?symbol\.json"), re.compile(r"(.*\.)?params")
 _MOST_GROWTH, _LEAST_LIMIT, _MOST_MEMBERS = 100, 256 << 20, 10_000
-_CHUNK_BYTES = 1 << 20
+_HEADER_BYTES, _SPARE_HEADER_BYTES = 2 << 10, 32 << 10
+CHUNK_BYTES = 4 << 20
 _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError),
-    *(NotImplementedError, UnicodeError),
+    *(NotImplementedError, ValueError, OverflowError, IndexError),
 )
 
 
@@ -30,11 +31,32 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
     return (name.endswith((".tar.gz", ".tgz")) or name == _INNER) and os.path.isfile(path)
 
 
+class ShortReads:
+    """A file for a parser that reads into memory a header of whatever length it claims."""
+
+    def __init__(self, file: IO[bytes], limit: int, what: str) -> None:
+        self._file, self._limit, self._what = file, limit, what
+
+    def read(self, size: int = -1) -> bytes:
+        if size > self._limit:
+            raise InvalidValueError(f"{self._what} is longer than the limit of {self._limit} bytes")
+        return self._file.read(size)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
+def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    """Its members must be read CHUNK_BYTES at a time."""
+    limited: Any = ShortReads(file, CHUNK_BYTES, "the zip's list of files")
+    return zipfile.ZipFile(limited)
+
+
 class _Allowance:
     """How many bytes and files one layer of an archive may still unpack to."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._bytes, self._members = path, 0, 0
+        self._bytes, self._members = 0, 0
         self._limit = max(_MOST_GROWTH * os.path.getsize(path), _LEAST_LIMIT)
 
     def take(self, size: int, members: int = 1) -> None:
@@ -42,25 +64,50 @@ class _Allowance:
         self._members += members
         if self._bytes > self._limit:
             raise InvalidValueError(
-                f"'{self._path}' unpacks to more than the limit of {self._limit} bytes; "
-                "unpack it yourself"
+                f"it unpacks to more than the limit of {self._limit} bytes; unpack it yourself"
             )
         if self._members > _MOST_MEMBERS:
-            raise InvalidValueError(
-                f"'{self._path}' has more than the limit of {_MOST_MEMBERS} files"
-            )
+            raise InvalidValueError(f"it has more than the limit of {_MOST_MEMBERS} files")
 
 
-class _Metered:
-    """Counts the bytes that tarfile reads, since it reads a header of any length into memory."""
+class _Tar:
+    """Stands between tarfile and its stream, since it would parse headers of any length."""
 
-    def __init__(self, stream: gzip.GzipFile, allowance: _Allowance) -> None:
-        self._stream, self._allowance = stream, allowance
+    def __init__(self, stream: gzip.GzipFile, path: str) -> None:
+        self._stream, self._read, self._claimed = stream, _Allowance(path), _Allowance(path)
+        self._header_left: int | None = _HEADER_BYTES + _SPARE_HEADER_BYTES
+        self.tell = stream.tell
 
     def read(self, size: int) -> bytes:
+        if self._header_left is not None:
+            if not 0 <= size <= self._header_left:
+                raise InvalidValueError(
+                    f"its headers pass the limit of {_HEADER_BYTES} bytes a file, "
+                    f"and {_SPARE_HEADER_BYTES} more in all"
+                )
+            self._header_left -= size
         data = self._stream.read(size)
-        self._allowance.take(len(data), members=0)
+        self._read.take(len(data), members=0)
         return data
+
+    def seek(self, position: int) -> None:
+        if position < self.tell():
+            raise tarfile.ReadError("a file has a negative size")
+        self._read.take(position - self.tell(), members=0)
+        self._stream.seek(position)
+
+    def files(self) -> Iterator[tuple[str, IO[bytes]]]:
+        source: Any = self
+        with tarfile.TarFile(fileobj=source) as archive:
+            for member in archive:
+                spare, self._header_left = min(self._header_left or 0, _SPARE_HEADER_BYTES), None
+                self._claimed.take(member.size)
+                if member.isfile() and (stream := archive.extractfile(member)):
+                    yield member.name, stream
+                self._header_left = _HEADER_BYTES + spare
+        self._header_left = None
+        while self.read(CHUNK_BYTES):  # the checksum is at the end
+            pass
 
 
 class Contents:
@@ -74,7 +121,7 @@ class Contents:
         target = os.path.join(self._folder, f"{len(self.names)}.part")
         self.names[target] = name
         with stream, open(target, "wb") as file:
-            shutil.copyfileobj(stream, file, _CHUNK_BYTES)
+            shutil.copyfileobj(stream, file, CHUNK_BYTES)
         return target
 
     def _add_inner(self, path: str) -> None:
@@ -83,37 +130,29 @@ class Contents:
                 self.names[path] = "params"
                 return
         allowance = _Allowance(self._path)
-        with zipfile.ZipFile(path) as archive:
-            for info in archive.infolist():
+        with open(path, "rb") as file, open_zip(file) as archive:
+            wanted = [info for info in archive.infolist() if _is_wanted(info.filename)]
+            for info in wanted:
                 allowance.take(info.file_size)
                 if not 0 <= info.header_offset < os.path.getsize(path):
                     raise zipfile.BadZipFile("a file starts outside the zip")
                 if info.flag_bits & 1 or info.compress_type > zipfile.ZIP_DEFLATED:
-                    raise InvalidValueError(
-                        f"'{self._path}' has a zip that is encrypted, or not compressed by deflate"
-                    )
-            for info in archive.infolist():
-                if _is_wanted(info.filename):
-                    self._keep(info.filename, archive.open(info))
+                    raise InvalidValueError("its zip is encrypted, or not compressed by deflate")
+            for info in wanted:
+                self._keep(info.filename, archive.open(info))
 
     def unpack(self) -> None:
         if os.path.basename(self._path).lower() == _INNER:
             with open(self._path, "rb") as file:
                 self._add_inner(self._keep(_INNER, file))
             return
-        allowance, inner = _Allowance(self._path), None
+        inner = None
         with gzip.open(self._path) as unzipped:
-            metered: Any = _Metered(unzipped, _Allowance(self._path))
-            with tarfile.open(fileobj=metered, mode="r|", bufsize=_CHUNK_BYTES) as archive:
-                for member in archive:
-                    allowance.take(member.size)
-                    is_inner = os.path.basename(member.name) == _INNER
-                    is_kept = member.isfile() and (is_inner or _is_wanted(member.name))
-                    if is_kept and (stream := archive.extractfile(member)):
-                        kept = self._keep(member.name, stream)
-                        inner = kept if is_inner else inner
-            while metered.read(_CHUNK_BYTES):  # the checksum is at the end
-                pass
+            for name, stream in _Tar(unzipped, self._path).files():
+                if os.path.basename(name) == _INNER:
+                    inner = self._keep(name, stream)
+                elif _is_wanted(name):
+                    self._keep(name, stream)
         if inner is not None:
             self._add_inner(inner)
 
@@ -156,6 +195,8 @@ def _unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
         contents = Contents(path, folder)
         try:
             contents.unpack()
+        except InvalidValueError as error:
+            raise InvalidValueError(f"cannot load '{path}': {error}") from None
         except _DAMAGE as error:
             raise InvalidValueError(
                 f"cannot load '{path}': it is truncated, damaged or no archive ({error})"

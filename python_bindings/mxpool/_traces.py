@@ -7,7 +7,7 @@ from typing import TypeAlias
 from . import _core
 from ._checks import import_extra, size_in_bytes
 from ._errors import InvalidValueError
-from ._text.trace import PoolTrace, read_trace
+from ._trace_file import PoolTrace, read_trace
 from .context import Context, _key_of
 
 Path: TypeAlias = str | os.PathLike[str]

@@ -50,19 +50,24 @@ def _is_small(path: _Path) -> bool:
     return size <= stats.budget * _SMALL_SHARE and stats.in_use + size <= stats.budget * _FULL_SHARE
 
 
-def _load(path: _Path, mmap: bool | None) -> list[nd.NDArray] | _Params:
+def _load(
+    path: _Path, mmap: bool | None, wants: Callable[[str], bool]
+) -> list[nd.NDArray] | _Params:
     if mmap is None and _is_small(path):
         with contextlib.suppress(OutOfMemoryError):  # the machine may have less than the budget
-            return nd.load(path, mmap=False)
-    return nd.load(path, mmap=True if mmap is None else mmap)
+            return _files.load_wanted(path, False, wants)
+    return _files.load_wanted(path, mmap is None or bool(mmap), wants)
 
 
 def _read_params(
-    path: _Path, mmap: bool | None = True, epoch: int | None = None
+    path: _Path,
+    mmap: bool | None = True,
+    epoch: int | None = None,
+    wants: Callable[[str], bool] = lambda name: True,
 ) -> tuple[_Params, _Params]:
     """A name without "arg:" or "aux:" counts as an argument's. `epoch` chooses in an archive."""
     with _archives.Opener() as files:
-        loaded = _load(files.params(path, epoch), mmap)
+        loaded = _load(files.params(path, epoch), mmap, wants)
     if loaded and not isinstance(loaded, dict):
         raise InvalidValueError(f"the arrays in '{path}' have no names, so they are no checkpoint")
     groups: dict[str, _Params] = {"arg": {}, "aux": {}}
@@ -70,14 +75,6 @@ def _read_params(
         kind, name = key.split(":", 1) if ":" in key else ("arg", key)
         groups.get(kind, {})[name] = array
     return groups["arg"], groups["aux"]
-
-
-def _read_checkpoint(
-    graph: _Path, params: _Path | None, epoch: int | None, mmap: bool | None = True
-) -> tuple[sym.Symbol, _Params, _Params]:
-    with _archives.Opener() as files:
-        symbol = sym.load(files.graph(graph))
-        return symbol, *(_read_params(files.params(params, epoch), mmap) if params else ({}, {}))
 
 
 def _paths(prefix: _Path, epoch: int) -> tuple[_Path, _Path]:
@@ -124,7 +121,9 @@ def load_checkpoint(
 
     `prefix` may also be the path of SageMaker's model.tar.gz.
     """
-    return _read_checkpoint(*_paths(prefix, epoch), epoch, mmap)
+    graph, params = _paths(prefix, epoch)
+    with _archives.Opener() as files:
+        return sym.load(files.graph(graph)), *_read_params(files.params(params, epoch), mmap)
 
 
 def save_checkpoint(

@@ -21,6 +21,8 @@ if __name__ == "__main__":
 
     with atheris.instrument_imports(include=["mxpool"]):
         import mxpool._cli
+        import mxpool._text.csv_table
+        import mxpool._text.parquet_table
 
 import mxpool as mx
 import mxpool._cli

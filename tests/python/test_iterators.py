@@ -184,7 +184,7 @@ def test_csv_as_people_save_it(tmp_path, content):
         ("a,b\n", "no rows"),
         ("PK\3\4\0", "line 1: this is not text; the file starts with 'PK"),
         ("0,5;1\n2;1.234\n", "line 2: .*decimal one or mark thousands"),
-        ("1.234;1\n2;0,5\n", "line 2: .*earlier points"),
+        ("1.234;1\n2;0,5\n", "line 1: .*mark thousands"),
         ("1,2\n#N/A,3\n", "line 2: field 1 is '#N/A'"),
         ("#REF!,#REF!\n1,2\n", "line 1: field 1 is '#REF!'"),
         ('1,2\n"3,4\n"5,6\n', "line 2: a quote"),

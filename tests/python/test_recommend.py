@@ -5,7 +5,6 @@ import gzip
 import os
 import pathlib
 import signal
-import sys
 
 import numpy as np
 import pytest
@@ -146,10 +145,10 @@ def test_seen_items_outside_the_catalogue_are_counted(run):
 LISTS = {
     "header": "\n".join(["userId", *USER_IDS]),
     "title, mark and blank rows": "\ufeffOur users\r\n\r\nUSER\r\n" + "\r\n,\r\n".join(USER_IDS),
-    "quotes and padding": "".join(f' "{each}"\t\n' for each in USER_IDS),
+    "quotes under a header": "user\n" + "".join(f'"{each}"\n' for each in USER_IDS),
     "pandas": ",user\n" + "".join(f"{row},{each}\n" for row, each in enumerate(USER_IDS)),
     "semicolons": "Export\nUser;age\n" + "".join(f"{each};3\n" for each in USER_IDS),
-    "empty columns": "".join(f"{each};;\n" for each in ["# id", *USER_IDS]),
+    "empty columns": "".join(f"{each};;\n" for each in ["user", *USER_IDS]),
     "UTF-16": "\n".join(USER_IDS).encode("utf-16"),
 }
 
@@ -180,7 +179,7 @@ FAULTS = [
     ("--user-ids x", "a\nb\n\nc\nb\ne", "'x', line 5: the user 'b' is listed twice"),
     ("--user-ids x", "a\nb\nc\nd\ne\nf", "'x' has 6 ids, but there are 5 users"),
     ("--user-ids x", "user\na\nb\nc\nd", "'x' has 4 ids, but there are 5 users"),
-    ("--user-ids x", 'a\nb\n""\nd\ne', "'x', line 3: the user is missing"),
+    ("--user-ids x", 'user\na\nb\n""\nd\ne', "'x', line 4: the user is missing"),
     (
         "--seen x",
         "user,item\nann,100\nAnn,100",
@@ -272,12 +271,6 @@ def test_parquet_keeps_every_digit_and_carried_text(run):
     assert parquet.read_table("t.parquet").to_pydict() == wanted
 
 
-def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    for options in ("--output t.parquet", "--seen s.parquet"):
-        assert "pip install 'mxpool[parquet]'" in run(f"{RECOMMEND} {options}", fails=True).err
-
-
 def test_tables_from_params_npy_and_safetensors(run):
     np.save("a:b.npy", USERS.astype(np.float64))
     run(f"{RECOMMEND} --users a:b.npy --items m-0000.params:items_weight")
@@ -316,7 +309,7 @@ def test_likely_mistakes_are_named(run):
     write("rows.csv", "user\nann\nann\n")
     assert "repeats users" in run(f"{RECOMMEND} --input rows.csv --held-out seen.csv").err
     write("items.txt", "".join(f"{row},{row + 50}\n" for row in range(12)))
-    assert "starts with its row's number" in run(RECOMMEND, fails=True).err
+    assert "is a table, but has no column named item" in run(RECOMMEND, fails=True).err
 
 
 @pytest.mark.parametrize("words", [RECOMMEND, PAIRS])

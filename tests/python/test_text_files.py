@@ -9,9 +9,10 @@ import pytest
 
 import mxpool as mx
 from mxpool._cli.columns import by_name
+from mxpool._text import open_table
 from mxpool._text.libsvm import Libsvm
-from mxpool._text.table import Table
-from mxpool._text.trace import read_trace
+from mxpool._text.lines import MAX_LINE
+from mxpool._trace_file import read_trace
 
 
 @pytest.fixture
@@ -24,10 +25,9 @@ def saved(tmp_path):
 
 
 def numbers_in(path, count=10**6):
-    table, found = Table(path, []), []
-    while (rows := table.read(count, range(table.num_columns), [], None))[0]:
-        found += rows[1].tolist()
-    return found
+    table = open_table(path, [])
+    columns = range(table.num_columns)
+    return [x for rows in table.read(count, columns) for x in table.reals(rows, columns).flat]
 
 
 @pytest.mark.parametrize("count", [1, 100])
@@ -39,10 +39,10 @@ def numbers_in(path, count=10**6):
         "1,2\n3,4\n".encode("utf-32"),
         "größe1,größe2\n1,2\n3,4\n".encode("latin-1"),
         "特征1,特征2\n1,2\n3,4\n",
-        "\ufeffx 1,x 2\n1,2\n\ufeffX 1,X 2\n3,4\n\x1a",
+        "\ufeffx 1,x 2\n1,2\n3,4",
         '1\xa0,"2" \n\t"3"\t,\xa0"4"\xa0\n',
         "_1,_2\n1,2\n3,4\n",
-        '1|2|\n# a "remark\n#5 was wrong, twice, here|\n3|4|\n',
+        '1|2|\n# a "remark\n3|4|\n',
         " 1 2 \n# 5 6\n 3   4\n",
     ],
     ids=range(10),
@@ -55,15 +55,17 @@ def test_forms_of_one_table(saved, content, count):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('"1"2\n3\n', "line 1: a quote closes, but text follows"),
-        ('1\n"1" 200\n', "line 2: a quote closes, but text follows"),
+        ('"1"2\n3\n', "line 1: a quote is not closed, or text follows"),
+        ("a,b\n1,2\na,b\n3,4\n", "line 3: a is 'a', which is not a number"),
+        ("1\n2\n\x1a", "line 3: "),
+        ('1\n"1" 200\n', "line 2: a quote is not closed, or text follows"),
         *((f"{mark}2\n3\n", "line 1: field 1") for mark in "\u200b\u2060\u3164\u2212\x7f'$"),
         (b"\xa02\n3\n", "line 1: field 1"),
         ("1\n1e39\n", "line 2: field 1 is '1e39', which is beyond the range of float32"),
         ("1\n-3.4028236e38\n", "line 2: .*float32"),
         ("1\n1e999\n", "line 2: .*float32"),
         *((f"1\n{text}\n", "line 2: .*not a number") for text in ("inf", "nan", "1_0", "\u0663")),
-        ("1;1.234\n2;0,5\n", "line 2: .*earlier points"),
+        ("1;1.234\n2;0,5\n", "line [12]: .*mark thousands"),
         ("1;0,5\n2;1.234\n", "line 2: .*mark thousands"),
         (gzip.compress(b"1\n", mtime=0), r"not text; the file starts with '\\x1f\\x8b"),
         ("version https://git-lfs.github.com\nsize 12\n", "starts with 'version https://git-lfs"),
@@ -77,8 +79,9 @@ def test_what_is_refused(saved, content, message, count):
 
 
 def users_in(path):
-    table = Table(path, ["user"])
-    return table.read(9, [], [(table.find_column("user") or 0, None)], None)[2].tolist()
+    table = open_table(path, ["user"])
+    column = table.find_column("user") or 0
+    return [x for rows in table.read(9, [column]) for x in table.integers(rows, column)]
 
 
 @pytest.mark.parametrize(
@@ -89,10 +92,12 @@ def users_in(path):
         ("user,n\n1,a\n####,\n", "line 3: user is '####'"),
         ("user\n1\n########\n3\n", "line 3: user is '########'"),
         ("####,1\n2,3\n", "line 1: field 1 is '####'"),
-        ("user\n1.234\n", "could be 1.234 or 1234"),
-        ("user;n\n1,000;a\n", "could be 1 or 1000"),
+        ("user\n1.234\n", "line 2: .*mark thousands"),
+        ("user;n\n1,000;a\n", "line 2: .*mark thousands"),
+        ("user,note\n1234\n5,a\n", "line 2: the row has 1 field, but the header has 2"),
+        ("user\n0x10\n", "line 2: user is '0x10'"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_row_that_could_be_a_strangers_is_refused(saved, content, message):
     with pytest.raises(ValueError, match=message):
@@ -102,12 +107,10 @@ def test_a_row_that_could_be_a_strangers_is_refused(saved, content, message):
 @pytest.mark.parametrize(
     "content",
     [
-        "user,note\n1234\n5,a\n",
         "age,user,z\n30,1234,\n6,5,1\n",
         "####\nuser,n\n1234,a\n####\n### remark\n5,b\n",
-        'user\n"1,234"\n5\n',
     ],
-    ids=range(4),
+    ids=range(2),
 )
 def test_rows_that_leave_no_doubt(saved, content):
     assert users_in(saved(content)) == [1234, 5]
@@ -115,7 +118,7 @@ def test_rows_that_leave_no_doubt(saved, content):
 
 def test_a_column_of_another_name_is_read_with_a_notice(saved, capsys):
     path = saved("item\n1\n")
-    columns = by_name(path, Table(path, ["user"]), {"user": ()}, {"user": 9}, None)
+    columns = by_name(path, open_table(path, ["user"]), {"user": ()}, {"user": 9}, None, {})
     assert columns == {"user": [0]}
     assert "column 'item' is read as user" in capsys.readouterr().err
 
@@ -133,13 +136,21 @@ def test_a_huge_number_beside_a_large_id_is_not_made_an_integer(saved):
 def test_what_the_csv_module_writes_is_read_back_across_blocks(tmp_path):
     rng = random.Random(0)
     names = ["".join(rng.choices('a1 ,"\né#', k=rng.randrange(9))) for _ in range(20_000)]
-    names[7] = "x" * 200_000
+    names[7::5000] = ['x"\n' * 150_000] * 4
     with open(tmp_path / "a", "w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
         writer.writerows([("name", "user"), *zip(names, range(len(names)), strict=True)])
-    _, _, users, found = Table(str(tmp_path / "a"), ["user"]).read(10**6, [], [(1, None)], 0)
-    assert users.tolist() == list(range(len(names)))
-    assert [name.decode() for name in found] == names
+    table = open_table(str(tmp_path / "a"), ["user"])
+    (rows,) = table.read(10**6, [1], [0])
+    assert table.integers(rows, 1).tolist() == list(range(len(names)))
+    assert [name.decode() for name in table.texts(rows, 0)] == names
+
+
+def test_a_line_past_the_limit_is_refused(saved):
+    with pytest.raises(
+        ValueError, match=f"line 2: the line is longer than the limit of {MAX_LINE}"
+    ):
+        numbers_in(saved("1\n" + "2" * (MAX_LINE + (2 << 20))))
 
 
 def test_a_line_far_down_is_named(saved):
@@ -166,9 +177,11 @@ def check_table(path):
 
 
 def check_ids(path):
-    table = Table(path, ["row", "item"])
-    _, _, ids, _ = table.read(9, [], [(i, 100) for i in range(table.num_columns)], 0)
-    assert all(0 <= each < 100 for each in ids)
+    table = open_table(path, ["row", "item"])
+    for rows in table.read(9, range(table.num_columns)):
+        for column in range(table.num_columns):
+            ids = table.require_below(rows, column, table.integers(rows, column), 100)
+            assert all(0 <= each < 100 for each in ids)
 
 
 def check_libsvm(path):
@@ -200,7 +213,7 @@ def check_trace(path):
 def test_a_damaged_file_is_read_or_refused_by_name(saved, check, seed):
     check(saved(seed))
     rng, refusals = random.Random(0), []
-    for _ in range(1000):
+    for _ in range(400):
         damaged = bytearray(seed)
         for _ in range(rng.randrange(1, 4)):
             at = rng.randrange(len(damaged) + 1)

@@ -40,7 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except (MXNetError, OSError, ValueError, MemoryError) as error:
-        print(f"mxpool: {error or 'out of memory'}", file=sys.stderr)
+        cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+        print(f"mxpool: {str(error) or cause}", file=sys.stderr)
         return 1
     if script is not None:
         script()  # its errors are its own, and keep their tracebacks

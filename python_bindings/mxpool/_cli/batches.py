@@ -12,10 +12,9 @@ import numpy as np
 import numpy.typing as npt
 
 from .._errors import InvalidValueError
+from .._text import is_parquet, open_table
 from .._text.libsvm import Libsvm
 from .._text.numbers import BEYOND_FLOAT32, FLOAT32_OVERFLOW
-from .._text.parquet import is_parquet, open_table
-from .._text.table import Rows
 from ..nd import _numpy_files
 from .checkpoint import Shapes
 from .columns import by_name, by_position
@@ -99,37 +98,46 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
         while part := list(itertools.islice(listed, size)):
             yield Batch(len(part), {users[0]: _shaped(np.array(part)[:, None], shapes[users[0]])})
         return
-    table = open_table(path, [*shapes, *([carried] if carried else [])], users is not None)
+    user = wanted.users[1].column if wanted.users else None
+    names = [*shapes, *([carried] if carried else []), *(user.names if user else [])]
+    table = open_table(path, names, user is not None and user.position is not None)
     if table.num_columns == 0:
         return
     text = table.find_column(carried) if carried else None
     if carried and text is None:
         raise InvalidValueError(f"'{path}' has no header with the column {carried}")
-    columns = (
-        by_name(path, table, shapes, limits, text)
-        if table.header
-        else by_position(path, table.num_columns, shapes)
-    )
-    numbers = [column for name in shapes if not limits[name] for column in columns[name]]
-    ids = [(column, limits[name]) for name in shapes if limits[name] for column in columns[name]]
-    size = max(min(size, _MOST_VALUES // max(table.num_columns, 1)), 1)
-
-    def translate(rows: Rows) -> None:
-        if users is not None:
-            (column,) = columns[users[0]]
-            for cells, row in zip(rows.cells, users[1].in_column(table, rows, column), strict=True):
-                cells[column] = str(row)
-
-    while True:
-        rows, *found, labels = table.read(size, numbers, ids, text, translate)
-        if rows == 0:
-            return
-        left, inputs = [np.reshape(values, (rows, -1)) for values in found], {}
+    known = {}
+    if wanted.users and user and (user.asked or table.find_column(wanted.users[0]) is None):
+        known = {} if (place := user.find_in(table)) is None else {wanted.users[0]: [place]}
+    if table.header or known.keys() == shapes.keys():
+        columns = by_name(path, table, shapes, limits, text, known)
+    else:
+        columns = by_position(path, table.num_columns, shapes, known)
+    texts = [*(columns[users[0]] if users else []), *([] if text is None else [text])]
+    numeric = [
+        column for name in shapes if not users or name != users[0] for column in columns[name]
+    ]
+    most = max(_MOST_VALUES // (len(numeric) + len(texts)), 1)
+    size = min(size, most)
+    for rows in table.read(
+        max(most // 8, size, users[1].rows_at_once if users and not numeric else 0) // size * size,
+        numeric,
+        texts,
+    ):
+        inputs = {}
         for name, shape in shapes.items():
-            kind = int(limits[name] is not None)
-            own, left[kind] = np.split(left[kind], [len(columns[name])], axis=1)
-            inputs[name] = _shaped(own, shape)
-        yield Batch(rows, inputs, labels)
+            own, limit = columns[name], limits[name]
+            if users and name == users[0]:
+                values: _Values = users[1].in_column(table, rows, own[0])[:, None]
+            elif limit:
+                values = np.column_stack(
+                    [table.require_below(rows, c, table.integers(rows, c), limit) for c in own]
+                )
+            else:
+                values = table.reals(rows, own)
+            inputs[name] = _shaped(np.ascontiguousarray(values), shape)
+        block = Batch(len(rows.lines), inputs, [] if text is None else table.texts(rows, text))
+        yield from (block.part(first, size) for first in range(0, block.rows, size))
 
 
 def _checked_ids(path: str, name: str, values: _Values, first_row: int, limit: int) -> _Values:
@@ -175,7 +183,7 @@ def _from_npy(path: str, wanted: Inputs, size: int, carried: str | None) -> Iter
         if name not in fields:
             raise InvalidValueError(f"'{path}' has no field named {name}")
     width = math.prod(table.shape[1:])
-    columns = {} if fields else by_position(path, width, shapes)
+    columns = {} if fields else by_position(path, width, shapes, {})
     for first in range(0, len(table), size):
         part, inputs = (
             _mapped_rows(path)[first : first + size],

@@ -94,21 +94,30 @@ class Source:
             arguments.epoch,
         )
 
-    def load(self) -> tuple[sym.Symbol, dict[str, NDArray]]:
-        symbol, arg_params, aux_params = model._read_checkpoint(
-            self.symbol_path, self.params_path, self.epoch
-        )
+    def _output(self, symbol: sym.Symbol) -> sym.Symbol:
+        if self.node is None:
+            return symbol
+        internals = symbol.get_internals()
+        is_node = f"{self.node}_output" in internals.list_outputs()
+        return internals[f"{self.node}_output" if is_node else self.node]
+
+    def load(self, with_unused: bool) -> tuple[sym.Symbol, dict[str, NDArray]]:
+        with _archives.Opener() as files:
+            symbol = self._output(sym.load(files.graph(self.symbol_path)))
+            if self.params_path is None:
+                return symbol, {}
+            used = set(symbol.list_inputs())
+            arg_params, aux_params = model._read_params(
+                files.params(self.params_path, self.epoch),
+                wants=lambda key: with_unused or key.split(":", 1)[-1] in used,
+            )
         return symbol, arg_params | aux_params
 
 
 class Checkpoint:
-    def __init__(self, source: Source, clips_ids: bool = False) -> None:
+    def __init__(self, source: Source, clips_ids: bool = False, with_unused: bool = False) -> None:
         self._clips_ids = clips_ids
-        self.symbol, self.params = source.load()
-        if source.node is not None:
-            internals = self.symbol.get_internals()
-            is_node = f"{source.node}_output" in internals.list_outputs()
-            self.symbol = internals[f"{source.node}_output" if is_node else source.node]
+        self.symbol, self.params = source.load(with_unused)
         self.usages = _core.usages(
             self.symbol._outputs, {name: array.shape for name, array in self.params.items()}
         )

@@ -1,5 +1,6 @@
 """Scores batches on a Dask cluster, and hands them back in order."""
 
+import asyncio
 import collections
 import contextlib
 import dataclasses
@@ -7,7 +8,7 @@ import itertools
 import logging
 import signal
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from .._checks import import_extra
 from .._errors import MXNetError
@@ -50,7 +51,34 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
             distributed.CancelledError,
             distributed.TimeoutError,
         ) as error:
-            raise MXNetError(f"the cluster could not do the work: {error}") from None
+            raise MXNetError(f"the cluster could not do the work: {error!r}") from None
+
+
+class _Task:
+    """A shard of a batch. It keeps to its `home` workers, which then read only their part."""
+
+    def __init__(self, client: Any, work: tuple[Job, Batch, Request], home: list[str]) -> None:
+        self._client, self._work = client, work
+        self._submit(home)
+
+    def _submit(self, home: list[str]) -> None:
+        where = {"workers": home, "allow_other_workers": True} if home else {}
+        self._future = self._client.submit(score_in_worker, *self._work, pure=False, **where)
+        self._home = set(home)
+
+    def result(self) -> Scores:
+        seconds, scores = 1, None
+        while scores is None:
+            try:
+                scores = self._future.result(timeout=seconds if self._home else None)
+            except asyncio.TimeoutError:
+                if self._future.status == "error":
+                    raise
+                seconds *= 2  # fetching a result starts afresh each time
+                # Dask never wakes a task whose home was lost while there was no other worker.
+                if self._home.isdisjoint(self._client.nthreads()):
+                    self._submit([])
+        return cast(Scores, scores)
 
 
 def scores(
@@ -60,26 +88,19 @@ def scores(
     columns = request.columns
     shards = min(shards, len(columns))
     bounds = [columns.start + len(columns) * i // shards for i in range(shards + 1)]
-    waiting: collections.deque[tuple[Batch, list[Any]]] = collections.deque()
+    waiting: collections.deque[tuple[Batch, list[_Task]]] = collections.deque()
 
     def oldest() -> tuple[Batch, Scores]:
-        batch, futures = waiting.popleft()
-        return batch, merge([future.result() for future in futures], request.k, request.lowest_wins)
+        batch, tasks = waiting.popleft()
+        return batch, merge([task.result() for task in tasks], request.k, request.lowest_wins)
 
     for batch in batches:
-        threads = client.nthreads()
-        futures = []
+        threads, tasks = client.nthreads(), []
+        sent = dataclasses.replace(batch, labels=[], held_out=batch.held_out[:0])
         for number, (start, stop) in enumerate(itertools.pairwise(bounds)):
-            # A shard keeps to the same workers, which then read only their part of the table.
             home = sorted(threads)[number % max(len(threads), 1) :: shards] if shards > 1 else []
-            where = {"workers": home, "allow_other_workers": True} if home else {}
-            work = (
-                job,
-                dataclasses.replace(batch, labels=[], held_out=batch.held_out[:0]),
-                request.within(range(start, stop)),
-            )
-            futures.append(client.submit(score_in_worker, *work, pure=False, **where))
-        waiting.append((batch, futures))
+            tasks.append(_Task(client, (job, sent, request.within(range(start, stop))), home))
+        waiting.append((batch, tasks))
         while len(waiting) > _TASKS_AHEAD_OF_A_THREAD * max(sum(threads.values()), 1):
             yield oldest()
     while waiting:

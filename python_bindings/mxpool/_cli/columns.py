@@ -4,17 +4,20 @@ import itertools
 import math
 import sys
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from .._errors import InvalidValueError
 from .._text.header import numbered_after
-from .._text.lines import excerpt
-from .._text.table import Table
 from .checkpoint import Shapes
+
+if TYPE_CHECKING:
+    from .._text.table import Table
 
 Columns = dict[str, list[int]]
 
 
-def by_position(path: str, count: int, shapes: Shapes) -> Columns:
+def by_position(path: str, count: int, shapes: Shapes, known: Columns) -> Columns:
+    """The inputs whose columns are not `known` take the others in turn."""
     widths = {name: math.prod(shape or ()) for name, shape in shapes.items()}
     if len(shapes) == 1 and None in shapes.values():
         widths = dict.fromkeys(shapes, count)
@@ -23,11 +26,14 @@ def by_position(path: str, count: int, shapes: Shapes) -> Columns:
             f"'{path}' has {count} columns, but the inputs {', '.join(shapes)} "
             f"take {sum(widths.values())}. Name the columns in a header, or give --shape"
         )
-    rest = iter(range(count))
-    return {name: [next(rest) for _ in range(width)] for name, width in widths.items()}
+    rest = (column for column in range(count) if [column] not in known.values())
+    return {
+        name: known.get(name) or [next(rest) for _ in range(width)]
+        for name, width in widths.items()
+    }
 
 
-def _named_after(name: str, table: Table) -> list[int]:
+def _named_after(name: str, table: "Table") -> list[int]:
     """The column of that name, or else those such as name_1 and name_2, by their numbers."""
     if (column := table.find_column(name)) is not None:
         return [column]
@@ -40,13 +46,14 @@ def _named_after(name: str, table: Table) -> list[int]:
 
 def by_name(
     path: str,
-    table: Table,
+    table: "Table",
     shapes: Shapes,
     id_limits: Mapping[str, int | None],
     carried: int | None,
+    known: Columns,
 ) -> Columns:
     """One input that no column is named after takes the others, if nothing else could be meant."""
-    columns = {name: _named_after(name, table) for name in shapes}
+    columns = {name: known.get(name) or _named_after(name, table) for name in shapes}
     unnamed = [name for name in shapes if not columns[name]]
     taken = {column for own in columns.values() for column in own}
     # A column without a name is the index that pandas writes.
@@ -60,12 +67,12 @@ def by_name(
             columns[name] = rest
             print(
                 f"mxpool: '{path}' has no column {name}, "
-                f"so its column {excerpt(table.header[rest[0]])} is read as {name}",
+                f"so its column {table.header[rest[0]]!a:.80} is read as {name}",
                 file=sys.stderr,
             )
     for name, shape in shapes.items():
         if not columns[name] or (shape is not None and len(columns[name]) != math.prod(shape)):
-            found = ", ".join(excerpt(title)[1:-1] for title in table.header[:12])
+            found = ", ".join(ascii(title[:80])[1:-1] for title in table.header[:12])
             wanted = "" if shape is None else f" Input {name} takes {math.prod(shape)}."
             raise InvalidValueError(
                 f"'{path}' has the columns {found}, "

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from .._text.lines import excerpt
 from ..nd._lists import Lists
 from ..search._evaluation import ranking_metrics
 from .batches import Batch
-from .ids import Ids, Numbers, shown
+from .ids import Ids, Numbers
 
 
 class Evaluation:
@@ -45,7 +46,7 @@ class NanRows:
             if self._users is not None:
                 name, ids = self._users
                 user = int(batch.inputs[name].ravel()[rows[0]])
-                self._first = f"user {shown(ids.texts[user]) if ids.texts else user}"
+                self._first = f"user {excerpt(ids.texts[user]) if ids.texts else user}"
         self.count += len(rows)
 
     def notice(self) -> str:

@@ -1,84 +1,82 @@
 """The ids by which people know their users and items, and the rows that those name."""
 
 import contextlib
+import functools
 import itertools
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import numpy.typing as npt
 
 from .._errors import InvalidValueError
-from .._text import numbers
-from .._text.lines import MAX_TITLES, as_bytes, excerpt
-from .._text.listing import Entry, Listing, looks_like_header, read_listing
-from .._text.parquet import is_parquet
-from .._text.table import Rows, Table
+from .._text import is_parquet, numbers
+from .._text.lines import MAX_TITLES, excerpt
+from .listing import BLANK, Column, Entry, Listing, looks_like_header, read_listing, unquoted
+
+if TYPE_CHECKING:
+    from .._text.table import KnownIds, Rows, Table
 
 Numbers = npt.NDArray[np.int64]
+_ROWS_AT_ONCE = 1 << 18
 _WHOLE = re.compile(rb"(-?[0-9]+)(\.0)?")  # pandas writes 7.0 in a column that once had a gap
 _WITH_DECIMALS = re.compile(rb"-?(0|[1-9][0-9]*)[.,][0-9]+(e[+-]?[0-9]+)?")
-
-
-def shown(text: bytes) -> str:
-    return excerpt(text.decode(errors="surrogateescape"))
 
 
 def _respelled(text: bytes) -> list[bytes]:
     """How another program may have saved the same id."""
     if whole := _WHOLE.fullmatch(text):
         return [whole[1] if whole[2] else text + b".0"]
-    letters = text.decode(errors="surrogateescape")
     if _WITH_DECIMALS.fullmatch(text):
         with contextlib.suppress(ValueError):
-            return [b"%d" % numbers.integer(letters, ".,")]
+            return [b"%d" % numbers.integer(text)]
+    letters = text.decode(errors="surrogateescape")
     composed, apart = unicodedata.normalize("NFC", letters), unicodedata.normalize("NFD", letters)
-    return [as_bytes(composed), as_bytes(apart)]
-
-
-def _repeated(listing: Listing, kind: str, entry: Entry) -> InvalidValueError:
-    return listing.problem(f"the {kind} {shown(entry.text)} is listed twice", entry.line)
+    return [each.encode(errors="surrogateescape") for each in (composed, apart)]
 
 
 class Ids:
-    """Without a file, an id is its row's number. `kind` is "user" or "item"."""
+    """Without a file, an id is its row's number."""
 
-    def __init__(self, kind: str, count: int, path: str | None) -> None:
-        self.kind, self.count, self.path = kind, count, path
+    def __init__(self, column: Column, count: int, path: str | None) -> None:
+        self.column, self.kind, self.count, self.path = column, column.kind, count, path
         self.texts: list[bytes] | None = None
         self._rows: dict[bytes, int] = {}
         if path is not None:
-            self._read(read_listing(path, kind))
+            self._read(read_listing(path, column, lambda _: False))
+        # Each lookup of a column hashes the list again, so it should be no shorter.
+        self.rows_at_once = max(_ROWS_AT_ONCE, len(self._rows))
+
+    def _without_header(self, entries: list[Entry]) -> list[Entry]:
+        """The table's length says where a header would be."""
+        for place in (len(entries) - self.count - 1, 0):
+            if 0 <= place < min(len(entries), MAX_TITLES + 1) and looks_like_header(
+                entries[place][1]
+            ):
+                return list(map(unquoted, entries[place + 1 :]))
+        return entries
 
     def _read(self, listing: Listing) -> None:
-        most = self.count + MAX_TITLES + 1
-        entries = list(itertools.islice(listing.entries, most + 1))
-        found, surplus = len(entries), len(entries) - self.count
-        if listing.may_have_header and entries:
-            # The table's length says where a header would be.
-            if 0 < surplus <= MAX_TITLES + 1 and looks_like_header(entries[surplus - 1].text):
-                del entries[:surplus]
-            elif looks_like_header(entries[0].text):
-                del entries[0]
+        most = 2 * self.count + MAX_TITLES + 1
+        entries = found = list(itertools.islice(listing.entries, most + 1))
+        # A blank line is an id only if the table needs it.
+        if listing.is_lines and len(entries := self._without_header(found)) != self.count:
+            entries = self._without_header([entry for entry in found if entry[1].strip(BLANK)])
         if len(entries) != self.count:
             raise InvalidValueError(
-                f"'{self.path}' has {'over ' * (found > most)}{min(len(entries), most)} ids, but "
-                f"there are {self.count} {self.kind}s. It needs one id a line for each, in order, "
-                f"and may have the header {self.kind}"
-                + (f". The first that was taken is {shown(entries[0].text)}" if entries else "")
+                f"'{self.path}' has {'over ' * (len(found) > most)}{min(len(entries), most)} ids, "
+                f"but there are {self.count} {self.kind}s. It needs one id a line for each, "
+                f"in order, and may have the header {self.kind}"
+                + (f". The first that was taken is {excerpt(entries[0][1])}" if entries else "")
             )
-        if self.count > 2 and all(e.text.startswith(b"%d," % i) for i, e in enumerate(entries)):
-            raise InvalidValueError(
-                f"each line of '{self.path}' starts with its row's number; leave that column out, "
-                f"or add the header row,{self.kind}"
-            )
-        for row, entry in enumerate(entries):
-            if not entry.text:
-                raise listing.problem(f"the {self.kind} is missing", entry.line)
-            if self._rows.setdefault(entry.text, row) != row:
-                raise _repeated(listing, self.kind, entry)
+        for row, (line, text) in enumerate(entries):
+            if not text:
+                raise listing.problem(f"the {self.kind} is missing", line)
+            if self._rows.setdefault(text, row) != row:
+                raise listing.problem(f"the {self.kind} {excerpt(text)} is listed twice", line)
         self.texts = list(self._rows)
 
     def _find(self, text: bytes) -> int:
@@ -90,74 +88,74 @@ class Ids:
                 return max(self._rows.get(each, -1) for each in _respelled(text))
             return row
         try:
-            is_plain = text.isdigit() and len(text) < 19
-            row = int(text) if is_plain else numbers.integer(text.decode(errors="replace"), ".,")
+            row = numbers.integer(text.strip())
         except ValueError as why:
             raise ValueError(f"{why}. For other ids, give --{self.kind}-ids") from None
         return row if 0 <= row < self.count else -1
 
-    def _require(self, text: bytes) -> int:
-        if (row := self._find(text)) < 0:
-            raise ValueError(
-                f"which is not in '{self.path}'"
-                if self.path
-                else f"but must be from 0 to {self.count - 1}"
-            )
-        return row
+    def _is_id(self, text: bytes) -> bool:
+        with contextlib.suppress(ValueError):
+            return self._find(text) >= 0
+        return False
 
-    def in_column(self, table: Table, rows: Rows, column: int, may_lack: bool = False) -> Numbers:
+    def _unknown(self) -> str:
+        return (
+            f"which is not in '{self.path}'"
+            if self.path
+            else f"but must be from 0 to {self.count - 1}"
+        )
+
+    @functools.cached_property
+    def _known(self) -> "KnownIds | None":
+        from .._text.table import KnownIds
+
+        return None if self.texts is None else KnownIds(self.texts)
+
+    def in_column(
+        self, table: "Table", rows: "Rows", column: int, may_lack: bool = False
+    ) -> Numbers:
         """With `may_lack`, an unknown id gives -1."""
-        texts, found = rows.verbatim(column), []
-        find = self._find if may_lack else self._require
-        try:
-            for text in texts:
-                found.append(find(text))
-        except ValueError as why:
-            text, line = texts[len(found)], rows.line_numbers[len(found)]
-            raise table.problem(f"{self.kind} is {shown(text)}, {why}", line) from None
-        return np.array(found, np.int64)
-
-    def _titles(self, start: list[Entry]) -> int:
-        """How many of a list's first lines are a header and what stands above it."""
-        for place, (text, _) in enumerate(start):
-            if text in self._rows or (self.texts is None and text.isdigit()):
-                break
-            if looks_like_header(text):
-                return place + 1
-        return 0
+        found = table.integers(rows, column, self._find, self._known)
+        if (unknown := found.view(np.uint64) >= self.count).any():
+            if not may_lack:
+                table.refuse(rows, int(unknown.argmax()), column, self._unknown(), self.kind)
+            return np.where(unknown, -1, found)
+        return found
 
     def _entries(self, listing: Listing) -> Iterator[tuple[int, Entry]]:
-        """Each id of a list, with its row."""
-        start = list(itertools.islice(listing.entries, MAX_TITLES + 1))
-        del start[: self._titles(start) if listing.may_have_header else 0]
-        for entry in itertools.chain(start, listing.entries):
+        """Each id of a list, after its row."""
+        entries = listing.entries
+        start = list(itertools.islice(entries, MAX_TITLES + 1))
+        for place, (_, text) in enumerate(start if listing.is_lines else ()):
+            if self._is_id(text):
+                break
+            if looks_like_header(text):
+                start, entries = list(map(unquoted, start[place + 1 :])), map(unquoted, entries)
+                break
+        for line, text in itertools.chain(start, entries):
+            if listing.is_lines and not text.strip(BLANK) and text not in self._rows:
+                continue
             try:
-                yield self._require(entry.text), entry
+                if (row := self._find(text)) < 0:
+                    raise ValueError(self._unknown())
             except ValueError as why:
-                what = f"{self.kind} is {shown(entry.text)}, {why}"
-                raise listing.problem(what, entry.line) from None
+                raise listing.problem(f"{self.kind} is {excerpt(text)}, {why}", line) from None
+            yield row, (line, text)
 
     def in_bare_list(self, path: str) -> Iterator[int] | None:
         """The rows that a file names, in its order, if it is a list of ids and no table."""
         if self.texts is None or is_parquet(path) or not os.path.isfile(path):
             return None
-        listing = read_listing(path, self.kind)
-        first = next(listing.entries, None)
-        if not listing.may_have_header or first is None or not first.text:
-            return None
-        is_table = first.text.lower() == self.kind.encode()
-        if is_table or not (looks_like_header(first.text) or self._find(first.text) >= 0):
-            return None
-        whole = listing._replace(entries=itertools.chain([first], listing.entries))
-        return (row for row, _ in self._entries(whole))
+        listing = read_listing(path, self.column, self._is_id)
+        return (row for row, _ in self._entries(listing))
 
     def listed_in(self, path: str) -> Numbers:
         """The rows of the ids in a list, in rising order."""
-        listing = read_listing(path, self.kind)
+        listing = read_listing(path, self.column, self._is_id)
         is_listed = np.zeros(self.count, bool)
-        for row, entry in self._entries(listing):
+        for row, (line, text) in self._entries(listing):
             if is_listed[row]:
-                raise _repeated(listing, self.kind, entry)
+                raise listing.problem(f"the {self.kind} {excerpt(text)} is listed twice", line)
             is_listed[row] = True
         if not is_listed.any():
             raise InvalidValueError(f"'{path}' lists no {self.kind}")

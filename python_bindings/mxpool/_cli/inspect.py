@@ -66,7 +66,7 @@ def _print_outputs(model: Checkpoint, shapes: dict[str, tuple[int, ...] | None],
 
 def run(arguments: argparse.Namespace) -> None:
     source = Source.named_by(arguments, needs_params=False)
-    model = Checkpoint(source)
+    model = Checkpoint(source, with_unused=True)
     shapes = model.row_shapes(arguments.shape)
     inputs = []
     for name, shape in shapes.items():

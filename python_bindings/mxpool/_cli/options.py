@@ -48,6 +48,12 @@ def add_files(parser: argparse.ArgumentParser, input_help: str, needs_input: boo
     ids("--user-ids", metavar="FILE", help="one id a line, for each row of the users' table")
     ids("--item-ids", metavar="FILE", help="one id a line, for each item")
     ids("--seen", metavar="FILE", help="a table with the columns user and item: what to leave out")
+    for kind in ("user", "item"):
+        ids(
+            f"--{kind}-column",
+            metavar="NAME",
+            help=f"the column of {kind}s in those tables: its name, or its position from 0",
+        )
     ids("--allow", metavar="FILE", help="one id a line: the only items that may appear")
     ids(
         "--held-out",

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from .. import _core
-from .._checks import import_extra
 from .._errors import InvalidValueError
-from .._text.parquet import is_parquet
+from .._text import is_parquet
 
 _OTHER_FORMATS = (
     *("parquet", "pq", "arrow", "feather", "orc", "avro", "h5", "hdf5", "db", "sqlite"),
@@ -24,7 +23,6 @@ _OTHER_FORMATS = (
 def format_of(path: str) -> str:
     """npy, parquet, tsv or csv. A name that promises another format is refused."""
     if is_parquet(path):
-        import_extra("pyarrow.parquet", "parquet")  # before any work is done
         return "parquet"
     name = path.lower().removesuffix(".gz")
     suffix, packed = os.path.splitext(name)[1][1:], path.lower()[len(name) :]

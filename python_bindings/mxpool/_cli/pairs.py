@@ -1,72 +1,100 @@
 """Files that pair rows or users with items: what was seen, and what is held out."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._errors import InvalidValueError
-from .._text.parquet import open_table
-from .._text.table import Table
+from .._text import open_table
+from .._text.lines import excerpt
 from .batches import Pairs
-from .ids import Ids, Numbers, shown
+from .ids import Ids, Numbers
+from .listing import Column
 
-_AT_ONCE = 1 << 16
-_USER_NAMES = ["user", "user_id", "userId"]
-_ITEM_NAMES = ["item", "item_id", "itemId", "movieId"]
+if TYPE_CHECKING:
+    from .._text.table import Table
+
+_AT_ONCE, _FEW_USERS = 1 << 16, 1 << 20
 
 
-def _open(path: str, owner: str) -> tuple[Table, int, int]:
-    owners, items = (_USER_NAMES, _ITEM_NAMES) if owner == "user" else ([owner], ["item"])
-    table = open_table(path, [*owners, *items], holds_text=owner == "user")
-    first, item = (
-        next((column for column in map(table.find_column, names) if column is not None), None)
-        for names in (owners, items)
-    )
-    if first is not None and item is not None:
-        return table, first, item
+def _open(path: str, owner: Column, item: Column) -> tuple["Table", int, int]:
+    has_text = owner.position is not None or item.position is not None
+    table = open_table(path, [*owner.names, *item.names], has_text)
     if table.num_columns == 0:  # as a failed export leaves it
         raise InvalidValueError(f"'{path}' is empty; to list nothing, write its header")
-    if table.header or table.num_columns != 2:
-        raise InvalidValueError(f"'{path}' must have the columns {owner} and item")
-    return table, 0, 1
+    first, second = owner.find_in(table), item.find_in(table)
+    if not table.header and table.num_columns == 2:
+        first = 1 - (1 if second is None else second) if first is None else first
+        second = 1 - first if second is None else second
+    if first is None or second is None or first == second:
+        options = "--user-column and " * (owner.kind == "user") + "--item-column"
+        raise InvalidValueError(
+            f"'{path}' must have the columns {owner.kind} and item, or give {options}"
+        )
+    return table, first, second
 
 
-def by_row(path: str, rows: int, items: int) -> Iterator[Pairs]:
-    table, row, item = _open(path, "row")
-    while (found := table.read(_AT_ONCE, [], [(row, rows), (item, items)], None))[0]:
-        yield found[2].reshape(-1, 2)
+def by_row(path: str, count: int, items: Ids) -> Iterator[Pairs]:
+    table, row, item = _open(path, Column("row"), items.column)
+    for rows in table.read(_AT_ONCE, [row, item]):
+        owners = table.require_below(rows, row, table.integers(rows, row), count)
+        yield np.column_stack([owners, items.in_column(table, rows, item)])
+
+
+def _spread(user_of_row: Numbers, users: int) -> Callable[[Numbers, Numbers], Iterator[Pairs]]:
+    """Gives a function from users and their items to pairs of rows and items."""
+    order = np.argsort(user_of_row, kind="stable")
+    ordered = user_of_row[order]
+    # A table by user is quicker than a search, unless few of very many users are served.
+    firsts = (
+        np.searchsorted(ordered, np.arange(users + 1)) if users <= len(order) + _FEW_USERS else None
+    )
+
+    def first_of(owners: Numbers) -> Numbers:
+        return np.searchsorted(ordered, owners) if firsts is None else firsts[owners]
+
+    def pairs_of(owners: Numbers, items: Numbers) -> Iterator[Pairs]:
+        starts = first_of(owners)
+        counts = first_of(owners + 1) - starts
+        if counts.max(initial=0) <= 1:
+            is_served = slice(None) if counts.all() else counts > 0
+            yield np.column_stack([order[starts[is_served]], items[is_served]])
+            return
+        # A user may have any number of rows, so the pairs are made a few at a time.
+        ends = np.cumsum(counts)
+        for first in range(0, ends[-1], _AT_ONCE):
+            places = np.arange(first, min(first + _AT_ONCE, ends[-1]))
+            line = np.searchsorted(ends, places, side="right")
+            yield np.column_stack(
+                [order[starts[line] + places - (ends - counts)[line]], items[line]]
+            )
+
+    return pairs_of
 
 
 def by_user(
     path: str, users: Ids, items: Ids, user_of_row: Numbers, skips_unknown_items: bool
 ) -> Iterator[Pairs]:
     """A user's items go to each row that has that user, if any does."""
-    table, user, item = _open(path, "user")
-    order = np.argsort(user_of_row, kind="stable")
-    ordered = user_of_row[order]
+    table, user, item = _open(path, users.column, items.column)
+    pairs_of = _spread(user_of_row, users.count)
+    numeric = [column for column, ids in ((user, users), (item, items)) if ids.texts is None]
     skipped, total, example = 0, 0, b""
-    while rows := table.rows(_AT_ONCE, may_be_short=False):
+    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item]):
         owners = users.in_column(table, rows, user)
         total += len(owners)
         found = items.in_column(table, rows, item, skips_unknown_items)
         if (unknown := found < 0).any():
-            example = example or rows.verbatim(item)[unknown.argmax()]
+            example = example or table.texts(rows, item)[unknown.argmax()]
             skipped += int(unknown.sum())
-        owners, found = owners[~unknown], found[~unknown]
-        starts = np.searchsorted(ordered, owners)
-        counts = np.searchsorted(ordered, owners, side="right") - starts
-        # A user may have any number of rows, so the pairs are made a few at a time.
-        ends = np.cumsum(counts)
-        for first in range(0, int(counts.sum()), _AT_ONCE):
-            places = np.arange(first, min(first + _AT_ONCE, ends[-1]))
-            line = np.searchsorted(ends, places, side="right")
-            own = order[starts[line] + places - (ends - counts)[line]]
-            yield np.column_stack([own, found[line]])
+            owners, found = owners[~unknown], found[~unknown]
+        yield from pairs_of(owners, found)
     if skipped:
         hint = ". Does it have the ids that --item-ids lists?" if 2 * skipped > total else ""
         print(
             f"mxpool: skipped {skipped} seen item{'s' * (skipped > 1)} of '{path}' that the "
-            f"catalogue lacks, such as {shown(example)}, among {total}{hint}",
+            f"catalogue lacks, such as {excerpt(example)}, among {total}{hint}",
             file=sys.stderr,
         )

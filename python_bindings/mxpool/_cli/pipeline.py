@@ -18,6 +18,7 @@ from . import batches, cluster, output, pairs, scoring, writers
 from .batches import Batch, Inputs
 from .evaluation import Evaluation, NanRows
 from .ids import Ids
+from .listing import Column
 from .options import DEFAULT_K, DEFAULT_ROWS
 from .scoring import Job, Model, Request, Scorer, Scores
 from .spool import Spool
@@ -28,7 +29,8 @@ _FILES = ("input", "exclude", "user_ids", "item_ids", "seen", "allow", "held_out
 
 
 def names_users(arguments: argparse.Namespace) -> bool:
-    return any(getattr(arguments, name) is not None for name in ("user_ids", "seen", "held_out"))
+    names = "user_ids", "user_column", "seen", "held_out"
+    return any(getattr(arguments, name) is not None for name in names)
 
 
 def _check(arguments: argparse.Namespace, model: Model, output_format: str, first: str) -> None:
@@ -55,6 +57,10 @@ def _check(arguments: argparse.Namespace, model: Model, output_format: str, firs
     carried = arguments.id_column or ""
     if not carried.isprintable() or carried.lower() in (first, "rank", "item", "score"):
         raise InvalidValueError(f"the output cannot have a further column named {carried!a}")
+    if arguments.item_column and not given("exclude", "item_ids", "seen", "allow", "held_out"):
+        raise InvalidValueError("--item-column needs a table, such as --seen or --item-ids")
+    if arguments.user_column and not given("input", "user_ids", "seen", "held_out"):
+        raise InvalidValueError("--user-column needs a table, such as --seen or --user-ids")
     if carried and arguments.input is None:
         raise InvalidValueError("--id-column needs --input")
     if output_format == "npy":
@@ -95,7 +101,7 @@ def _job(arguments: argparse.Namespace, model: Model, is_remote: bool) -> Job:
     return Job(model, scoring.fingerprints(model), device, arguments.budget, threads)
 
 
-def _with_users(inputs: Inputs, path: str | None) -> Inputs:
+def _with_users(inputs: Inputs, arguments: argparse.Namespace) -> Inputs:
     """The user is the input of that name, or else the only one that is a single id."""
     counts = {
         name: limit
@@ -110,7 +116,8 @@ def _with_users(inputs: Inputs, path: str | None) -> Inputs:
         )
     (name,) = names
     shapes = inputs.shapes | {name: inputs.shapes[name] or ()}
-    return Inputs(shapes, inputs.limits, (name, Ids("user", counts[name], path)))
+    users = Ids(Column("user", arguments.user_column), counts[name], arguments.user_ids)
+    return Inputs(shapes, inputs.limits, (name, users))
 
 
 def _rows(arguments: argparse.Namespace, inputs: Inputs) -> Iterator[Batch]:
@@ -127,7 +134,7 @@ def _rows(arguments: argparse.Namespace, inputs: Inputs) -> Iterator[Batch]:
 
 def _add_pairs(arguments: argparse.Namespace, inputs: Inputs, items: Ids, spool: Spool) -> None:
     if arguments.exclude is not None:
-        spool.add_seen(pairs.by_row(arguments.exclude, spool.rows, items.count))
+        spool.add_seen(pairs.by_row(arguments.exclude, spool.rows, items))
     if inputs.users is None or (arguments.seen is None and arguments.held_out is None):
         return
     name, users = inputs.users
@@ -148,7 +155,7 @@ def _take_in(
     """Reads and checks every input. Returns what to compute, and what to write."""
     inputs, path = scorer.inputs, arguments.input
     if by_user or names_users(arguments):
-        inputs = _with_users(inputs, arguments.user_ids)
+        inputs = _with_users(inputs, arguments)
     spool.add_batches(_rows(arguments, inputs))
     if spool.rows == 0:
         raise InvalidValueError(f"'{path}' has no rows of data")
@@ -159,7 +166,7 @@ def _take_in(
     except InvalidValueError as error:
         raise InvalidValueError(f"the rows of '{path}' do not suit the graph: {error}") from None
     columns = _columns(arguments.columns, width)
-    items = Ids("item", width, arguments.item_ids)
+    items = Ids(Column("item", arguments.item_column), width, arguments.item_ids)
     _add_pairs(arguments, inputs, items, spool)
     wants_all = arguments.columns and not arguments.top_k
     k = None if wants_all else min(arguments.top_k or DEFAULT_K, len(columns))

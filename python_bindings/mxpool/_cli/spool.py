@@ -27,23 +27,27 @@ class _Grouped:
         with tempfile.TemporaryFile() as unsorted:
             for pairs in chunks:
                 unsorted.write(pairs.tobytes())
-                np.add.at(counts, self._batch_of(pairs), 1)
+                counts += np.bincount(self._batch_of(pairs), minlength=len(counts))
             self._first_pairs = np.concatenate([[0], np.cumsum(counts)])
             unsorted.seek(0)
             self._distribute(unsorted)
         self.count = int(counts.sum())
 
     def _batch_of(self, pairs: Pairs) -> npt.NDArray[np.intp]:
-        return np.searchsorted(self._first_rows, pairs[:, 0], side="right") - 1
+        """Every batch but the last has as many rows as the first."""
+        return pairs[:, 0] // self._first_rows[1]
 
     def _distribute(self, unsorted: IO[bytes]) -> None:
         ends = self._first_pairs.copy()
         while chunk := unsorted.read(_PAIRS_AT_ONCE * _PAIR_BYTES):
             pairs = np.frombuffer(chunk, np.int64).reshape(-1, 2)
             batches = self._batch_of(pairs)
-            order = np.argsort(batches, kind="stable")
-            numbers, firsts = np.unique(batches[order], return_index=True)
-            for number, group in zip(numbers, np.split(pairs[order], firsts[1:]), strict=True):
+            order = np.argsort(batches.astype(np.min_scalar_type(len(ends))), kind="stable")
+            numbers = np.flatnonzero(sizes := np.bincount(batches))
+            firsts = np.cumsum(sizes[numbers])
+            for number, group in zip(
+                numbers, np.split(pairs.take(order, 0), firsts[:-1]), strict=True
+            ):
                 self.file.seek(int(ends[number]) * _PAIR_BYTES)
                 self.file.write(group.tobytes())
                 ends[number] += len(group)

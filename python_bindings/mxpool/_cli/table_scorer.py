@@ -16,12 +16,21 @@ from .ids import Numbers
 from .scoring import Request, Scorer
 
 Span = tuple[int, int | None]
-_Arrays = dict[str, NDArray]
+_Arrays = dict[str, Any]  # an NDArray, or None if it was not asked for
 
 
-def _arrays_in(path: str, wanted: Collection[str] = ()) -> _Arrays:
-    loaded = _files.load_wanted(path, True, wanted)  # implicit saves text beside its factors
-    return loaded if isinstance(loaded, dict) else {str(i): each for i, each in enumerate(loaded)}
+def _arrays_in(path: str, names: Collection[str | None]) -> _Arrays:
+    """Only the arrays of these names are loaded. None stands for a file's only array."""
+    arrays: _Arrays = {}
+
+    def wants(name: str) -> bool:
+        arrays[name] = None
+        is_named = name in names or name.removeprefix("arg:") in names
+        return is_named or (None in names and len(arrays) == 1)
+
+    loaded = _files.load_wanted(path, True, wants)
+    loaded = loaded if isinstance(loaded, dict) else {str(i): each for i, each in enumerate(loaded)}
+    return arrays | loaded
 
 
 class Place(NamedTuple):
@@ -82,7 +91,7 @@ class Tables:
     def load(self, device: Context) -> Scorer:
         places = [place for place in (self.users, self.items, self.bias) if place]
         files = {
-            path: _arrays_in(path, [place.name or "" for place in places if place.path == path])
+            path: _arrays_in(path, [place.name for place in places if place.path == path])
             for path in self.paths()
         }
         users, items = (place.table(files[place.path]) for place in (self.users, self.items))
@@ -120,9 +129,10 @@ class FactorisationMachine:
         return users, items
 
     def load(self, device: Context) -> Scorer:
-        arrays = _arrays_in(self.path)
+        needed = "v", "w1_weight", "w0_weight"
+        arrays = _arrays_in(self.path, needed)
         have = {name.removeprefix("arg:") for name in arrays}
-        if missing := [name for name in ("v", "w1_weight", "w0_weight") if name not in have]:
+        if missing := [name for name in needed if name not in have]:
             raise InvalidValueError(
                 f"'{self.path}' is no factorisation machine: it lacks {', '.join(missing)}"
             )

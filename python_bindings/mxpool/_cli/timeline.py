@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from .. import _core, _traces
 from .._checks import import_extra
 from .._errors import FileError, InvalidValueError, MXNetError
-from .._text.trace import PoolTrace
+from .._trace_file import PoolTrace
 from ..context import cpu
 from ..storage import stats
 

@@ -9,10 +9,10 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from .._checks import import_extra
 from .._errors import InvalidValueError
+from .._text.lines import excerpt
 from .batches import Batch
-from .ids import Ids, Numbers, shown
+from .ids import Ids, Numbers
 from .scoring import Scores
 
 _Add = Callable[[Batch, Scores], None]
@@ -109,13 +109,15 @@ def _as_utf8(raw: bytes) -> str:
         return raw.decode()
     except UnicodeError:
         raise InvalidValueError(
-            f"Parquet's text must be UTF-8, and {shown(raw)} is not; convert it, or write CSV"
+            f"Parquet's text must be UTF-8, and {excerpt(raw)} is not; convert it, or write CSV"
         ) from None
 
 
 @contextlib.contextmanager
 def _parquet(file: IO[bytes], layout: Layout) -> Iterator[_Add]:
-    arrow, parquet = (import_extra(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    import pyarrow as arrow
+    from pyarrow import parquet
+
     writer = None
 
     def add(batch: Batch, scores: Scores) -> None:

@@ -1,15 +1,17 @@
 """Lines of a label and `column:value` pairs. Columns count from 0 and may come in any order."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from . import numbers
-from .lines import MAX_TITLES, Lines, as_bytes, excerpt
+from .lines import MAX_TITLES, Lines, excerpt
 
-_ALL_BUT_MARKS = bytes(set(range(256)) - set(b": "))
+_ALL_BUT_MARKS = bytes(set(range(256)) - set(b": _"))
 
 
 class SparseRows(NamedTuple):
@@ -19,64 +21,55 @@ class SparseRows(NamedTuple):
     lengths: npt.NDArray[np.int64]
 
 
-def _pairs(words: list[str]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.float64]]:
-    text = " ".join([*words, ""])
-    if as_bytes(text).translate(None, _ALL_BUT_MARKS) != b": " * len(words):
-        raise ValueError
-    halves = text.replace(":", " ").split(" ")[:-1]
-    return numbers.plain_integers(halves[::2]), numbers.plain_floats(halves[1::2])
-
-
-def _is_title(words: list[str]) -> bool:
-    starts_like_number = words[0][0] in "+-." or numbers.looks_numeric(words[0])
-    return not starts_like_number and not any(re.search(r"\d:", word) for word in words)
-
-
 class Libsvm:
     def __init__(self, path: str, num_columns: int) -> None:
         self._lines, self._num_columns = Lines(path), num_columns
-        self._titles_left = MAX_TITLES
-        self._first_row = 0  # the first row's line number, or 0 until it is read
+        self._rows = self._words()
+
+    def _words(self) -> Iterator[tuple[int, list[bytes]]]:
+        titles_left = MAX_TITLES
+        for number, line in self._lines:
+            words = line.partition(b"#")[0].replace(b";", b" ").replace(b"\xc2\xa0", b" ").split()
+            if (
+                words
+                and titles_left
+                and not re.search(rb"\d:|^[-+.]", b" ".join(words))
+                and not numbers.looks_numeric(words[0].decode(errors="surrogateescape"))
+            ):
+                titles_left -= 1
+            elif words:
+                titles_left = 0
+                yield (
+                    number,
+                    [w for w in words if w[:4] != b"qid:"]
+                    if b" qid:" in line.replace(b"\t", b" ")
+                    else words,
+                )
 
     def read(self, count: int) -> SparseRows:
         """Reads `count` rows, or fewer at the end of the file."""
-        parts = [self._parse({})]
-        while count > 0 and (lines := self._lines.peek(count)):
-            rows = {}
-            for number, line in enumerate(lines, self._lines.number + 1):
-                words = line.partition("#")[0].replace(";", " ").split()
-                if words and not self._first_row and self._titles_left and _is_title(words):
-                    self._titles_left -= 1
-                elif words:
-                    self._first_row = self._first_row or number
-                    if "qid:" in line:
-                        words[1:] = [word for word in words[1:] if not word.startswith("qid:")]
-                    rows[number] = words
-            self._lines.skip(len(lines))
-            parts.append(self._parse(rows))
-            count -= len(rows)
-        return SparseRows(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def _parse(self, rows: dict[int, list[str]]) -> SparseRows:
-        """`rows` maps each line's number to its words."""
-        pairs: list[str] = []
-        for words in rows.values():
-            pairs += words[1:]
+        rows = dict(itertools.islice(self._rows, count))
+        firsts = [words[0] for words in rows.values()]
+        pairs = b"".join(b" ".join([*words[1:], b""]) for words in rows.values())
+        lengths = np.array([len(words) - 1 for words in rows.values()], np.int64)
         try:
-            labels = numbers.plain_floats([words[0] for words in rows.values()])
-            indices, values = _pairs(pairs)
-        except ValueError:
+            halves = pairs.replace(b":", b" ").split(b" ")[:-1]
+            indices = np.fromiter(map(int, halves[::2]), np.int64)
+            reals = np.fromiter(map(float, [*firsts, *halves[1::2]]), np.float64)
+            marks = b"".join([*firsts, pairs]).translate(None, _ALL_BUT_MARKS)
+            if marks != b": " * lengths.sum() or not np.all(abs(reals) < numbers.FLOAT32_OVERFLOW):
+                raise ValueError
+        except (ValueError, OverflowError):
             for number, words in rows.items():
                 self._check_words(number, words)
             raise
-        lengths = np.array([len(words) - 1 for words in rows.values()], np.int64)
+        labels, values = np.split(reals, [len(rows)])
         line_of = np.repeat(np.array(list(rows), np.int64), lengths)
         for at in np.flatnonzero((indices < 0) | (indices >= self._num_columns))[:1]:
             hint = ", and this file may count from 1" if indices[at] == self._num_columns else ""
+            limits = f"columns run from 0 to {self._num_columns - 1}{hint}"
             raise self._lines.problem(
-                f"column {indices[at]} is out of range: "
-                f"columns run from 0 to {self._num_columns - 1}{hint}",
-                line_of[at],
+                f"column {indices[at]} is out of range: {limits}", line_of[at]
             )
         in_one_row = np.diff(line_of) == 0
         if np.any(in_one_row & (np.diff(indices) <= 0)):
@@ -86,23 +79,16 @@ class Libsvm:
                 raise self._lines.problem(f"column {indices[at]} is repeated", line_of[at])
         return SparseRows(labels, values, indices, lengths)
 
-    def _check_words(self, number: int, words: list[str]) -> None:
-        try:
-            numbers.real(words[0])
-        except ValueError as why:
-            start = f"; {self._lines.first_bytes()}" if number == self._first_row else ""
-            raise self._lines.problem(
-                f"a line starts with its label, but this starts with {excerpt(words[0])}, "
-                f"{why}{start}",
-                number,
-            ) from None
-        for word in words[1:]:
-            column, _, value = word.partition(":")
-            if not value or not re.fullmatch(r"[-+]?[0-9]{1,18}", column):
-                what = f"{excerpt(word)} is not of the form column:value"
-                raise self._lines.problem(what, number) from None
+    def _check_words(self, number: int, words: list[bytes]) -> None:
+        for place, word in enumerate(words):
+            if place and not re.fullmatch(rb"[-+]?[0-9]{1,18}:.+", word):
+                raise self._lines.problem(
+                    f"{excerpt(word)} is not of the form column:value", number
+                )
             try:
-                numbers.real(value)
+                numbers.real(word.partition(b":")[2] if place else word)
             except ValueError as why:
-                what = f"{excerpt(word)} has the value {excerpt(value)}, {why}"
-                raise self._lines.problem(what, number) from None
+                what = f"{excerpt(word)} has a value" if place else f"the label is {excerpt(word)},"
+                raise self._lines.problem(
+                    f"{what} {why}; {self._lines.first_bytes}", number
+                ) from None

@@ -12,8 +12,8 @@ import numpy.typing as npt
 from .. import nd
 from .._checks import DTYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidValueError, UnsupportedError
+from .._text import open_table
 from .._text.libsvm import Libsvm
-from .._text.table import Table
 from ..context import cpu
 from ..nd import NDArray, _sources
 from ._batches import DataBatch, DataDesc, DataIter, positive
@@ -152,23 +152,28 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
     width, nothing = math.prod(shape), np.empty(0)
 
     def open_file(name: str) -> _Reader:
-        table = Table(name, [])
+        table = open_table(name, [])
         # A header's empty first name stands over the index that pandas writes.
         columns = list(range(table.header[:1] == [""], table.num_columns))
         if columns and len(columns) != width:
-            raise InvalidValueError(
-                f"'{name}', line {table.line}: the rows have {len(columns)} numbers, "
-                f"but shape {shape} needs {width}"
+            raise table.problem(
+                f"the rows have {len(columns)} numbers, but shape {shape} needs {width}"
             )
+        blocks, held = table.read(max(_VALUES_AT_ONCE // width, 1), [0, *columns]), nothing
 
         def read(count: int) -> _Rows:
-            if dtype == np.float32:
-                found, values, _, _ = table.read(count, columns, [], None)
-                return _Rows(found, values, nothing, nothing, nothing)
-            found, _, whole, _ = table.read(count, [], [(column, None) for column in columns], None)
-            if not _sources.holds_exactly(dtype, whole):
-                raise InvalidValueError(f"'{name}' has numbers beyond int32; pass dtype='int64'")
-            return _Rows(found, whole, nothing, nothing, nothing)
+            nonlocal held
+            if len(held) == 0 and (rows := next(blocks, None)) is not None:
+                if dtype == np.float32:
+                    held = table.reals(rows, columns)
+                else:
+                    held = np.column_stack([table.integers(rows, each) for each in columns])
+                    if not _sources.holds_exactly(dtype, held):
+                        raise InvalidValueError(
+                            f"'{name}' has numbers beyond int32; pass dtype='int64'"
+                        )
+            values, held = held[:count], held[count:]
+            return _Rows(len(values), values.ravel(), nothing, nothing, nothing)
 
         return read
 

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import _archives, _core
@@ -20,7 +20,7 @@ def load(fname: Path, mmap: bool = True) -> dict[Any, NDArray] | Any:
     It reads .params, .npy, .npz, safetensors, and the parameters in SageMaker's model.tar.gz.
     Large arrays stay in the file, outside the budget, unless `mmap` is false.
     """
-    return load_wanted(fname, bool(mmap), ())
+    return load_wanted(fname, bool(mmap), lambda name: True)
 
 
 def load_frombuffer(buf: bytes) -> dict[Any, NDArray] | Any:
@@ -33,22 +33,21 @@ def load_frombuffer(buf: bytes) -> dict[Any, NDArray] | Any:
         return load(file.name, mmap=False)
 
 
-def load_wanted(fname: Path, mmap: bool, wanted: Collection[str]) -> dict[Any, NDArray] | Any:
-    """As `load`, but a file that has all of `wanted` may leave its other arrays out."""
+def load_wanted(fname: Path, mmap: bool, wants: Callable[[str], bool]) -> dict[Any, NDArray] | Any:
+    """As `load`, but of arrays that have names it touches only those that `wants` chooses."""
     with _archives.Opener() as files:
         path = files.params(fname)
         if _safetensors.is_one(path):
-            return _safetensors.load(path, mmap)
+            return _safetensors.load(path, mmap, wants)
         if _numpy_files.is_one(path):
-            return _numpy_files.load(path, mmap, wanted)
-        handles, names = _core.load_params(path, mmap)
+            return _numpy_files.load(path, mmap, wants)
+        handles, names = _core.load_params(path, mmap, lambda name: wants(_as_text(name)))
     arrays = [wrap(handle) for handle in handles]
-    if not names:
-        return arrays
-    return {
-        name.decode(errors="backslashreplace"): array
-        for name, array in zip(names, arrays, strict=True)
-    }
+    return dict(zip(map(_as_text, names), arrays, strict=True)) if names else arrays
+
+
+def _as_text(name: bytes) -> str:
+    return name.decode(errors="backslashreplace")
 
 
 def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:

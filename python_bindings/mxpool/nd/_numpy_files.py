@@ -6,12 +6,13 @@ import struct
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import IO, Any
 
 import numpy as np
 
 from .. import _core
+from .._archives import CHUNK_BYTES, ShortReads, open_zip
 from .._checks import DTYPES
 from .._errors import InvalidIndexError, InvalidValueError
 from ._array import NDArray, wrap
@@ -23,7 +24,7 @@ CODES = {
     for code, dtype in enumerate((*DTYPES, np.int16, np.uint16, np.uint32, np.uint64))
 }
 _WIDENED = (*DTYPES, np.int32, np.int32, np.int64, np.int64)
-_CHUNK_BYTES = 1 << 22
+_MOST_HEADER_BYTES = 10_000  # NumPy's own limit, which it checks only after reading
 _MOST_DEFLATION = 1040
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError, EOFError, SyntaxError),
@@ -45,7 +46,8 @@ def _header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dty
         if version == (1, 0)
         else np.lib.format.read_array_header_2_0
     )
-    shape, fortran, dtype = read(stream)
+    limited: Any = ShortReads(stream, _MOST_HEADER_BYTES, "an array's header")
+    shape, fortran, dtype = read(limited)
     if (needed := stream.tell() + math.prod(shape) * dtype.itemsize) > size:
         raise InvalidValueError(
             f"it is truncated or damaged: an array needs {needed} bytes and has {size}"
@@ -62,12 +64,12 @@ def _array(
         raise InvalidValueError(f"it holds {dtype} values, which are not real numbers")
     code = CODES[dtype.newbyteorder("=")]
     dims = shape[::-1] if fortran else shape
-    if mmap and start is not None and dtype.isnative and size > _CHUNK_BYTES // 64:
+    if mmap and start is not None and dtype.isnative and size > CHUNK_BYTES // 64:
         array = NDArray(file.array(start + stream.tell(), dims, code, True))
-    else:  # through the stream, which checks a zip's checksum
+    else:
         wide = np.dtype(_WIDENED[code])
         array = NDArray(_core.empty((1, 0), dims, CODES[wide]))
-        flat, step = NDArray(array._handle.view([array.size])), _CHUNK_BYTES // dtype.itemsize
+        flat, step = NDArray(array._handle.view([array.size])), CHUNK_BYTES // dtype.itemsize
         for first in range(0, array.size, step):
             count = min(step, array.size - first)
             values = np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
@@ -93,7 +95,10 @@ class _Archive:
                 with open(self._path, "rb") as file:
                     file.seek(info.header_offset)
                     start = info.header_offset + 30 + sum(struct.unpack("<26xHH", file.read(30)))
-            return _array(stream, info.file_size, self._file, start, self._mmap)
+            array = _array(stream, info.file_size, self._file, start, self._mmap)
+            while stream.read(CHUNK_BYTES):  # its end verifies the checksum
+                pass
+            return array
 
     def _sparse(self, folder: str) -> NDArray:
         with self._archive.open(f"{folder}/format.npy") as stream:
@@ -110,34 +115,33 @@ class _Archive:
             raise InvalidValueError(f"'{folder}' has the unknown storage type {stype!r}")
         return wrap(_core.share_row_sparse(shape, data, indices))
 
-    def arrays(self, wanted: Collection[str]) -> dict[str, NDArray]:
+    def arrays(self, wants: Callable[[str], bool]) -> dict[str, NDArray]:
         names = [name for name in self._archive.namelist() if not name.endswith("/")]
         if any(name.endswith("data.pkl") for name in names):
             raise InvalidValueError("it is a PyTorch checkpoint, not MXNet's")
-        if others := [name for name in names if not name.endswith(".npy")]:
+        others = [name for name in names if not name.endswith(".npy")]
+        if others := list(filter(wants, others)) if len(others) < len(names) else others:
             raise InvalidValueError(
                 f"it is a zip archive of other files, such as '{others[0]}'; unpack it first"
             )
         folders = {
             name.removesuffix("/format.npy") for name in names if name.endswith("/format.npy")
         }
-        arrays = {folder: self._sparse(folder) for folder in sorted(folders)}
-        dense = [name for name in names if name.rpartition("/")[0] not in folders]
-        if wanted and (chosen := {f"{name}.npy" for name in wanted}) <= set(dense):
-            dense = list(chosen)
-        return arrays | {name.removesuffix(".npy"): self._member(name) for name in dense}
+        arrays = {folder: self._sparse(folder) for folder in filter(wants, sorted(folders))}
+        dense = [name[:-4] for name in names if name.endswith(".npy")]
+        dense = [name for name in dense if name.rpartition("/")[0] not in folders and wants(name)]
+        return arrays | {name: self._member(f"{name}.npy") for name in dense}
 
 
-def load(path: str, mmap: bool, wanted: Collection[str] = ()) -> list[NDArray] | dict[str, NDArray]:
-    """If a zip has all of `wanted`, its other members need not be numbers."""
+def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> list[NDArray] | dict[str, NDArray]:
     try:
         with open(path, "rb") as file:
             is_single = file.read(len(_NPY)) == _NPY
             file.seek(0)
             if is_single:
                 return [_array(file, os.path.getsize(path), _core.MappedFile(path), 0, mmap)]
-            with zipfile.ZipFile(file) as archive:
-                return _Archive(archive, path, mmap).arrays(wanted)
+            with open_zip(file) as archive:
+                return _Archive(archive, path, mmap).arrays(wants)
     except InvalidValueError as error:
         raise InvalidValueError(f"cannot load '{path}': {error}") from None
     except (*DAMAGE, OSError) as error:  # a damaged zip makes for seeks to nowhere

@@ -1,7 +1,8 @@
 """Arrays in the safetensors format."""
 
-import math
+import json
 import os
+from collections.abc import Callable
 
 from .. import _core
 from .._checks import import_extra
@@ -9,11 +10,12 @@ from .._errors import InvalidValueError
 from ._array import NDArray
 from ._numpy_files import CODES
 
-# By the format's name for a dtype, such as F32: MXNet's number for it, and its size.
-_DTYPES = {"BF16": (12, 2)} | {
-    "BOOL" if each.kind == "b" else f"{each.kind.upper()}{8 * each.itemsize}": (code, each.itemsize)
+# MXNet's number for each dtype, by the format's name for it, such as F32.
+_CODES = {"BF16": 12} | {
+    "BOOL" if each.kind == "b" else f"{each.kind.upper()}{8 * each.itemsize}": code
     for each, code in CODES.items()
 }
+_MOST_HEADER_BYTES = 8 << 20
 
 
 def is_one(path: str) -> bool:
@@ -24,24 +26,32 @@ def is_one(path: str) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
-def load(path: str, mmap: bool) -> dict[str, NDArray]:
+def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> dict[str, NDArray]:
     library, file = import_extra("safetensors", "safetensors"), _core.MappedFile(path)
-    try:
-        with library.safe_open(path, "numpy") as opened:
-            slices = {name: opened.get_slice(name) for name in opened.offset_keys()}
-            forms = {name: (each.get_dtype(), each.get_shape()) for name, each in slices.items()}
-    except library.SafetensorError as error:
-        raise InvalidValueError(
-            f"cannot load '{path}': it is truncated or damaged ({error})"
-        ) from None
-    # The library would copy the values. It has checked that they lie end to end, and fill the file.
-    arrays, offset = {}, os.path.getsize(path)
-    for name, (dtype, shape) in reversed(forms.items()):
-        if dtype not in _DTYPES:
+    with open(path, "rb") as stream:
+        if (length := int.from_bytes(stream.read(8), "little")) > _MOST_HEADER_BYTES:
             raise InvalidValueError(
-                f"cannot load '{path}': '{name}' holds {dtype} values, which are not supported"
+                f"cannot load '{path}': its header is longer than the limit of "
+                f"{_MOST_HEADER_BYTES} bytes"
             )
-        code, size = _DTYPES[dtype]
-        offset -= math.prod(shape) * size
-        arrays[name] = NDArray(file.array(offset, shape, code, mmap))
-    return dict(sorted(arrays.items()))
+        try:
+            # The library checks the header. It would copy the values, and hides where they lie.
+            with library.safe_open(path, "numpy") as opened:
+                names, header = opened.keys(), json.loads(stream.read(length))
+        except (library.SafetensorError, ValueError) as error:
+            raise InvalidValueError(
+                f"cannot load '{path}': it is truncated or damaged ({error})"
+            ) from None
+    arrays = {}
+    for name in filter(wants, sorted(names)):
+        match header[name]:
+            case {"dtype": str(dtype), "shape": shape, "data_offsets": [start, _]} if (
+                dtype in _CODES
+            ):
+                arrays[name] = NDArray(file.array(8 + length + start, shape, _CODES[dtype], mmap))
+            case form:
+                held = form["dtype"] if isinstance(form, dict) else "its"
+                raise InvalidValueError(
+                    f"cannot load '{path}': '{name}' holds {held} values, which are not supported"
+                )
+    return arrays

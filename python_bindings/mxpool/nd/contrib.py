@@ -61,4 +61,4 @@ def allclose(
     is_close = (a == b) | ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b))
     if equal_nan:
         is_close = is_close | (isnan(a) & isnan(b))
-    return deliver(((1 - is_close).sum() == 0).astype("int32"), out)
+    return deliver(((1 - is_close).sum() == 0).astype("int32").reshape(()), out)

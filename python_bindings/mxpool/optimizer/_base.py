@@ -24,6 +24,7 @@ class Optimizer:
 
     __module__ = "mxpool.optimizer"
     opt_registry: ClassVar[dict[str, type["Optimizer"]]] = {}
+    _is_master_last = False
 
     def __init__(
         self,
@@ -131,12 +132,19 @@ class Optimizer:
     def _has_master(self, weight: NDArray) -> bool:
         return self.multi_precision and weight.dtype == np.float16
 
+    def _in_own_order(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
+        """Turns (master, state) into this class's order, and back."""
+        return (pair[1], pair[0]) if self._is_master_last else pair
+
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
-        """With `multi_precision`, a float16 weight's state is (a float32 copy, its state)."""
+        """With `multi_precision`, a float16 weight's state is (a float32 copy, its state).
+
+        As in MXNet, SGD and NAG have the two in the other order.
+        """
         if not self._has_master(weight):
             return self.create_state(index, weight)
         master = weight.astype(np.float32).materialize()
-        return master, self.create_state(index, master)
+        return self._in_own_order((master, self.create_state(index, master)))
 
     def update_multi_precision(
         self, index: Index, weight: NDArray, grad: NDArray, state: Any
@@ -144,7 +152,7 @@ class Optimizer:
         """As update, for a state from create_state_multi_precision."""
         if not self._has_master(weight):
             return self.update(index, weight, grad, state)
-        master, own = state
+        master, own = self._in_own_order(state)
         with Transaction() as step:
             self._keep(step)
             run_undoably(step, state, self.update, index, master, grad.astype(np.float32), own)

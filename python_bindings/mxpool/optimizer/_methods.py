@@ -23,6 +23,7 @@ class SGD(NativeOptimizer):
     """Stochastic gradient descent, with momentum if that is not 0."""
 
     __module__ = "mxpool.optimizer"
+    _is_master_last = True
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -116,6 +117,7 @@ class NAG(NativeOptimizer):
     """SGD with Nesterov's momentum, which changes every row. Without momentum it is SGD."""
 
     __module__ = "mxpool.optimizer"
+    _is_master_last = True
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -70,7 +70,7 @@ class NativeOptimizer(Optimizer):
             return super()._step(step, indices, weights, grads, states)
         updates = []
         for index, weight, grad, state in zip(indices, weights, grads, states, strict=True):
-            master, own = state if self._has_master(weight) else (None, state)
+            master, own = self._in_own_order(state) if self._has_master(weight) else (None, state)
             updates.append(self._prepare(index, weight, grad, own, master))
         return step.commit(_core.apply_updates, updates)
 

@@ -53,6 +53,8 @@ class Updater:
         self.states: dict[Index, Any] = {}
         # The indices of loaded states that have yet to move to their weight's device.
         self._loaded: set[Index] = set()
+        # Those of the others that have a master copy, which a file always holds first.
+        self._with_master: set[Index] = set()
 
     def __call__(
         self,
@@ -86,17 +88,32 @@ class Updater:
         optimizer, states = self.optimizer, self.states
         optimizer._keep(step)
         for index, weight in zip(indices, weights, strict=True):
-            if index not in states:
+            if index not in states or index in self._loaded:
                 handle_of("a weight", weight)
-                step.on_failure(states.pop, index, None)
-                states[index] = optimizer.create_state_multi_precision(index, weight)
-            elif index in self._loaded:
-                handle_of("a weight", weight)
-                # Files of format 1 may hold a built-in optimiser's states in float16.
-                widens = isinstance(optimizer, NativeOptimizer)
-                states[index] = _stored_on(weight.context, states[index], widens)
-                self._loaded.discard(index)
+                self._make_state(step, index, weight)
         optimizer._step(step, indices, weights, grads, [states[index] for index in indices])
+
+    def _make_state(self, step: Transaction, index: Index, weight: NDArray) -> None:
+        optimizer, states, loaded = self.optimizer, self.states, self._loaded
+        if index in loaded:
+            step.on_failure(states.__setitem__, index, states[index])
+            step.on_failure(loaded.add, index)
+            # A file may hold a built-in optimiser's states in float16.
+            state = _stored_on(
+                weight.context, states[index], isinstance(optimizer, NativeOptimizer)
+            )
+            if optimizer._has_master(weight) and not (isinstance(state, tuple) and len(state) == 2):
+                raise InvalidValueError(f"the state of {index!r} was saved without multi_precision")
+            states[index] = (
+                optimizer._in_own_order(state) if optimizer._has_master(weight) else state
+            )
+            loaded.discard(index)
+        else:
+            step.on_failure(states.pop, index, None)
+            states[index] = optimizer.create_state_multi_precision(index, weight)
+        if optimizer._has_master(weight):
+            step.on_failure(self._with_master.discard, index)
+            self._with_master.add(index)
 
     def save(self, fname: Path, dump_optimizer: bool = False) -> None:
         """Writes the states, the counts of updates and the place in the random numbers.
@@ -113,7 +130,7 @@ class Updater:
             optimizer._index_update_count,
             _core.random_state(),
             _settings_of(optimizer) if dump_optimizer else {},
-            self.states,
+            self.states | {i: optimizer._in_own_order(self.states[i]) for i in self._with_master},
         )
         return _states.write(fname, saved)
 
@@ -131,7 +148,7 @@ class Updater:
         for name in saved.settings.keys() & _settings_of(optimizer).keys():
             setattr(optimizer, name, saved.settings[name])
         optimizer.num_update, optimizer._index_update_count = saved.num_update, saved.counts
-        self.states, self._loaded = saved.states, set(saved.states)
+        self.states, self._loaded, self._with_master = saved.states, set(saved.states), set()
         _core.set_random_state(*saved.random)
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:

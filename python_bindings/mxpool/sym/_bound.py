@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _core, nd
 from .._checks import STYPES, dtype_code
-from .._errors import InvalidTypeError, InvalidValueError, MXNetError
+from .._errors import InvalidTypeError, InvalidValueError
 from .._transaction import Transaction
 from ..context import Context, _key_of
 from ..nd._array import NDArray, handle_of, no_gradient, shared, wrap
@@ -152,16 +152,15 @@ class BoundSymbol:
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
         """Writes or adds to all the gradients, or to none.
 
-        They are those of the last `forward`, in the mode that it ran in.
+        They are those of the last `forward`, in the mode that it ran in. Without one, `is_train`
+        gives the mode.
         """
-        if self._last_pass is None:
-            raise MXNetError("backward needs a forward pass before it")
         is_asked = any(request != "null" for request in self._requests.values())
         if is_asked and not self._given_grads and not self._makes_grads:
             raise InvalidValueError("no argument has a gradient; bind with args_grad and grad_req")
         if not self._heads:
             # No record is kept between passes, since it would make each write to a weight copy it.
-            was_training, random = self._last_pass
+            was_training, random = self._last_pass or (bool(is_train), _core.random_state())
             with drawing_again(random):
                 states = {name: shared(array) for name, array in self.aux_dict.items()}
                 self._record(states, was_training)

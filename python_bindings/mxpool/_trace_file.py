@@ -6,12 +6,13 @@ from array import array
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core
-from .lines import excerpt
-from .table import Rows, Table
+from . import _core
+from ._errors import InvalidValueError
+from ._text import numbers, open_table
+from ._text.lines import excerpt
 
-_MAX_LINE_BYTES, _MAX_CONTEXTS = 1 << 16, 256
-_ROWS_AT_ONCE = 1 << 12
+_MAX_CONTEXTS = 256
+_ROWS_AT_ONCE = 1 << 14
 _MAX_BYTES = 2**63
 
 
@@ -24,7 +25,7 @@ class PoolTrace:
         self.seconds = array("d")
         self.in_use, self.committed, self.budget = array("q"), array("q"), array("q")
         self._steps = array("q")
-        self._live: dict[str, tuple[int, int]] = {}
+        self._live: dict[bytes, tuple[int, int]] = {}
         self._num_blocks = 0
 
     def __len__(self) -> int:
@@ -40,11 +41,11 @@ class PoolTrace:
     def smallest_budget(self, page_size: int) -> int:
         return _core.smallest_budget(self.steps(), page_size)
 
-    def add(self, action: str, name: str, size: int) -> None:
+    def add(self, action: bytes, name: bytes, size: int) -> None:
         # Ids are names, but a spreadsheet may save 7 as 7.0.
-        if name.endswith(".0") and name[:-2].isdigit():
+        if name.endswith(b".0") and name[:-2].isdigit():
             name = name[:-2]
-        if action == "alloc":
+        if action == b"alloc":
             if not name:
                 raise ValueError("the id is missing")
             if name in self._live:
@@ -52,7 +53,7 @@ class PoolTrace:
             self._live[name] = self._num_blocks, size
             self._steps.extend((1, self._num_blocks, size))
             self._num_blocks += 1
-        elif action != "free":
+        elif action != b"free":
             raise ValueError(f"the action is {excerpt(action)}, but must be alloc or free")
         elif name in self._live:
             self._steps.extend((0, *self._live.pop(name)))
@@ -60,54 +61,55 @@ class PoolTrace:
             raise ValueError(f"block {excerpt(name)} is freed, but is not live")
 
 
-def _add_pool(traces: dict[str, PoolTrace], context: str) -> None:
-    traces[context] = PoolTrace(context)
+def _add_pool(traces: dict[bytes, PoolTrace], context: bytes) -> None:
     # A damaged name would split one pool's events between two.
-    if not re.fullmatch(r"([cg]pu\([0-9]+\))?", context) or (len(traces) > 1 and "" in traces):
+    if not re.fullmatch(rb"([cg]pu\([0-9]+\))?", context) or (traces and b"" in (*traces, context)):
         raise ValueError(
             f"the context is {excerpt(context)}, but every row must name one like gpu(0), or none"
         )
-    if len(traces) > _MAX_CONTEXTS:
+    if len(traces) == _MAX_CONTEXTS:
         raise ValueError(f"a trace names at most {_MAX_CONTEXTS} contexts")
+    traces[context] = PoolTrace(context.decode())
 
 
-def _add_states(
-    table: Table, rows: Rows, columns: list[int], contexts: list[str], traces: dict[str, PoolTrace]
-) -> None:
-    seconds = table.reals(rows, columns[:1])
-    sizes = table.integers(rows, [(column, _MAX_BYTES) for column in columns[1:]]).reshape(-1, 3)
-    for context in set(contexts):
-        trace, own = traces[context], np.array([each == context for each in contexts])
-        trace.seconds.frombytes(seconds[own].tobytes())
-        for kept, new in zip((trace.in_use, trace.committed, trace.budget), sizes.T, strict=True):
-            kept.frombytes(new[own].tobytes())
+def _size(text: bytes) -> int:
+    return numbers.integer(text) if text else -1  # a free need not repeat its block's size
 
 
 def read_trace(path: str) -> list[PoolTrace]:
     """Each pool's trace, in the order in which the file first names the pools."""
-    needed = ["action", "id", "bytes"]
-    table = Table(path, needed, needs_all=True, max_line_bytes=_MAX_LINE_BYTES)
+    table = open_table(path, needed := ["action", "id", "bytes"])
+    if not set(needed) <= set(table.header):
+        raise InvalidValueError(f"'{path}' has no header with the columns {', '.join(needed)}")
     action_at, id_at, bytes_at = (table.find_column(name) or 0 for name in needed)
     context_at = table.find_column("context")
     optional = map(table.find_column, ["seconds", "in_use", "committed", "budget"])
     state_at = [column for column in optional if column is not None]
-    traces: dict[str, PoolTrace] = {}
-    while rows := table.rows(_ROWS_AT_ONCE):
-        actions = [text.lower() for text in rows.stripped(action_at)]
-        contexts = [""] * len(actions)
-        if context_at is not None:
-            contexts = [text.lower() for text in rows.stripped(context_at)]
-        # A free need not repeat its block's size.
-        allocs = rows.only([i for i, action in enumerate(actions) if action == "alloc"])
-        sizes = iter(table.integers(allocs, [(bytes_at, _MAX_BYTES)]).tolist())
-        events = zip(rows.line_numbers, contexts, actions, rows.stripped(id_at), strict=True)
-        for line, context, action, name in events:
+    # No cell of a trace starts with '#', as no number does, so such a line is a comment.
+    columns = [0, action_at, id_at, bytes_at, context_at or 0, *state_at]
+    traces: dict[bytes, PoolTrace] = {}
+    for rows in table.read(_ROWS_AT_ONCE, columns):
+        contexts = [b""] * len(rows.lines) if context_at is None else table.texts(rows, context_at)
+        contexts, sizes = list(map(bytes.lower, contexts)), table.integers(rows, bytes_at, _size)
+        actions = map(bytes.lower, table.texts(rows, action_at))
+        events = zip(contexts, actions, table.texts(rows, id_at), sizes.tolist(), strict=True)
+        for row, (context, action, name, size) in enumerate(events):
+            if action == b"alloc" and size < 0:
+                table.refuse(rows, row, bytes_at, "but must be a number of bytes")
             try:
                 if context not in traces:
                     _add_pool(traces, context)
-                traces[context].add(action, name, next(sizes) if action == "alloc" else 0)
+                traces[context].add(action, name, size)
             except ValueError as why:
-                raise table.problem(str(why), line) from None
+                raise table.problem(str(why), rows.lines[row]) from None
         if len(state_at) == 4:
-            _add_states(table, rows, state_at, contexts, traces)
+            states = [table.reals(rows, state_at[:1])[:, 0]] + [
+                table.require_below(rows, column, table.integers(rows, column), _MAX_BYTES)
+                for column in state_at[1:]
+            ]
+            for context in set(contexts):
+                trace, own = traces[context], np.array(contexts) == context
+                kept = trace.seconds, trace.in_use, trace.committed, trace.budget
+                for each, new in zip(kept, states, strict=True):
+                    each.frombytes(new[own].tobytes())
     return list(traces.values())
