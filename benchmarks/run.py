@@ -23,6 +23,7 @@ import mxpool as mx
 import native
 import operators
 import pairs
+import reading
 import scoring
 import search
 import traces
@@ -54,6 +55,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "everyday": (everyday.run, everyday.run),
         "models": (models.run, None),
         "command": (command.run, None),
+        "reading": (reading.run, None),
         "traces": (traces.run, None),
         "mxnet": (mxnet_backend.run, None),
     }

@@ -47,8 +47,8 @@ class Ids:
         self._rows: dict[bytes, int] = {}
         if path is not None:
             self._read(read_listing(path, column, lambda _: False))
-        # Each lookup of a column hashes the list again, so it should be no shorter.
-        self.rows_at_once = max(_ROWS_AT_ONCE, len(self._rows))
+        # Each lookup of a column hashes the list again, so it should be longer.
+        self.rows_at_once = max(_ROWS_AT_ONCE, min(8 * len(self._rows), 1 << 20), len(self._rows))
 
     def _without_header(self, entries: list[Entry]) -> list[Entry]:
         """The table's length says where a header would be."""

@@ -16,7 +16,7 @@ from .listing import Column
 if TYPE_CHECKING:
     from .._text.table import Table
 
-_AT_ONCE, _FEW_USERS = 1 << 16, 1 << 20
+_AT_ONCE, _FEW_USERS = 1 << 18, 1 << 20
 
 
 def _open(path: str, owner: Column, item: Column) -> tuple["Table", int, int]:
@@ -47,31 +47,30 @@ def _spread(user_of_row: Numbers, users: int) -> Callable[[Numbers, Numbers], It
     """Gives a function from users and their items to pairs of rows and items."""
     order = np.argsort(user_of_row, kind="stable")
     ordered = user_of_row[order]
-    # A table by user is quicker than a search, unless few of very many users are served.
-    firsts = (
-        np.searchsorted(ordered, np.arange(users + 1)) if users <= len(order) + _FEW_USERS else None
-    )
-
-    def first_of(owners: Numbers) -> Numbers:
-        return np.searchsorted(ordered, owners) if firsts is None else firsts[owners]
 
     def pairs_of(owners: Numbers, items: Numbers) -> Iterator[Pairs]:
-        starts = first_of(owners)
-        counts = first_of(owners + 1) - starts
-        if counts.max(initial=0) <= 1:
-            is_served = slice(None) if counts.all() else counts > 0
-            yield np.column_stack([order[starts[is_served]], items[is_served]])
-            return
+        starts = np.searchsorted(ordered, owners)
+        counts = np.searchsorted(ordered, owners, side="right") - starts
         # A user may have any number of rows, so the pairs are made a few at a time.
         ends = np.cumsum(counts)
-        for first in range(0, ends[-1], _AT_ONCE):
+        for first in range(0, counts.sum(), _AT_ONCE):
             places = np.arange(first, min(first + _AT_ONCE, ends[-1]))
             line = np.searchsorted(ends, places, side="right")
             yield np.column_stack(
                 [order[starts[line] + places - (ends - counts)[line]], items[line]]
             )
 
-    return pairs_of
+    # A table by user is quicker than a search, unless few of very many users are served.
+    if users > len(order) + _FEW_USERS or np.any(ordered[1:] == ordered[:-1]):
+        return pairs_of
+    row_of = np.full(users, -1)
+    row_of[user_of_row] = np.arange(len(user_of_row))
+
+    def looked_up(owners: Numbers, items: Numbers) -> Iterator[Pairs]:
+        pairs = np.array([row_of.take(owners), items])
+        yield (pairs if len(order) == users else pairs.compress(pairs[0] >= 0, axis=1)).T
+
+    return looked_up
 
 
 def by_user(

@@ -4,61 +4,48 @@ and memory does not grow with their length."""
 import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 import numpy as np
 import numpy.typing as npt
 
+from .._errors import InvalidValueError
 from .batches import Batch, Pairs
-
-_PAIRS_AT_ONCE, _PAIR_BYTES = 1 << 16, 16
 
 
 class _Grouped:
-    """Pairs that come in any order of rows, grouped by batch."""
+    """Pairs that come in any order of rows. Each chunk is kept as a sorted run of keys, row x width
+    + item, after the place in it where each batch starts."""
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the spool)
         self.count = 0
+        self._runs: list[tuple[int, int, int]] = []  # where its places and keys start; its width
 
     def fill(self, chunks: Iterable[Pairs], first_rows: npt.NDArray[np.int64]) -> None:
-        self._first_rows = first_rows
-        counts = np.zeros(len(first_rows) - 1, np.int64)
-        with tempfile.TemporaryFile() as unsorted:
-            for pairs in chunks:
-                unsorted.write(pairs.tobytes())
-                counts += np.bincount(self._batch_of(pairs), minlength=len(counts))
-            self._first_pairs = np.concatenate([[0], np.cumsum(counts)])
-            unsorted.seek(0)
-            self._distribute(unsorted)
-        self.count = int(counts.sum())
+        for pairs in filter(len, chunks):
+            width = int(pairs[:, 1].max()) + 1
+            if int(first_rows[-1]) * width >= 2**63:
+                raise InvalidValueError("the rows times the items must be below 2^63")
+            keys = pairs[:, 0] * width + pairs[:, 1]
+            keys.sort()
+            places = np.searchsorted(keys, first_rows * width)
+            self._runs.append((self.file.tell(), self.file.tell() + places.nbytes, width))
+            self.file.writelines([places.data, keys.data])
+            self.count += len(keys)
+        self.file.flush()
 
-    def _batch_of(self, pairs: Pairs) -> npt.NDArray[np.intp]:
-        """Every batch but the last has as many rows as the first."""
-        return pairs[:, 0] // self._first_rows[1]
+    def _read(self, offset: int, first: int, count: int) -> npt.NDArray[np.int64]:
+        self.file.seek(offset + 8 * first)
+        return np.frombuffer(self.file.read(8 * count), np.int64)
 
-    def _distribute(self, unsorted: IO[bytes]) -> None:
-        ends = self._first_pairs.copy()
-        while chunk := unsorted.read(_PAIRS_AT_ONCE * _PAIR_BYTES):
-            pairs = np.frombuffer(chunk, np.int64).reshape(-1, 2)
-            batches = self._batch_of(pairs)
-            order = np.argsort(batches.astype(np.min_scalar_type(len(ends))), kind="stable")
-            numbers = np.flatnonzero(sizes := np.bincount(batches))
-            firsts = np.cumsum(sizes[numbers])
-            for number, group in zip(
-                numbers, np.split(pairs.take(order, 0), firsts[:-1]), strict=True
-            ):
-                self.file.seek(int(ends[number]) * _PAIR_BYTES)
-                self.file.write(group.tobytes())
-                ends[number] += len(group)
-
-    def of_batch(self, number: int) -> Pairs:
-        if self.count == 0:
-            return np.empty((0, 2), np.int64)
-        start, stop = (self._first_pairs[number : number + 2] * _PAIR_BYTES).tolist()
-        self.file.seek(start)
-        pairs = np.frombuffer(self.file.read(stop - start), np.int64).reshape(-1, 2)
-        return pairs - (int(self._first_rows[number]), 0)
+    def of_batch(self, number: int, first_row: int) -> Pairs:
+        spans = [self._read(places, number, 2).tolist() for places, _, _ in self._runs]
+        pairs, at = np.empty((sum(stop - start for start, stop in spans), 2), np.int64), 0
+        for (_, offset, width), (start, stop) in zip(self._runs, spans, strict=True):
+            keys = self._read(offset, start, stop - start)
+            rows, own = keys // width, pairs[at : (at := at + len(keys))]
+            own[:, 0], own[:, 1] = rows - first_row, keys - rows * width
+        return pairs
 
 
 class Spool:
@@ -92,6 +79,6 @@ class Spool:
         self._batches.seek(0)
         for number in range(len(self._first_rows) - 1):
             batch = pickle.load(self._batches)
-            batch.seen = self._seen.of_batch(number)
-            batch.held_out = self._held_out.of_batch(number)
+            batch.seen = self._seen.of_batch(number, batch.first_row)
+            batch.held_out = self._held_out.of_batch(number, batch.first_row)
             yield batch

@@ -65,8 +65,10 @@ class CsvTable(Table):
         )
         while self.num_columns:
             line, cells = self._lines.number + 1, None
-            if not (block := self._lines.take().replace(self._given, self._separator)):
+            if not (block := self._lines.take()):
                 return
+            if self._given != self._separator:
+                block = block.replace(self._given, self._separator)
             if pc.match_substring_regex(byte_array([block]), self._plain)[0].as_py():
                 with contextlib.suppress(pa.ArrowInvalid):  # a faulty row is named below
                     cells = split(pa.BufferReader(block))

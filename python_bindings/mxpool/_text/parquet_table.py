@@ -15,7 +15,7 @@ from .._errors import InvalidValueError
 from .header import as_name
 from .table import Rows, Table, byte_array
 
-_CELLS_AT_ONCE = 1 << 17
+_CELLS_AT_ONCE = 1 << 19
 
 
 def _parts_of(path: str) -> list[pathlib.Path]:
@@ -113,7 +113,7 @@ class ParquetTable(Table):
                         raise ValueError(f"its index {name} does not match its rows")
                 stored, first = [name for name in names if name not in implied], 0
                 for batch in file.iter_batches(
-                    _CELLS_AT_ONCE // len(names) + 1, columns=stored, use_threads=False
+                    max(_CELLS_AT_ONCE // len(names), 1), columns=stored, use_threads=False
                 ):
                     cells = [
                         _implied(implied[name], first, len(batch))

@@ -29,13 +29,19 @@ def byte_array(texts: list[bytes]) -> Any:
     return pa.Array.from_buffers(pa.large_binary(), len(texts), [None, *map(pa.py_buffer, buffers)])
 
 
+def _bytes_of(cells: Any) -> bytes:
+    _, offsets, data = cells.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
+    return bytes(data[start:stop]) if stop > start else b""
+
+
 def _as_integers(cells: Any) -> Any:
     """Raises ArrowInvalid unless all are plainly whole, and exact in their type."""
     if pa.types.is_floating(cells.type):
         exact = 2 ** (np.finfo(f"f{cells.type.byte_width}").nmant + 1)
         if not np.all(np.abs(cells.to_numpy()) <= exact):
             raise pa.ArrowInvalid
-    elif cells.type == pa.large_binary() and b"x" in cells.buffers()[2].to_pybytes().lower():
+    elif cells.type == pa.large_binary() and b"x" in _bytes_of(cells).lower():
         raise pa.ArrowInvalid  # Arrow would read 0x10 as 16
     return cells.cast(pa.int64())
 
@@ -83,9 +89,7 @@ class Table(abc.ABC):
         """These columns only, `count` rows at a time until the last."""
         held: list[Rows] = []
         for block in self._blocks(sorted({*numeric, *text}), 0 in numeric):
-            if (
-                held and block.cells.schema != held[0].cells.schema
-            ):  # as parts of a folder may differ
+            if held and block.cells.schema != held[0].cells.schema:  # a folder's parts may differ
                 held, block = [_all_text(each) for each in held], _all_text(block)
             held.append(block)
             if sum(len(each.lines) for each in held) >= count:
@@ -95,7 +99,7 @@ class Table(abc.ABC):
                     Rows(cells.slice(at, count), lines[at : at + count])
                     for at in range(0, whole, count)
                 )
-                held = [Rows(cells.slice(whole), lines[whole:])]
+                held = [Rows(cells.slice(whole), lines[whole:])] * (whole < len(lines))
         if any(len(each.lines) for each in held):
             yield _joined(held)
 
@@ -129,7 +133,7 @@ class Table(abc.ABC):
         known: KnownIds | None = None,
     ) -> Integers:
         """The whole numbers, or the places among `known`. `parse` has the last word on the rest."""
-        cells, found = _column(rows, column), np.full(len(rows.lines), np.nan)
+        cells, found = _column(rows, column), np.broadcast_to(np.nan, len(rows.lines))
         with contextlib.suppress(pa.ArrowInvalid):
             plain = _as_integers(cells) if known is None else known.places_of(cells)
             if plain.null_count == 0:
@@ -183,7 +187,8 @@ class Table(abc.ABC):
 
 
 def _column(rows: Rows, column: int) -> Any:
-    return rows.cells[str(column)].combine_chunks()
+    cells = rows.cells[str(column)]
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _all_text(rows: Rows) -> Rows:
@@ -192,5 +197,7 @@ def _all_text(rows: Rows) -> Rows:
 
 
 def _joined(parts: list[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
     cells = pa.concat_tables(each.cells for each in parts)
     return Rows(cells, np.concatenate([each.lines for each in parts]))
