@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 import mxpool as mx
-from measure import Row, race
+from measure import Row, Work, race
 from mxpool._cli import pairs
 from mxpool._cli.batches import Batch
 from mxpool._cli.ids import Ids
@@ -55,7 +55,7 @@ def run(ctx: mx.Context) -> Iterator[Row]:
                 path = os.path.join(folder, f"seen.{suffix}")
                 write(pa.table({"user": user_cells, "item": item_cells}), path)
                 work = f"2M pairs of {'text ids' if as_text else 'numbers'}, {suffix}"
-                entrants = {
+                entrants: dict[str, Work] = {
                     "mxpool": functools.partial(take_in, path, users, items),
                     "Arrow": functools.partial(read, path),
                 }

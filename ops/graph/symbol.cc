@@ -88,6 +88,18 @@ Attributes TakeAnnotationsOf(const std::string& input, Attributes& attributes) {
   return taken;
 }
 
+Attributes WithStrayAnnotations(const Attributes& attributes) {
+  Attributes marked;
+  for (const auto& attribute : attributes) {
+    const std::string& key = attribute.first;
+    const bool is_stray =
+        std::any_of(std::begin(kShortAnnotations), std::end(kShortAnnotations),
+                    [&](std::string_view name) { return EndsWith(key, StrCat('_', name)); });
+    marked[is_stray ? StrCat("__", key, "__") : key] = attribute.second;
+  }
+  return marked;
+}
+
 std::shared_ptr<const Node> MakeNode(const std::string& op_name, const std::string& name,
                                      const Attributes& attributes,
                                      const std::vector<std::optional<Output>>& inputs,

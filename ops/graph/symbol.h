@@ -52,6 +52,8 @@ MXPOOL_API Symbol Variable(const std::string& name, const Attributes& attributes
 // Removes from a node's attributes those for one of its inputs, which old graphs spell as in
 // bias_lr_mult, and returns them as that input's own.
 Attributes TakeAnnotationsOf(const std::string& input, Attributes& attributes);
+// Marks as annotations those that are left. A scope gave them to nodes that have no such input.
+Attributes WithStrayAnnotations(const Attributes& attributes);
 
 // Inputs that are left out become variables named after the node. Throws if the operator cannot
 // run.

@@ -117,7 +117,7 @@ std::vector<Attributes> AttributesOfNodes(const Json& nodes,
       Attributes of_input = TakeAnnotationsOf(op->inputs[i], attributes);
       if (i < own.size() && nodes[own[i].node]["op"] == "null") all[own[i].node].merge(of_input);
     }
-    all.push_back(std::move(attributes));
+    all.push_back(op == nullptr ? attributes : WithStrayAnnotations(attributes));
   }
   return all;
 }

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -109,7 +110,7 @@ def read_trace(path: str) -> list[PoolTrace]:
             ]
             for context in set(contexts):
                 trace, own = traces[context], np.array(contexts) == context
-                kept = trace.seconds, trace.in_use, trace.committed, trace.budget
+                kept: list[Any] = [trace.seconds, trace.in_use, trace.committed, trace.budget]
                 for each, new in zip(kept, states, strict=True):
                     each.frombytes(new[own].tobytes())
     return list(traces.values())

@@ -1,10 +1,11 @@
 """Changes that happen whole or not at all: a step of training, or the files of a save."""
 
-import contextlib
 import contextvars
 import functools
 import operator
+import traceback
 from collections.abc import Callable
+from types import TracebackType
 from typing import Any
 
 from . import _core
@@ -27,11 +28,19 @@ class Transaction:
     def __enter__(self) -> "Transaction":
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: object, error: object, frames: TracebackType | None) -> None:
         while kind is not None and self._undoings:
-            with contextlib.suppress(KeyboardInterrupt):  # the block is already ending
+            try:
                 self._undoings[-1]()
                 self._undoings.pop()
+            except KeyboardInterrupt:  # the block is already ending
+                continue
+            except MemoryError:
+                # A write to an array needs a copy while the failed code's lazy results read it.
+                if frames is None:
+                    raise
+                traceback.clear_frames(frames)
+                frames = None
         self._undoings.clear()
 
     def on_failure(self, undo: Callable[..., object], *args: Any) -> None:

@@ -59,7 +59,8 @@ def almost_equal(
     """Whether |a - b| is at most atol + rtol * |b| everywhere. The defaults go by the dtypes."""
     if not use_broadcast and np.shape(a) != np.shape(b):
         raise AssertionError(f"the shapes {np.shape(a)} and {np.shape(b)} differ")
-    return np.allclose(*_compared(a, b, rtol, atol), equal_nan=equal_nan)
+    a, b, rtol, atol = _compared(a, b, rtol, atol)
+    return np.allclose(a, b, rtol or 0, atol or 0, equal_nan)
 
 
 def assert_almost_equal(

@@ -130,7 +130,17 @@ CASES += [
 
 CASES += [
     *(f"nd.{name}(x)" for name in [*UNARY.split(), "identity", "BlockGrad", "MakeLoss", "Dropout"]),
-    *(f"nd.{name}(abs(x) + 1)" for name in ["sqrt", "rsqrt", "log"]),
+    *(f"nd.{name}(abs(x) + 1)" for name in ["sqrt", "rsqrt", "log", "log10"]),
+    *(f"nd.{name}(x)" for name in ["cbrt", "erf", "hard_sigmoid", "softmin", "contrib.isnan"]),
+    *(f"nd.{name}(nd.arange(-3, 3, 0.25))" for name in ["round", "rint", "trunc", "fix"]),
+    *(f"nd.contrib.{name}(v.floor() / v.ceil().clip(0, 1))" for name in ["isinf", "isfinite"]),
+    *(f"nd.{call}" for call in ["flip(x, 1)", "reverse(x, (0, 2))", "moveaxis(x, 0, -1)"]),
+    *(f"nd.{call}" for call in ["eye(3, 4, 1)", "linspace(1, 2, 5)", "linspace(0, 1, 4, False)"]),
+    "nd.softmax_cross_entropy(m, nd.array([0, 3, 1]))",
+    *(
+        f"mx.sym.{call}.eval()[0]"
+        for call in ["zeros((2, 1))", "ones(2, 'int32')", "full((2,), 3)", "arange(1, 4, repeat=2)"]
+    ),
     *(f"nd.broadcast_{name}(x.floor(), v)" for name in BINARY.split()),
     *(f"nd.elemwise_{name}(x, {other})" for name in BINARY.split()[:4] for other in ["a + 1", "v"]),
     *(

@@ -25,11 +25,24 @@ OPTIMIZERS = {
     "ftrl": ("ftrl", {"lamda1": 0.3}),
     "group": ("groupadagrad", {}),
 }
+# MXNet has no sparse kernels for these. Its NAG decays the momentum by a weight that it has just
+# overwritten, and its AdaDelta ignores lr_mult, so those two are compared plain.
+DENSE_OPTIMIZERS = {
+    "nag": ("nag", {"momentum": 0.9}),
+    "rmsprop": ("rmsprop", {}),
+    "rmsprop-centred": ("rmsprop", {"centered": True, "clip_weights": 1.0}),
+    "adadelta": ("adadelta", {}),
+}
 # Of the weight and of the gradient.
 LAYOUTS = ["default default", "default row_sparse", "row_sparse row_sparse"]
 RUNS = [
     " ".join(case)
     for case in itertools.product(OPTIMIZERS, LAYOUTS, ["plain", "tuned", *SCHEDULERS])
+] + [
+    f"{key} {LAYOUTS[0]} {variant}"
+    for key in DENSE_OPTIMIZERS
+    for variant in ("plain", "tuned")
+    if variant == "plain" or key.startswith("rmsprop")
 ]
 CALLS = [
     "nd.sgd_update(w, g, 0.1)",
@@ -55,7 +68,7 @@ def gradient(mx, rng, stype):
 
 def make_optimizer(mx, case):
     key, _, grad_stype, variant = case.split()
-    name, settings = OPTIMIZERS[key]
+    name, settings = (OPTIMIZERS | DENSE_OPTIMIZERS)[key]
     if variant == "plain":
         return mx.optimizer.create(name, **settings)
     has_decay = key != "group" and (key, grad_stype) != ("adagrad", "row_sparse")

@@ -108,8 +108,12 @@ def test_a_link_is_not_followed(folder):
 def test_limits_and_damage(folder):
     huge = tarfile.TarInfo("params")
     huge.size = 2**32
-    pack({"model_algo-1": zipped({str(i): b"" for i in range(10_001)})})
+    pack({"model_algo-1": zipped({f"{i}.params": b"" for i in range(10_001)})})
     many = read("model.tar.gz")
+    pack({"model_algo-1": zipped({f"{i:060000}": b"" for i in range(80)})})
+    long_list = read("model.tar.gz")
+    name, pax = tarfile.TarInfo("a"), tarfile.TarInfo("a")
+    name.type, name.size, pax.type, pax.size = tarfile.GNUTYPE_LONGNAME, 2**30, tarfile.XHDTYPE, 9
     inner = bytearray(zipped({"params": b"x"}))
     size = inner.index(b"PK\x01\x02") + 24
     inner[size : size + 4] = (2**31).to_bytes(4, "little")
@@ -121,12 +125,24 @@ def test_limits_and_damage(folder):
         (gzip.compress(huge.tobuf()), "more than the limit of 268435456 bytes"),
         (large_inside, "more than the limit of 268435456 bytes"),
         (many, "more than the limit of 10000 files"),
+        (long_list, "list of files is longer than the limit of 4194304 bytes"),
+        (gzip.compress(name.tobuf(tarfile.GNU_FORMAT)), "headers pass the limit"),
+        (gzip.compress((pax.tobuf() + b"9 a=bcde\n".ljust(512, b"\0")) * 999), "headers pass the"),
         (whole[: len(whole) // 2], "truncated, damaged or no archive"),
         (whole[:-8] + bytes(8), "CRC check failed"),
     ):
         (folder / "model.tar.gz").write_bytes(content)
         with pytest.raises(ValueError, match=message):
             mx.nd.load("model.tar.gz")
+
+
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_long_names_and_many_files_are_within_the_limits(form):
+    with tarfile.open("model.tar.gz", "w:gz", format=form) as archive:
+        for number in range(300):
+            archive.add("m-symbol.json", f"{'code/' * 60}{number}.py")
+        archive.add("m-0000.params", "deep/" * 800 + "m-0000.params")
+    assert "arg:users_weight" in mx.nd.load("model.tar.gz")
 
 
 def test_predict_and_inspect(folder):

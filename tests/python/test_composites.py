@@ -74,10 +74,6 @@ def test_a_softmax_within_lengths_ignores_the_padding():
     assert_same_bits(got[:, 2:4600:9], got.asnumpy()[:, 2:4600:9])
 
 
-def test_a_softmax_still_takes_its_axis_second():
-    assert_same(array(X).softmax(0), nd.softmax(array(X), axis=0))
-
-
 def test_a_part_of_a_huge_result_costs_that_part():
     wide, rows, last = huge_lookup(), nd.arange(1000), WIDTH - 1
     value = huge_value(999, last)

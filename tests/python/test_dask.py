@@ -81,22 +81,24 @@ def test_workers_of_its_own(tmp_path):
     assert (result.stdout.splitlines(), result.stderr) == (top_lines(SCORES[:100], 10), "")
 
 
-def test_a_worker_killed_midway_changes_nothing(client, tmp_path):
+@pytest.mark.parametrize(("shards", "killed"), [(1, 1), (2, 2)])
+def test_workers_killed_midway_change_nothing(client, tmp_path, shards, killed):
     save_model(tmp_path / "m")
     users = np.arange(3000) % USERS
     np.save(tmp_path / "ids.npy", users)
     words = "predict m --node items --input ids.npy --output - --batch-size 50"
-    words += f" --scheduler {client.scheduler.address}"
-    victim = min(client.run(os.getpid).values())
+    words += f" --scheduler {client.scheduler.address} --item-shards {shards}"
+    victims = sorted(client.run(os.getpid).values())[:killed]
     with subprocess.Popen(
         command(words), cwd=tmp_path, stdout=subprocess.PIPE, text=True
     ) as process:
         # The pipe holds less than the rest, so the job cannot have ended.
         start = "".join(process.stdout.readline() for _ in range(1000))
-        os.kill(victim, signal.SIGKILL)
+        for victim in victims:
+            os.kill(victim, signal.SIGKILL)
         time.sleep(0.1)
         assert process.poll() is None
         lines = (start + process.stdout.read()).splitlines()
     assert (process.returncode, lines) == (0, top_lines(SCORES[users], 10))
     client.wait_for_workers(2, timeout=60)
-    assert victim not in client.run(os.getpid).values()
+    assert set(victims).isdisjoint(client.run(os.getpid).values())

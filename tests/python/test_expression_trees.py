@@ -103,7 +103,7 @@ class Grower:
     def normalised(self, *size):
         (a, x), axis = self.grow(*size), self.pick(0, 1, 1)
         return self.pick(
-            (a.softmax(axis), softmax(x, axis)),
+            (a.softmax(axis=axis), softmax(x, axis)),
             (a - a.max(axis, keepdims=True), x - x.max(axis, keepdims=True)),
         )
 

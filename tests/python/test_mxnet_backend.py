@@ -237,9 +237,10 @@ def test_wrap_and_unwrap(check):
         assert (wrapped.asnumpy() == 2).all()
 
         ours = mxpool.nd.zeros(4)
-        theirs = unwrap(ours)
+        theirs = unwrap(ours, copy=False)
         theirs[0] = 1
-        wrap(theirs)[1] = 2
+        wrap(theirs, copy=False)[1] = 2
+        wrap(theirs)[2] = unwrap(ours)[3] = 9
         assert ours.asnumpy().tolist() == theirs.asnumpy().tolist() == [1, 2, 0, 0]
         del ours, theirs
         mx.nd.waitall()
@@ -267,13 +268,14 @@ def test_wrap_and_unwrap(check):
 def test_a_convolution_cannot_scramble_a_weight_that_crossed(check):
     check("""
         import mxnet as mx
-        values = np.random.rand(64, 64, 3, 3).astype("f")
-        theirs, ours = mx.nd.array(values), mxpool.nd.array(values)
-        for weight, seen in [(theirs, wrap(theirs)), (unwrap(ours), ours)]:
-            mx.nd.Convolution(mx.nd.ones((1, 64, 16, 16)), weight, None, (3, 3),
-                              num_filter=64, no_bias=True)
-            mx.nd.waitall()
-            assert (seen.asnumpy() == values).all()
+        for size in (64, 512):
+            values = np.random.rand(size, size, 3, 3).astype("f")
+            theirs, ours = mx.nd.array(values), mxpool.nd.array(values)
+            for weight, seen in [(theirs, wrap(theirs)), (unwrap(ours), ours)]:
+                mx.nd.Convolution(mx.nd.ones((1, size, 16, 16)), weight, None, (3, 3),
+                                  num_filter=size, no_bias=True)
+                mx.nd.waitall()
+                assert (seen.asnumpy() == values).all()
     """)
 
 

@@ -183,7 +183,7 @@ def test_the_learning_rate_can_be_set_or_scheduled():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        ("create('rmsprop')", "no optimiser 'rmsprop'.*adagrad"),
+        ("create('lion')", "no optimiser 'lion'.*adagrad"),
         ("create('sgd', learning_rate='fast')", "learning_rate must be a number"),
         ("create('sgd', wd=float('nan'))", "wd is nan"),
         ("create('sgd', momentum=-1)", "momentum is -1"),

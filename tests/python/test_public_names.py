@@ -1,13 +1,12 @@
-"""Everything in public_names.txt is a promise: names and arguments are added, never removed.
+"""public_names.txt lists what users may call, so that no change to it goes unnoticed.
 
-A name has a line for each signature that it was released with.
-To add to it: python tests/python/test_public_names.py
+Whatever leaves it needs an upgrade step in CHANGELOG.md.
+To write it afresh: python tests/python/test_public_names.py
 """
 
 import argparse
 import inspect
 import pathlib
-import re
 import types
 
 import mxpool as mx
@@ -64,19 +63,8 @@ def public_names():
     return [*names_in("mx", mx, {}), *flags()]
 
 
-def name_and_arguments(line):
-    name, _, rest = line.partition("(")
-    return name, set(re.findall(r"(?:^|, )(\w+)(?=[=,)])", re.sub(r"=\(.*?\)", "=0", rest)))
-
-
 def test_the_public_names_are_those_listed():
-    assert set(public_names()) <= set(LISTED.read_text().splitlines())
-
-
-def test_every_listed_name_keeps_its_arguments():
-    now = dict(map(name_and_arguments, public_names()))
-    listed = map(name_and_arguments, LISTED.read_text().splitlines())
-    assert [name for name, arguments in listed if name not in now or arguments - now[name]] == []
+    assert sorted(set(public_names())) == LISTED.read_text().splitlines()
 
 
 def test_every_other_module_is_private():
@@ -84,6 +72,7 @@ def test_every_other_module_is_private():
     paths = [path.relative_to(package).with_suffix("").parts for path in package.rglob("*.py")]
     public = {".".join(parts) for parts in paths if not any(part.startswith("_") for part in parts)}
     assert public == {
+        "attribute",
         "autograd",
         "base",
         "callback",
@@ -105,9 +94,9 @@ def test_every_other_module_is_private():
         "plugins.torch",
         "random",
         "storage",
+        "test_utils",
     }
 
 
 if __name__ == "__main__":
-    lines = {*LISTED.read_text().splitlines(), *public_names()}
-    LISTED.write_text("".join(f"{line}\n" for line in sorted(lines)))
+    LISTED.write_text("".join(f"{line}\n" for line in sorted(set(public_names()))))

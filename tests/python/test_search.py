@@ -184,7 +184,18 @@ def test_a_table_is_not_copied(metric, layout):
     assert_best([each[:2] for each in found], all_scores(queries[:2], items, metric), 3, metric)
     if layout != "by columns":
         with spare_budget(8 * MiB):  # as float32 it takes 15
-            assert_same(by_index(queries, items, 3, None, metric)[1], found[1])
+            index = mx.search.Index(items, None, metric, copy=False)
+            assert_same(index.topk(queries, 3)[1], found[1])
+
+
+@pytest.mark.parametrize("make", [np.array, array])
+@pytest.mark.parametrize("metric", ["dot", "cosine", "l2"])
+def test_an_index_answers_for_the_table_as_it_was(make, metric):
+    queries, items = normal(0, 20, 16), normal(1, 3000, 16)
+    table = make(items)
+    index = mx.search.Index(table, None, metric)
+    table[:] = make(normal(2, 3000, 16))
+    assert_best(index.topk(queries, 3), all_scores(queries, items, metric), 3, metric)
 
 
 @host_only

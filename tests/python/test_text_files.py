@@ -163,6 +163,8 @@ def test_a_line_far_down_is_named(saved):
     [
         ("1 0:1\n1 1:1e39\n", "line 2: .*float32"),
         ("1 0:1\n1e39 1:1\n", "line 2: .*float32"),
+        (" qid:8\n1 0:1\n 1:1\n", "line 3: .*label"),
+        (" qid:8:6\n", "line 1: .*label"),
         ("1 0:1:2 3\n", "line 1: '0:1:2'"),
         ("\u200b1\n1 0:1\n", "line 1: .*label"),
     ],

@@ -3,7 +3,7 @@
 import pytest
 
 from frameworks import check, needs
-from support import EMULATED, ON_GPU, hardware_only
+from support import EMULATED, ON_GPU, hardware_only, host_only
 
 pytestmark = needs("torch")
 
@@ -86,3 +86,68 @@ def test_it_follows_pytorchs_work_on_a_second_stream():
             for found, right in zip([loss, *torch.autograd.grad(loss, (x, w))], wanted):
                 assert (found - right).abs().max() <= 1e-4 * right.abs().max()
     """)
+
+
+@host_only
+def test_it_is_an_operator_that_pytorchs_machinery_can_take():
+    code = """
+        import weakref, torch
+        from torch.distributed.fsdp import fully_shard
+        from torch.nn import functional
+        from torch.testing import assert_close
+        from torch.utils.checkpoint import checkpoint
+        ours = plugins.torch.linear_cross_entropy
+        torch.manual_seed(0)
+        x, w, b = (torch.randn(shape, requires_grad=True) for shape in [(6, 8), (300, 8), 300])
+        target = torch.tensor([1, 299, -100, 7, 7, 0])
+
+        def theirs(x, w, target, b):
+            return functional.cross_entropy(functional.linear(x, w, b), target)
+
+        def gradients(function, w=w, **options):
+            return torch.autograd.grad(function(x, w, target, b), (x, w, b), **options)
+
+        wanted = gradients(theirs)
+        assert_close(gradients(ours), wanted)
+        torch.library.opcheck(torch.ops.mxpool.linear_cross_entropy.default,
+                              (x, w, b, target.clamp(min=0), True))
+        assert_close(gradients(torch.compile(ours, fullgraph=True, backend="aot_eager")), wanted)
+        assert_close(torch.func.grad(ours, (0, 1, 3))(x, w, target, b), wanted)
+
+        # A weight that is mapped from a file may lie at any byte.
+        raw = bytearray(1) + w.detach().numpy().tobytes()
+        unaligned = torch.frombuffer(raw, dtype=w.dtype, offset=1).view(w.shape)
+        for weight in (unaligned, w.T.contiguous().T, w.repeat_interleave(2, 1)[:, ::2]):
+            assert_close(gradients(ours, weight.detach().requires_grad_()), wanted)
+
+        def of_a_penalty(function):
+            penalty = sum((each**2).sum() for each in gradients(function, create_graph=True))
+            return torch.autograd.grad(penalty, (x, w, b))
+
+        assert_close(of_a_penalty(ours), of_a_penalty(theirs), rtol=1e-4, atol=1e-4)
+
+        def block(x):
+            hidden = x * 1
+            block.held = weakref.ref(hidden.untyped_storage())
+            return ours(hidden, w, target, b)
+
+        loss = checkpoint(block, x, use_reentrant=False)
+        assert block.held() is None and mx.storage.stats().in_use == 0
+        assert_close(torch.autograd.grad(loss, (x, w, b)), wanted)
+
+        class Head(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.w, self.b = (torch.nn.Parameter(each.detach().clone()) for each in (w, b))
+
+            def forward(self, x):
+                return ours(x, self.w, target, self.b)
+
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        head = fully_shard(Head(), reshard_after_forward=True)
+        head(x).backward()
+        assert_close([each.grad.full_tensor() for each in (head.w, head.b)], list(wanted[1:]))
+        torch.distributed.destroy_process_group()
+    """
+    check(code, GLOO_SOCKET_IFNAME="lo")

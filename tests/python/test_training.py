@@ -124,7 +124,7 @@ def test_forward_trains_only_with_an_optimiser_and_labels(ctx):
     module.init_optimizer()
     module.forward(mx.io.DataBatch(batch.data))
     assert_same_values(values(module), before)
-    with pytest.raises(mx.MXNetError, match="is_train=True"):
+    with pytest.raises(mx.MXNetError, match="need 'softmax_label'"):
         module.backward()
     module.forward(batch)
     module.backward()
@@ -323,7 +323,7 @@ def test_a_bad_id_or_label_changes_nothing(ctx, classes, part, value):
     getattr(batch, part)[0][7] = value
     with pytest.raises(mx.MXNetError, match=r"Embedding|SoftmaxOutput"):
         step(module, batch)
-    with pytest.raises(mx.MXNetError, match="needs gradients"):
+    with pytest.raises(mx.MXNetError, match="no gradients"):
         module.update()
     assert_same_values(values(module), before)
     assert mx._core.random_state() == random_state
@@ -369,8 +369,8 @@ def test_training_through_a_bound_symbol(ctx):
         bound.backward()
         np.testing.assert_allclose(bound.grad_dict["w"], times * errors.T @ x, atol=1e-5)
         np.testing.assert_allclose(bound.grad_dict["x"], errors @ weight, atol=1e-5)
-    with pytest.raises(mx.MXNetError, match="is_train=True"):
-        bound.backward()
+    bound.backward()
+    np.testing.assert_allclose(bound.grad_dict["w"], 3 * errors.T @ x, atol=1e-5)
     grad = nd.zeros((2, 3))
     bound = scores.bind(ctx, [nd.array(x), nd.array(weight)], {"w": grad})
     bound.forward(is_train=True)

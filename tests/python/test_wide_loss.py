@@ -126,8 +126,8 @@ def test_what_metrics_need_is_kept_for_each_row():
 
 
 def sgd(*weights):
-    rates = [0.5, 0, 1, np.inf, 0, 0, 0]
-    updates = [(0, True, rates, each._handle, each.grad._handle, []) for each in weights]
+    rates = [0.5, 0, 1, np.inf, 0, 0, 0, 0]
+    updates = [(0, True, rates, each._handle, each.grad._handle, [], None) for each in weights]
     mx._core.apply_updates(updates)
 
 

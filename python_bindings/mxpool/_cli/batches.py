@@ -18,7 +18,7 @@ from .._text.numbers import BEYOND_FLOAT32, FLOAT32_OVERFLOW
 from ..nd import _numpy_files
 from .checkpoint import Shapes
 from .columns import by_name, by_position
-from .ids import Ids
+from .ids import Ids, cells_with
 
 _Values = npt.NDArray[Any]
 Pairs = npt.NDArray[np.int64]  # (count, 2): a row and an item
@@ -100,7 +100,7 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
         return
     user = wanted.users[1].column if wanted.users else None
     names = [*shapes, *([carried] if carried else []), *(user.names if user else [])]
-    table = open_table(path, names, user is not None and user.position is not None)
+    table = open_table(path, names, cells_with(wanted.users[1]) if wanted.users else "numbers")
     if table.num_columns == 0:
         return
     text = table.find_column(carried) if carried else None
@@ -119,11 +119,8 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
     ]
     most = max(_MOST_VALUES // (len(numeric) + len(texts)), 1)
     size = min(size, most)
-    for rows in table.read(
-        max(most // 8, size, users[1].rows_at_once if users and not numeric else 0) // size * size,
-        numeric,
-        texts,
-    ):
+    at_once = max(most // 8, size, users[1].rows_at_once if users and not numeric else 0)
+    for rows in table.read(at_once // size * size, numeric, texts):
         inputs = {}
         for name, shape in shapes.items():
             own, limit = columns[name], limits[name]
@@ -185,10 +182,8 @@ def _from_npy(path: str, wanted: Inputs, size: int, carried: str | None) -> Iter
     width = math.prod(table.shape[1:])
     columns = {} if fields else by_position(path, width, shapes, {})
     for first in range(0, len(table), size):
-        part, inputs = (
-            _mapped_rows(path)[first : first + size],
-            {},
-        )  # afresh, to let go of its pages
+        part = _mapped_rows(path)[first : first + size]  # afresh, to let go of its pages
+        inputs = {}
         for name, shape in shapes.items():
             values = part[name] if fields else part
             if values.dtype.kind not in "biuf":

@@ -14,6 +14,7 @@ import numpy.typing as npt
 
 from .._errors import InvalidValueError
 from .._text import is_parquet, numbers
+from .._text.header import Cells
 from .._text.lines import MAX_TITLES, excerpt
 from .listing import BLANK, Column, Entry, Listing, looks_like_header, read_listing, unquoted
 
@@ -160,3 +161,10 @@ class Ids:
         if not is_listed.any():
             raise InvalidValueError(f"'{path}' lists no {self.kind}")
         return np.flatnonzero(is_listed).astype(np.int64)
+
+
+def cells_with(*ids: Ids) -> Cells:
+    """What the rows of a table of these ids may hold, if it has no header that names them."""
+    if all(each.column.position is None for each in ids):
+        return "numbers"
+    return "text" if all(each.path for each in ids) else "mixed"

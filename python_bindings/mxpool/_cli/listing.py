@@ -86,11 +86,13 @@ def _is_table(start: list[bytes], column: Column) -> bool:
 
 
 def _of_table(path: str, column: Column) -> Listing:
-    table = open_table(path, (*column.names, "id"), has_text=True)
+    table = open_table(path, (*column.names, "id"), "text")
     named = [place for place, name in enumerate(table.header) if name]
     found = column.find_in(table)
     # In a text file, a header that names no ids could be the first of them.
-    if len(named) == 1 and (is_parquet(path) or looks_like_header(table.header[named[0]].encode())):
+    if len(named) == 1 and (
+        is_parquet(path) or looks_like_header(table.header[named[0]].encode(errors="replace"))
+    ):
         found = named[0] if found is None else found
     if found is None and (found := table.find_column("id")) is None:
         raise InvalidValueError(

@@ -10,7 +10,7 @@ from .._errors import InvalidValueError
 from .._text import open_table
 from .._text.lines import excerpt
 from .batches import Pairs
-from .ids import Ids, Numbers
+from .ids import Ids, Numbers, cells_with
 from .listing import Column
 
 if TYPE_CHECKING:
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 _AT_ONCE, _FEW_USERS = 1 << 18, 1 << 20
 
 
-def _open(path: str, owner: Column, item: Column) -> tuple["Table", int, int]:
-    has_text = owner.position is not None or item.position is not None
-    table = open_table(path, [*owner.names, *item.names], has_text)
+def _open(path: str, owners: Ids, items: Ids) -> tuple["Table", int, int]:
+    owner, item = owners.column, items.column
+    table = open_table(path, [*owner.names, *item.names], cells_with(owners, items))
     if table.num_columns == 0:  # as a failed export leaves it
         raise InvalidValueError(f"'{path}' is empty; to list nothing, write its header")
     first, second = owner.find_in(table), item.find_in(table)
@@ -37,7 +37,7 @@ def _open(path: str, owner: Column, item: Column) -> tuple["Table", int, int]:
 
 
 def by_row(path: str, count: int, items: Ids) -> Iterator[Pairs]:
-    table, row, item = _open(path, Column("row"), items.column)
+    table, row, item = _open(path, Ids(Column("row"), count, None), items)
     for rows in table.read(_AT_ONCE, [row, item]):
         owners = table.require_below(rows, row, table.integers(rows, row), count)
         yield np.column_stack([owners, items.in_column(table, rows, item)])
@@ -77,7 +77,7 @@ def by_user(
     path: str, users: Ids, items: Ids, user_of_row: Numbers, skips_unknown_items: bool
 ) -> Iterator[Pairs]:
     """A user's items go to each row that has that user, if any does."""
-    table, user, item = _open(path, users.column, items.column)
+    table, user, item = _open(path, users, items)
     pairs_of = _spread(user_of_row, users.count)
     numeric = [column for column, ids in ((user, users), (item, items)) if ids.texts is None]
     skipped, total, example = 0, 0, b""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .header import Cells
     from .table import Table
 
 
@@ -12,7 +13,7 @@ def is_parquet(path: str) -> bool:
     return path.lower().endswith((".parquet", ".pq")) or os.path.isdir(path)
 
 
-def open_table(path: str, names: Sequence[str], has_text: bool = False) -> "Table":
+def open_table(path: str, names: Sequence[str], holds: "Cells" = "numbers") -> "Table":
     """The other arguments help to find a CSV file's header, as in header.find_layout."""
     if is_parquet(path):
         from .parquet_table import ParquetTable
@@ -20,4 +21,4 @@ def open_table(path: str, names: Sequence[str], has_text: bool = False) -> "Tabl
         return ParquetTable(path)
     from .csv_table import CsvTable
 
-    return CsvTable(path, names, has_text)
+    return CsvTable(path, names, holds)

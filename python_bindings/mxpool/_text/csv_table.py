@@ -11,17 +11,15 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._errors import InvalidValueError
-from .header import find_layout
+from .header import Cells, find_layout
 from .lines import MAX_LINE, Lines, excerpt
 from .table import Rows, Table, byte_array
 
 
 class CsvTable(Table):
-    def __init__(self, path: str, names: Sequence[str], has_text: bool = False) -> None:
+    def __init__(self, path: str, names: Sequence[str], holds: Cells = "numbers") -> None:
         self._lines, self._unclosed = Lines(path), b""
-        separator, self.header, self.num_columns, self.line = find_layout(
-            self._lines, names, has_text
-        )
+        separator, self.header, self.num_columns, self.line = find_layout(self._lines, names, holds)
         # Arrow takes a separator of one character.
         self._given, self._separator = separator.encode(), separator.replace("::", "\x1f").encode()
         end = rb"\x%02x" % self._separator[0]

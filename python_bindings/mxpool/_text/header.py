@@ -4,13 +4,15 @@ import csv
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from .lines import MAX_TITLES, Lines, excerpt
 from .numbers import looks_numeric
 
 SEPARATORS = ("::", ";", "\t", "|", ",", " ")  # a comma comes late, since it may be a decimal one
 PADDING = " \t\xa0"
+# What the rows hold: only numbers, numbers in some columns, or any text.
+Cells: TypeAlias = Literal["numbers", "mixed", "text"]
 
 
 class Layout(NamedTuple):
@@ -56,12 +58,11 @@ def _naming(line: str, number: int, names: Sequence[str]) -> Layout | None:
     return None
 
 
-def find_layout(lines: Lines, names: Sequence[str], has_text: bool) -> Layout:
+def find_layout(lines: Lines, names: Sequence[str], holds: Cells) -> Layout:
     """Takes the lines above the first row.
 
-    The header is the first line with one of `names`. Otherwise the rows start at the first line of
-    numbers, or if the table `has_text` at the first with a number among several cells. A line of
-    as many words just above is then their header.
+    The header is the first line with one of `names`. Otherwise the rows start at the first line
+    that could be one, and a line of as many words just above is their header.
     """
     titles: list[tuple[int, bytes]] = []
     above = ""
@@ -76,7 +77,11 @@ def find_layout(lines: Lines, names: Sequence[str], has_text: bool) -> Layout:
         cells = cells_of(line, separator)
         numeric = list(map(looks_numeric, cells))
         is_comment = line[0] == "#" and not (line.strip("#") and numeric[0])
-        if not is_comment and any(numeric) and (all(numeric) or (has_text and separator != " ")):
+        is_split = len(cells) > 1 and separator != " "
+        is_row = all(numeric) or (
+            is_split and (holds == "text" or (holds == "mixed" and any(numeric)))
+        )
+        if cells and is_row and not is_comment:
             for number, title in titles:  # a faulty first row must not pass for a title
                 words = cells_of(title.decode(errors="surrogateescape"), separator) or [""]
                 if any(map(looks_numeric, words if len(words) == len(cells) else words[:1])):

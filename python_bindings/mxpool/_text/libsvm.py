@@ -30,21 +30,16 @@ class Libsvm:
         titles_left = MAX_TITLES
         for number, line in self._lines:
             words = line.partition(b"#")[0].replace(b";", b" ").replace(b"\xc2\xa0", b" ").split()
-            if (
-                words
-                and titles_left
-                and not re.search(rb"\d:|^[-+.]", b" ".join(words))
-                and not numbers.looks_numeric(words[0].decode(errors="surrogateescape"))
-            ):
+            if not words:
+                continue
+            is_data = re.search(rb"\d:|^[-+.]", b" ".join(words)) if titles_left else True
+            if not (is_data or numbers.looks_numeric(words[0].decode(errors="surrogateescape"))):
                 titles_left -= 1
-            elif words:
-                titles_left = 0
-                yield (
-                    number,
-                    [w for w in words if w[:4] != b"qid:"]
-                    if b" qid:" in line.replace(b"\t", b" ")
-                    else words,
-                )
+                continue
+            if b"qid:" in line:
+                words[1:] = [word for word in words[1:] if word[:4] != b"qid:"]
+            titles_left = 0
+            yield number, words
 
     def read(self, count: int) -> SparseRows:
         """Reads `count` rows, or fewer at the end of the file."""

@@ -139,7 +139,8 @@ class Table(abc.ABC):
             if plain.null_count == 0:
                 return np.asarray(plain.to_numpy(), np.int64)
             found = found if known is None else plain.to_numpy(zero_copy_only=False)
-        values, places = np.nan_to_num(found).astype(np.int64), np.flatnonzero(np.isnan(found))
+        values: Integers = np.nan_to_num(found).astype(np.int64)
+        places = np.flatnonzero(np.isnan(found))
         values[places] = self._each(rows, column, places.tolist(), parse)
         return values
 
@@ -150,10 +151,8 @@ class Table(abc.ABC):
 
     def reals(self, rows: Rows, columns: Sequence[int]) -> npt.NDArray[np.float64]:
         """A matrix of numbers that float32 can hold."""
-        values, parts = (
-            np.empty((len(columns), len(rows.lines))),
-            [_column(rows, each) for each in columns],
-        )
+        values = np.empty((len(columns), len(rows.lines)))
+        parts = [_column(rows, each) for each in columns]
         for kind in {part.type for part in parts}:
             own = [place for place, part in enumerate(parts) if part.type == kind]
             cells = pa.concat_arrays([parts[place] for place in own])
@@ -163,7 +162,8 @@ class Table(abc.ABC):
                 values[own] = cells.cast(pa.float64(), safe=False).to_numpy().reshape(len(own), -1)
             except pa.ArrowInvalid:
                 values[own] = np.nan
-        for place in np.flatnonzero(~np.all(np.abs(values) < numbers.FLOAT32_OVERFLOW, axis=1)):
+        is_sound = np.all(np.abs(values) < numbers.FLOAT32_OVERFLOW, axis=1)
+        for place in np.flatnonzero(~is_sound).tolist():
             every = range(len(rows.lines))
             values[place] = self._each(
                 rows, columns[place], every, lambda text: numbers.real(text.replace(b",", b"."))

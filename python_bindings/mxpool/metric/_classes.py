@@ -44,7 +44,7 @@ def _facts_for(pred: NDArray, ids: _Ids) -> RowFacts | None:
 def _is_nan(pred: NDArray, ids: _Ids, axis: int, asked: _Marks) -> _Marks:
     """Marks those of the `asked` rows in which the label's score is NaN, and so earns no hit."""
     if axis % pred.ndim == pred.ndim - 1 and (facts := facts_of(pred)):
-        return asked & np.isnan(facts.log_probabilities.asnumpy())
+        return np.asarray(asked & np.isnan(facts.log_probabilities.asnumpy()))
     found, rows = np.zeros_like(asked), np.flatnonzero(asked)
     if pred.is_lazy and len(rows):
         lines = nd.moveaxis(pred, axis, -1).reshape(len(ids), -1)

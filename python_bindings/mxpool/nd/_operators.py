@@ -121,7 +121,7 @@ def moveaxis(tensor: Operand, source: ShapeLike, destination: ShapeLike) -> NDAr
     """The values with some axes moved to other places, and the rest in their old order."""
     tensor = operand("moveaxis", tensor)
     try:  # the lengths of this empty array's axes tell them apart
-        order = np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape  # type: ignore[arg-type]
+        order = np.moveaxis(np.empty(range(tensor.ndim)), source, destination).shape
     except ValueError as error:
         raise InvalidValueError(f"moveaxis: {error}") from None
     return tensor.transpose(order)

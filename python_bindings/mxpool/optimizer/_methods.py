@@ -64,6 +64,8 @@ class Adam(NativeOptimizer):
 
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         t = self._index_update_count[index]
+        if not (0 <= self.beta1 < 1 and 0 <= self.beta2 < 1 and t > 0):  # each can be set or loaded
+            raise InvalidValueError(f"Adam cannot take step {t} with {self.beta1=}, {self.beta2=}")
         lr *= math.sqrt(1 - self.beta2**t) / (1 - self.beta1**t)
         return Rule(_updates.ADAM, lr, self.beta1, self.beta2, self.epsilon)
 

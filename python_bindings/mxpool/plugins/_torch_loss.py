@@ -62,9 +62,8 @@ def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
     """
     *inputs, target = saved
     dtype = operators.sum_type(inputs[1], inputs[2])
-    sent, data, weight, bias, to_data, to_weight, to_bias = (
-        None if each is None else each.to(dtype) for each in (*inputs, *back)
-    )
+    cast: list[Any] = [None if each is None else each.to(dtype) for each in (*inputs, *back)]
+    sent, data, weight, bias, to_data, to_weight, to_bias = cast
     of_sent, of_data, of_weight, of_bias = [], [], 0, 0
     classes, step = weight.shape[0], max(_SCORES_AT_ONCE // weight.shape[0], 1)
     for start in range(0, max(data.shape[0], 1), step):
@@ -81,7 +80,7 @@ def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
         of_data.append(of_scores @ weight + (0 if to_weight is None else g * errors @ to_weight))
         of_weight += of_scores.T @ x + (0 if to_data is None else (g * errors).T @ to_data[rows])
         of_bias += of_scores.sum(0)
-    found = torch.cat(of_sent), torch.cat(of_data), of_weight, of_bias
+    found: list[Any] = [torch.cat(of_sent), torch.cat(of_data), of_weight, of_bias]
     return [
         None if own is None else each.to(own.dtype) for each, own in zip(found, inputs, strict=True)
     ]

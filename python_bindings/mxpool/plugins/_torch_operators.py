@@ -65,7 +65,9 @@ def losses(
         return data.new_empty(0, dtype=dtype), data.new_empty(shape, dtype=torch.float64)
     layer = _layer(data, weight, bias)
     if shape[1] == 0:
-        found = nd.linear_cross_entropy(*layer[:2], _borrowed(target, torch.int64), layer[2])
+        found = nd.linear_cross_entropy(
+            layer[0], layer[1], _borrowed(target, torch.int64), layer[2]
+        )
         return _as_tensor(found, data, dtype), data.new_empty(shape, dtype=torch.float64)
     fused = _fused(layer, target, None)
     return (
@@ -87,7 +89,9 @@ def _by_the_tape(layer: list[Any], target: Tensor, sent: Tensor, wanted: list[bo
     for each in variables:
         _core.mark_variable(each._handle, None, False)
     with autograd.record():
-        found = nd.linear_cross_entropy(*layer[:2], _borrowed(target, torch.int64), layer[2])
+        found = nd.linear_cross_entropy(
+            layer[0], layer[1], _borrowed(target, torch.int64), layer[2]
+        )
     gradients = iter(autograd.grad(found, variables, _borrowed(sent, sent.dtype)))
     return [next(gradients) if is_wanted else None for is_wanted in wanted]
 
