@@ -4,12 +4,11 @@ import contextlib
 import functools
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
+import numpy.typing as npt
 
 import mxpool as mx
 from measure import Row, Work, race
@@ -20,10 +19,6 @@ from mxpool._cli.listing import Column
 from mxpool._cli.spool import Spool
 
 PAIRS, USERS, ITEMS, BATCH = 2_000_000, 100_000, 50_000, 1024
-FORMATS: dict[str, tuple[Callable[..., object], Callable[..., object]]] = {
-    "csv": (pyarrow.csv.write_csv, pyarrow.csv.read_csv),
-    "parquet": (pyarrow.parquet.write_table, pyarrow.parquet.read_table),
-}
 
 
 def take_in(path: str, users: Ids, items: Ids) -> None:
@@ -36,24 +31,31 @@ def take_in(path: str, users: Ids, items: Ids) -> None:
         raise RuntimeError(f"{found} pairs were read")
 
 
-def column(folder: str, kind: str, count: int, as_text: bool) -> tuple[Ids, pa.Array]:
-    rows = pa.array(np.random.default_rng(count).integers(count, size=PAIRS))
+def column(folder: str, kind: str, count: int, as_text: bool) -> tuple[Ids, npt.NDArray[Any]]:
+    rows = np.random.default_rng(count).integers(count, size=PAIRS)
     if not as_text:
         return Ids(Column(kind), count, None), rows
     names, path = [f"{kind}-{row * 7919:x}" for row in range(count)], os.path.join(folder, kind)
     with open(path, "w") as file:
         file.write("\n".join(names))
-    return Ids(Column(kind), count, path), pa.array(names).take(rows)
+    return Ids(Column(kind), count, path), np.array(names, object)[rows]
 
 
 def run(ctx: mx.Context) -> Iterator[Row]:
+    import pyarrow.csv  # here, since a GPU's machine may lack it
+    import pyarrow.parquet
+
+    formats = {
+        "csv": (pyarrow.csv.write_csv, pyarrow.csv.read_csv),
+        "parquet": (pyarrow.parquet.write_table, pyarrow.parquet.read_table),
+    }
     for as_text in (False, True):
         with tempfile.TemporaryDirectory() as folder:
             users, user_cells = column(folder, "user", USERS, as_text)
             items, item_cells = column(folder, "item", ITEMS, as_text)
-            for suffix, (write, read) in FORMATS.items():
+            for suffix, (write, read) in formats.items():
                 path = os.path.join(folder, f"seen.{suffix}")
-                write(pa.table({"user": user_cells, "item": item_cells}), path)
+                write(pyarrow.table({"user": user_cells, "item": item_cells}), path)
                 work = f"2M pairs of {'text ids' if as_text else 'numbers'}, {suffix}"
                 entrants: dict[str, Work] = {
                     "mxpool": functools.partial(take_in, path, users, items),

@@ -36,6 +36,17 @@ def pytest_collection_modifyitems(items):
         items.sort(key=lambda item: not first.search(item.path.name))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Arrow is too large for the offline kit, so a GPU's machine may be unable to read tables."""
+    try:
+        return (yield)
+    except (ImportError, AssertionError) as error:
+        if ON_GPU and "No module named 'pyarrow'" in str(error):
+            pytest.skip("pyarrow is not installed")
+        raise
+
+
 def pytest_report_header():
     return f"mxpool on {CONTEXT}: {mx._core.device_name(CONTEXT._key)}"
 
