@@ -219,22 +219,36 @@ Price Plan::PriceOfTiles(const Expr* root, const Shape& shape, const NeedsOfTile
 
 void Plan::ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs) {
   tiles_ = Tiling(WholeRegion(shape), std::max<int64_t>(max_tile_size, 1));
+  floor_ = {};
+  bool knows_floor = false;
   while (tiles_.num_tiles() > 0) {
     const Tile largest = tiles_[0];
     if (LeaseFor(largest.region, needs, std::nullopt)) return;
-    if (!HalvingHelps(largest.region, context_, needs, stored_) &&
-        LeaseWithLimit(largest.region, needs))
-      return;
+    if (!HalvingHelps(largest.region, context_, needs, stored_)) {
+      if (LeaseWithLimit(largest.region, needs)) return;
+      if (!std::exchange(knows_floor, true) && RaiseFloor(shape, needs)) continue;
+    }
     tiles_ = Tiling(WholeRegion(shape), CeilDiv<int64_t>(largest.size, 2));
   }
+}
+
+// Without this, a step that reads a large block whole would be repeated for every element.
+bool Plan::RaiseFloor(const Shape& shape, const NeedsOfTile& needs) {
+  Survey survey(1, Scratch{}, stored_);
+  const Scratch least = needs(Tiling(WholeRegion(shape), 1)[0].region, survey);
+  const Scratch modest =
+      SizeForSpeed(context_, takes_larger_tiles_).AtMost(ShareOfBudgets(context_));
+  if (least.FitsIn(modest / 2)) return false;
+  floor_ = least;
+  return true;
 }
 
 bool Plan::IsModest(Scratch room, const Survey& survey) const {
   const Scratch shared = Memo::Needs(survey, context_);
   const Scratch lease = room + shared;
-  return lease.FitsIn({}) ||
-         (room.FitsIn(SizeForSpeed(context_, takes_larger_tiles_)) &&
-          shared.FitsIn({kGpuScratch, kGpuScratch}) && lease.FitsIn(ShareOfBudgets(context_)));
+  return lease.FitsIn({}) || (room.FitsIn(floor_ + SizeForSpeed(context_, takes_larger_tiles_)) &&
+                              shared.FitsIn({kGpuScratch, kGpuScratch}) &&
+                              lease.FitsIn(floor_ + ShareOfBudgets(context_)));
 }
 
 bool Plan::LeaseFor(const Region& tile, const NeedsOfTile& needs,

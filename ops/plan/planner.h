@@ -96,6 +96,7 @@ class Plan {
                const NeedsOfTile& needs);
   void ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs);
   Price PriceOfTiles(const Expr* root, const Shape& shape, const NeedsOfTile& needs) const;
+  bool RaiseFloor(const Shape& shape, const NeedsOfTile& needs);
   bool IsModest(Scratch room, const Survey& survey) const;
   bool LeaseFor(const Region& tile, const NeedsOfTile& needs, std::optional<Scratch> scratch_limit);
   bool LeaseWithLimit(const Region& tile, const NeedsOfTile& needs);
@@ -106,6 +107,7 @@ class Plan {
   Tiling tiles_{{}, 1};
   Scratch room_;
   Scratch lease_;
+  Scratch floor_;  // what even one element needs, if that is much. No choice of tiles can save it
   int64_t block_multiplier_ = 1;
   double arithmetic_ = 0;  // the estimated operations of the costly steps, over all tiles
   bool cuts_inputs_ = false;

@@ -199,7 +199,8 @@ def _unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
             raise InvalidValueError(f"cannot load '{path}': {error}") from None
         except _DAMAGE as error:
             raise InvalidValueError(
-                f"cannot load '{path}': it is truncated, damaged or no archive ({error})"
+                f"cannot load '{path}': it is truncated, damaged or no archive "
+                f"({str(error) or 'it ends early'})"
             ) from None
         try:
             yield contents

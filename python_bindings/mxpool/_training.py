@@ -23,6 +23,14 @@ class _Point(NamedTuple):
     start: PassState | None
 
 
+class _Gradients(dict[str, NDArray]):
+    """Assigning to a name writes to that gradient, or the update would not see it."""
+
+    def __setitem__(self, name: str, values: NDArray) -> None:
+        if values is not self[name]:
+            self[name][:] = values
+
+
 class Trainer:
     """Holds one step's record and gradients. Nothing that reads a weight outlives the update.
 
@@ -126,15 +134,15 @@ class Trainer:
         return self._gradients
 
     def gradients(self) -> dict[str, NDArray]:
-        return {self._names[place]: each for place, each in self._require_gradients().items()}
+        return _Gradients({self._names[i]: each for i, each in self._require_gradients().items()})
 
     def scale_gradients(self, factor: float) -> None:
-        scaled = {}
-        for place, each in self._require_gradients().items():
+        gradients, scaled = self._require_gradients().values(), []
+        for each in gradients:
             is_narrow = each.dtype == np.float16  # which might round the factor to 0
             wide = each.astype(np.float32) if is_narrow else each
-            scaled[place] = (wide * factor).astype(each.dtype, copy=False)
-        self._gradients = scaled
+            scaled.append((wide * factor).astype(each.dtype, copy=False)._handle)
+        _core.overwrite_all([each._handle for each in gradients], scaled)
 
     def _take_back(
         self, start: PassState | None, end: PassState, gradients: dict[int, NDArray]

@@ -136,6 +136,7 @@ CASES += [
     *(f"nd.contrib.{name}(v.floor() / v.ceil().clip(0, 1))" for name in ["isinf", "isfinite"]),
     *(f"nd.{call}" for call in ["flip(x, 1)", "reverse(x, (0, 2))", "moveaxis(x, 0, -1)"]),
     *(f"nd.{call}" for call in ["eye(3, 4, 1)", "linspace(1, 2, 5)", "linspace(0, 1, 4, False)"]),
+    "nd.sparse.retain(s, nd.array([3.5, 4.5]))",
     "nd.softmax_cross_entropy(m, nd.array([0, 3, 1]))",
     *(
         f"mx.sym.{call}.eval()[0]"

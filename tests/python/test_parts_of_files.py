@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import uuid
 import zipfile
 
 import numpy as np
@@ -18,6 +19,7 @@ USERS, ITEMS = normal(0, 4, 8), normal(1, 5000, 8)
 RANKED = np.argsort(-(USERS @ ITEMS.T))
 TABLES = "--users f.npz:users --items f.npz:items"
 SEEN = {"user": [0, 2, 2], "item": [RANKED[0, 0], RANKED[2, 0], RANKED[2, 1]]}
+BY_POSITION = "--user-column 0 --item-column 1"
 UNSEEN = [RANKED[0, 1], RANKED[1, 0], RANKED[2, 2], RANKED[3, 0]]
 
 
@@ -135,7 +137,13 @@ def test_the_index_that_pandas_keeps_in_the_metadata_is_a_column():
     [
         ("userId,movieId,stars\n", "{},{},4.5\n", ""),
         ("stars;film;who\n", "4,5;{1};{0}\n", "--user-column Who --item-column film"),
-        ("", "{}::{}::5::978300760\n", "--user-column 0 --item-column 1"),
+        ("", "{}::{}::5::12:30\n", BY_POSITION),
+        ("", "{},{},user\n", BY_POSITION),
+        ("", '{},{},"a;b",\n', BY_POSITION),
+        ("Ratings\nwho,what\n", "{},{}\n", BY_POSITION),
+        ("Ratings by user, item, and day\nuser,item\n", "{},{}\n", ""),
+        ("2024-01-05\n# columns: user, item\nuser,item\n", "{},{}\n", ""),
+        ("user\titem\ttitle\n", '{}\t{}\t"Great" Cats\n', ""),
     ],
 )
 def test_which_column_is_which(header, form, options):
@@ -162,6 +170,44 @@ def test_a_list_is_taken_as_it_is():
         found = pq.read_table("top.parquet").to_pydict()
         assert found["item"] == [name] * 4
         np.testing.assert_allclose(found["score"], USERS @ ITEMS[row], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "column"),
+    [
+        ("", "i{0},Film {0},{1}\n", 0),
+        ("", "i{0}::Star Wars: {1}\n", 0),
+        ("", "i{0} {0}\n", 0),
+        (",movieId\n", "{0},i{0}\n", 0),
+        ("Items\nitem,title\n", 'i{0},"two\nlines"\n', "item"),
+        ("sku\n", "i{0}\n", "sku"),
+    ],
+)
+def test_a_column_of_ids(header, form, column):
+    genres = ["War|Drama", "Comedy", "War|Crime|Drama"]
+    write("items.csv", header + "".join(form.format(i, genres[i % 3]) for i in range(len(ITEMS))))
+    found = best(f"--item-ids items.csv --item-column {column}")
+    assert found == [f"i{row}" for row in RANKED[:, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("zed\nbob_id\n0\n", "line 1: user is 'zed'"), ('user\n0\n""\n', "line 3: user is ''")],
+)
+def test_no_line_of_a_list_is_dropped(content, message, capsys):
+    write("users.txt", "0\n1\n2\n3\n")
+    write("some.txt", content)
+    assert main(f"recommend {TABLES} --user-ids users.txt --input some.txt --output -".split()) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not hasattr(pa, "uuid"), reason="this Arrow has no UUIDs")
+def test_uuids_are_read_as_people_write_them():
+    ids = [uuid.UUID(int=row) for row in range(len(ITEMS))]
+    write("items.txt", "\n".join(map(str, ids)))
+    items = pa.array([ids[row].bytes for row in SEEN["item"]], pa.uuid())
+    pq.write_table(pa.table(SEEN | {"item": items}), "s.parquet")
+    assert best("--item-ids items.txt --seen s.parquet") == [str(ids[row]) for row in UNSEEN]
 
 
 @pytest.mark.parametrize(("header", "column"), [("", 0), ("code,title\n", "code")])

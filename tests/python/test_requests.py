@@ -79,8 +79,10 @@ def test_gradients_can_be_read_written_and_clipped():
     np.testing.assert_allclose(module.get_grads()["fc_weight"], GRADIENT, rtol=1e-5)
     assert module.clip_by_global_norm(2 * norm) == pytest.approx(norm)
     module.get_grads()["fc_weight"] *= -1
+    grads = module.get_grads()
     assert module.clip_by_global_norm(0.5) == pytest.approx(norm)
-    np.testing.assert_allclose(updated(module), W + GRADIENT * 0.5 / norm, rtol=1e-5)
+    grads["fc_weight"] = grads["fc_weight"] * 3
+    np.testing.assert_allclose(updated(module), W + GRADIENT * 1.5 / norm, rtol=1e-5)
 
 
 def test_a_gradient_that_is_not_finite_is_not_clipped():

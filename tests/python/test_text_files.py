@@ -57,6 +57,8 @@ def test_forms_of_one_table(saved, content, count):
     [
         ('"1"2\n3\n', "line 1: a quote is not closed, or text follows"),
         ("a,b\n1,2\na,b\n3,4\n", "line 3: a is 'a', which is not a number"),
+        ("1,2\n#N/A\n3,4\n", "line 2: the row has 1 field"),
+        ("1\n--\n2\n", "line 2: field 1 is '--'"),
         ("1\n2\n\x1a", "line 3: "),
         ('1\n"1" 200\n', "line 2: a quote is not closed, or text follows"),
         *((f"{mark}2\n3\n", "line 1: field 1") for mark in "\u200b\u2060\u3164\u2212\x7f'$"),
@@ -164,6 +166,7 @@ def test_a_line_far_down_is_named(saved):
         ("1 0:1\n1 1:1e39\n", "line 2: .*float32"),
         ("1 0:1\n1e39 1:1\n", "line 2: .*float32"),
         (" qid:8\n1 0:1\n 1:1\n", "line 3: .*label"),
+        ("1 0:1\n#N/A 0:2\n", "line 2: .*label"),
         (" qid:8:6\n", "line 1: .*label"),
         ("1 0:1:2 3\n", "line 1: '0:1:2'"),
         ("\u200b1\n1 0:1\n", "line 1: .*label"),

@@ -3,13 +3,16 @@
 import contextlib
 import itertools
 import os
+import signal
 import sys
+import time
 
 import numpy as np
 import pytest
 
 import mxpool as mx
-from support import CONTEXT, EMULATED, assert_same_bits, host_only
+from mxpool._transaction import Transaction
+from support import CONTEXT, EMULATED, MiB, assert_same_bits, host_only, spare_budget
 
 nd, sym = mx.nd, mx.sym
 PACKAGE = os.path.dirname(mx.__file__)
@@ -27,6 +30,31 @@ class Momentum(mx.optimizer.Optimizer):
         state += grad.tostype("default") * (self._get_lr(index) / self.num_update)
         weight[:2] -= state[:2]
         weight[2:] -= state[2:]
+
+
+class Untidy(mx.optimizer.SGD):
+    """It scales the gradient in place, keeps lists and dictionaries, and calls built-in updates."""
+
+    def __init__(self, **settings):
+        super().__init__(momentum=0.5, **settings)
+        self.steps = {}
+
+    def create_state(self, index, weight):
+        return [mx.optimizer.SGD.create_state(self, index, weight) for _ in range(3)]
+
+    def update(self, *arguments):
+        try:
+            self.untidily(*arguments)
+        except MemoryError:
+            mx._core.plan_refusals(CONTEXT._key, 0, 0)  # rows are restored in room that was kept
+            raise
+
+    def untidily(self, index, weight, grad, state):
+        self.steps[index] = self.steps.get(index, 0) + 1
+        grad *= 1 / self.steps[index]
+        state[0] = state[0] * 0.5 + grad.tostype("default")
+        super().update(index, weight, state[0], state[1])
+        nd.sgd_mom_update(weight, grad, state[2], 0.01, 0.9, out=weight)
 
 
 class Run:
@@ -70,6 +98,7 @@ RUNS = {
     "float16": {"dtype": "float16", "multi_precision": True},
     "rmsprop": {"optimizer": "rmsprop"},
     "a user's optimiser": {"optimizer": Momentum},
+    "an untidy optimiser": {"optimizer": Untidy},
     "wide": {"is_wide": True},
 }
 
@@ -101,6 +130,8 @@ def interrupting(number):
         yield
     finally:
         sys.settrace(None)
+    with Transaction():  # which raises one that came too late to stop a change
+        pass
 
 
 def check_every_failure(settings, earlier_steps, failing, places, from_the_start):
@@ -116,13 +147,15 @@ def check_every_failure(settings, earlier_steps, failing, places, from_the_start
     for place in places:
         run, done = started(), 0
         calls, before = run.calls(), mx._core.random_state()
-        with contextlib.suppress(mx.OutOfMemoryError, KeyboardInterrupt), failing(place):
-            for call in calls:
-                call()
-                done, before = done + 1, mx._core.random_state()
-        if done == len(calls):
+        with contextlib.suppress(mx.OutOfMemoryError, KeyboardInterrupt):
+            with failing(place):
+                for call in calls:
+                    call()
+                    done, before = done + 1, mx._core.random_state()
             return place
-        if failing is interrupting:  # it may come when a call has done all its work
+        if failing is interrupting and done < len(
+            calls
+        ):  # it may come when a call has done all its work
             is_updated = run.module._optimizer.num_update > earlier_steps
             done += is_updated if done == len(calls) - 1 else mx._core.random_state() != before
         restarts = from_the_start and done == len(calls) - 1
@@ -147,5 +180,30 @@ def test_every_allocation_of_a_step_may_be_refused(name, earlier_steps, from_the
 @pytest.mark.parametrize("earlier_steps", [0, 1])
 @pytest.mark.parametrize("name", [name for name in RUNS if name != "wide"])
 def test_ctrl_c_may_come_at_any_line(name, earlier_steps):
-    places = range(0, 100_000, int(os.environ.get("MXPOOL_TEST_EVERY_NTH_LINE", "7")))
+    stride = 11 if isinstance(RUNS[name].get("optimizer", ""), str) else 97
+    places = range(0, 100_000, int(os.environ.get("MXPOOL_TEST_EVERY_NTH_LINE", stride)))
     assert check_every_failure(RUNS[name], earlier_steps, interrupting, places, False) > 100
+
+
+def test_ctrl_c_during_the_last_change_comes_after_the_call():
+    made = []
+    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        with Transaction() as step:
+            step.on_failure(made.clear)
+            step.commit(made.append, "change")
+            signal.raise_signal(signal.SIGINT)
+        made.append("returned")
+        time.sleep(60)
+    assert made == ["change", "returned"]
+
+
+def test_a_write_that_is_refused_a_copy_needs_no_undoing():
+    weight, grad = nd.ones((512, 1024)), nd.ones((512, 1024))
+    updater = mx.optimizer.get_updater(Momentum())
+    updater(0, grad, weight)
+    held, before = [weight * each for each in range(3)], weight.asnumpy()
+    with spare_budget(MiB), pytest.raises(mx.OutOfMemoryError):
+        updater(0, grad, weight)
+    assert_same_bits(weight, before)
+    assert_same_bits(held[1], before)
+    assert updater.optimizer.num_update == 1

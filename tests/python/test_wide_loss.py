@@ -197,3 +197,14 @@ def test_a_diverged_model_does_not_look_accurate(ctx):
     assert metric.get()[1] == [0, 0]
     with pytest.warns(UserWarning, match="keeps the optimiser"):
         module.fit(batches, optimizer="adam", num_epoch=0)
+
+
+@pytest.mark.skipif(EMULATED, reason="too slow on the emulator")
+def test_a_deep_weight_that_is_converted_on_the_way_is_swept_once():
+    data, weight, labels = nd.ones((8, 768)), nd.ones((5000, 768), dtype="float16"), nd.arange(8)
+    data.attach_grad()
+    before = mx._core.arithmetic_done()
+    with mx.autograd.record():
+        loss = nd.linear_cross_entropy(data, weight.astype("float32"), labels)
+    np.testing.assert_allclose(loss, np.log(5000), rtol=1e-6)
+    assert mx._core.arithmetic_done() - before < 20 * 8 * weight.size

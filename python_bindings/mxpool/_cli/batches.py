@@ -18,7 +18,7 @@ from .._text.numbers import BEYOND_FLOAT32, FLOAT32_OVERFLOW
 from ..nd import _numpy_files
 from .checkpoint import Shapes
 from .columns import by_name, by_position
-from .ids import Ids, cells_with
+from .ids import Ids, row_test
 
 _Values = npt.NDArray[Any]
 Pairs = npt.NDArray[np.int64]  # (count, 2): a row and an item
@@ -100,7 +100,7 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
         return
     user = wanted.users[1].column if wanted.users else None
     names = [*shapes, *([carried] if carried else []), *(user.names if user else [])]
-    table = open_table(path, names, cells_with(wanted.users[1]) if wanted.users else "numbers")
+    table = open_table(path, names, row_test(*wanted.users[1:] if wanted.users else ()))
     if table.num_columns == 0:
         return
     text = table.find_column(carried) if carried else None
@@ -120,7 +120,7 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
     most = max(_MOST_VALUES // (len(numeric) + len(texts)), 1)
     size = min(size, most)
     at_once = max(most // 8, size, users[1].rows_at_once if users and not numeric else 0)
-    for rows in table.read(at_once // size * size, numeric, texts):
+    for rows in table.read(at_once // size * size, numeric, texts, size):
         inputs = {}
         for name, shape in shapes.items():
             own, limit = columns[name], limits[name]

@@ -55,7 +55,7 @@ def by_name(
     """One input that no column is named after takes the others, if nothing else could be meant."""
     columns = {name: known.get(name) or _named_after(name, table) for name in shapes}
     unnamed = [name for name in shapes if not columns[name]]
-    taken = {column for own in columns.values() for column in own}
+    taken = {column for own in (*columns.values(), table.implied) for column in own}
     # A column without a name is the index that pandas writes.
     rest = [column for column, title in enumerate(table.header) if title and column not in taken]
     if len(unnamed) == 1:

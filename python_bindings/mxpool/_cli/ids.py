@@ -14,9 +14,9 @@ import numpy.typing as npt
 
 from .._errors import InvalidValueError
 from .._text import is_parquet, numbers
-from .._text.header import Cells
+from .._text.header import IsRow, all_numbers
 from .._text.lines import MAX_TITLES, excerpt
-from .listing import BLANK, Column, Entry, Listing, looks_like_header, read_listing, unquoted
+from .listing import BLANK, Column, Entry, Listing, read_listing, unquoted
 
 if TYPE_CHECKING:
     from .._text.table import KnownIds, Rows, Table
@@ -54,7 +54,7 @@ class Ids:
     def _without_header(self, entries: list[Entry]) -> list[Entry]:
         """The table's length says where a header would be."""
         for place in (len(entries) - self.count - 1, 0):
-            if 0 <= place < min(len(entries), MAX_TITLES + 1) and looks_like_header(
+            if 0 <= place < min(len(entries), MAX_TITLES + 1) and self.column.is_named_by(
                 entries[place][1]
             ):
                 return list(map(unquoted, entries[place + 1 :]))
@@ -94,7 +94,7 @@ class Ids:
             raise ValueError(f"{why}. For other ids, give --{self.kind}-ids") from None
         return row if 0 <= row < self.count else -1
 
-    def _is_id(self, text: bytes) -> bool:
+    def is_id(self, text: bytes) -> bool:
         with contextlib.suppress(ValueError):
             return self._find(text) >= 0
         return False
@@ -128,13 +128,13 @@ class Ids:
         entries = listing.entries
         start = list(itertools.islice(entries, MAX_TITLES + 1))
         for place, (_, text) in enumerate(start if listing.is_lines else ()):
-            if self._is_id(text):
+            if self.is_id(text):
                 break
-            if looks_like_header(text):
+            if self.column.is_named_by(text, is_strict=place > 0):
                 start, entries = list(map(unquoted, start[place + 1 :])), map(unquoted, entries)
                 break
         for line, text in itertools.chain(start, entries):
-            if listing.is_lines and not text.strip(BLANK) and text not in self._rows:
+            if listing.is_lines and text and not text.strip(BLANK) and text not in self._rows:
                 continue
             try:
                 if (row := self._find(text)) < 0:
@@ -147,12 +147,12 @@ class Ids:
         """The rows that a file names, in its order, if it is a list of ids and no table."""
         if self.texts is None or is_parquet(path) or not os.path.isfile(path):
             return None
-        listing = read_listing(path, self.column, self._is_id)
+        listing = read_listing(path, self.column, self.is_id)
         return (row for row, _ in self._entries(listing))
 
     def listed_in(self, path: str) -> Numbers:
         """The rows of the ids in a list, in rising order."""
-        listing = read_listing(path, self.column, self._is_id)
+        listing = read_listing(path, self.column, self.is_id)
         is_listed = np.zeros(self.count, bool)
         for row, (line, text) in self._entries(listing):
             if is_listed[row]:
@@ -163,8 +163,16 @@ class Ids:
         return np.flatnonzero(is_listed).astype(np.int64)
 
 
-def cells_with(*ids: Ids) -> Cells:
-    """What the rows of a table of these ids may hold, if it has no header that names them."""
-    if all(each.column.position is None for each in ids):
-        return "numbers"
-    return "text" if all(each.path for each in ids) else "mixed"
+def row_test(*every: Ids) -> IsRow:
+    """Tells a row from a header or a title, by its numbers or by an id at a given position."""
+    placed = [(ids.column.position, ids) for ids in every if ids.column.position is not None]
+
+    def is_row(cells: list[str]) -> bool:
+        return all_numbers(cells) or any(
+            ids.is_id(cell.encode(errors="surrogateescape"))
+            or (ids.path is None and numbers.looks_numeric(cell))
+            for place, ids in placed
+            for cell in cells[place : place + 1] * (len(cells) > 1)
+        )
+
+    return is_row

@@ -1,5 +1,6 @@
 """A file that lists ids: one a line, as it is, or else one column of a table."""
 
+import collections
 import itertools
 import os
 import re
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from .._errors import InvalidValueError
 from .._text import is_parquet, open_table
-from .._text.header import SEPARATORS, as_name, cells_of
+from .._text.header import SEPARATORS, IsRow, as_name, cells_of
 from .._text.lines import MAX_TITLES, Lines
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ _USUAL_NAMES = {
     "item": ("item", "item_id", "itemId", "movieId"),
     "row": ("row",),
 }
-_NAME_OF_IDS = re.compile(rb"(?i:(user|item)(_?id)?s?|ids?|[a-z]+[_ ]ids?)|[A-Za-z]*[a-z]I[dD]s?")
+_NAME_OF_IDS = re.compile(r"(?i:(user|item)(_?id)?s?|ids?|[a-z]+[_ ]ids?)|[A-Za-z]*[a-z]I[dD]s?")
 
 
 class Column(NamedTuple):
@@ -41,11 +42,21 @@ class Column(NamedTuple):
         is_named = self.asked is not None and self.position is None
         return (self.asked or "",) if is_named else _USUAL_NAMES[self.kind]
 
+    def is_named_by(self, text: bytes | str, is_strict: bool = False) -> bool:
+        """Whether the text is one of its names, or unless `is_strict` any such as film_id."""
+        text = text if isinstance(text, str) else text.decode(errors="replace")
+        text = text.strip().removeprefix("# ").strip('"')
+        names = map(as_name, (*self.names, *_USUAL_NAMES[self.kind], "id"))
+        return as_name(text[:200]) in names or bool(not is_strict and _NAME_OF_IDS.fullmatch(text))
+
     def find_in(self, table: "Table") -> int | None:
         """Raises if the column was asked for, and the table lacks it."""
         found = next((c for c in map(table.find_column, self.names) if c is not None), None)
-        if self.position is not None:
-            found = self.position if self.position < table.num_columns else None
+        # One position serves all tables, and must not choose the unnamed index that pandas writes.
+        if (place := self.position) is not None and (
+            found is None or table.header[place:][:1] != [""]
+        ):
+            found = place if place < table.num_columns else None
         if found is None and self.asked is not None:
             has = ", ".join(map(ascii, table.header[:12])) or f"{table.num_columns}, with no names"
             raise table.problem(
@@ -60,39 +71,36 @@ class Listing(NamedTuple):
     is_lines: bool  # if so, any header is among the entries
 
 
-def looks_like_header(text: bytes) -> bool:
-    """Whether the text names a column of ids, such as item, id, user_id or movieId."""
-    return bool(_NAME_OF_IDS.fullmatch(text.strip().removeprefix(b"# ").strip(b'"')))
-
-
 def unquoted(entry: Entry) -> Entry:
     """For the lines under a header, which make a table of one column."""
     quoted = re.fullmatch(rb'"((?:[^"]|"")*)"', entry[1])
     return (entry[0], quoted[1].replace(b'""', b'"')) if quoted else entry
 
 
-def _is_table(start: list[bytes], column: Column) -> bool:
-    """Whether a header of several columns names ids, or all lines but titles have a separator."""
-    names = {*map(as_name, column.names), "id"}
+def _width(start: list[str], column: Column) -> int:
+    """How many columns the file has: those of a header that names ids, or else of most lines."""
     for separator in SEPARATORS[:-1]:
-        has_it = [separator.encode() in line for line in start]
-        titles = has_it.index(True) if any(has_it) else len(start)
-        if all(has_it[titles:]) and len(start) > 2 * titles:
-            return True
-        for line in itertools.compress(start[: MAX_TITLES + 1], has_it):
-            if names & set(map(as_name, cells_of(line.decode(errors="replace"), separator))):
-                return True
-    return False
+        for cells in (cells_of(line, separator) for line in start[: MAX_TITLES + 1]):
+            if len(cells) > 1 and any(column.is_named_by(each, is_strict=True) for each in cells):
+                return len(cells)
+    if column.is_named_by(start[0]):
+        return 1
+    # Spaces are common in ids, so they count only where a position suggests a table.
+    for separator in SEPARATORS if column.position is not None else SEPARATORS[:-1]:
+        split = [line for line in start if separator in line.strip(" ")]
+        if 2 * len(split) > len(start):
+            widths = collections.Counter(len(cells_of(line, separator)) for line in split[:1000])
+            if separator != " " or (len(widths) == 1 and len(split) == len(start)):
+                return max(widths.most_common(1)[0][0], 2)
+    return 1
 
 
-def _of_table(path: str, column: Column) -> Listing:
-    table = open_table(path, (*column.names, "id"), "text")
+def _of_table(path: str, column: Column, is_row: IsRow) -> Listing:
+    table = open_table(path, (*column.names, "id"), is_row)
     named = [place for place, name in enumerate(table.header) if name]
     found = column.find_in(table)
     # In a text file, a header that names no ids could be the first of them.
-    if len(named) == 1 and (
-        is_parquet(path) or looks_like_header(table.header[named[0]].encode(errors="replace"))
-    ):
+    if len(named) == 1 and (is_parquet(path) or column.is_named_by(table.header[named[0]])):
         found = named[0] if found is None else found
     if found is None and (found := table.find_column("id")) is None:
         raise InvalidValueError(
@@ -101,7 +109,7 @@ def _of_table(path: str, column: Column) -> Listing:
         )
     entries = (
         entry
-        for rows in table.read(_ROWS_AT_ONCE, [], [found])
+        for rows in table.read(_ROWS_AT_ONCE, [], [found], 1)
         for entry in zip(rows.lines.tolist(), table.texts(rows, found), strict=True)
     )
     return Listing(entries, table.problem, False)
@@ -109,15 +117,25 @@ def _of_table(path: str, column: Column) -> Listing:
 
 def read_listing(path: str, column: Column, is_id: Callable[[bytes], bool]) -> Listing:
     """A file whose first line `is_id` is a list, whatever separators it has."""
+    width = 0
     if not is_parquet(path):
         rest = iter(lines := Lines(path))
         start = list(itertools.islice(rest, _ROWS_AT_ONCE))
         texts = [text for _, text in start if text.strip(BLANK)]
-        is_list = not texts or is_id(texts[0]) or looks_like_header(texts[0])
-        if is_list or not _is_table(texts, column):
+        if texts and not is_id(texts[0]):
+            width = _width([text.decode(errors="replace") for text in texts], column)
+        if width <= 1:
             return Listing(itertools.chain(start, rest), lines.problem, True)
         if not os.path.isfile(path):
             raise InvalidValueError(
                 f"'{path}' is a pipe, so it must hold one id a line, and no table"
             )
-    return _of_table(path, column)
+
+    def is_row(cells: list[str]) -> bool:
+        own = [] if column.position is None else cells[column.position :][:1]
+        if any(is_id(cell.encode(errors="surrogateescape")) for cell in own):
+            return True
+        is_header = any(column.is_named_by(each, is_strict=True) for each in cells)
+        return len(cells) >= width and not (is_header or any(map(column.is_named_by, own or cells)))
+
+    return _of_table(path, column, is_row)

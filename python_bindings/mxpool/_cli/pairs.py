@@ -10,7 +10,7 @@ from .._errors import InvalidValueError
 from .._text import open_table
 from .._text.lines import excerpt
 from .batches import Pairs
-from .ids import Ids, Numbers, cells_with
+from .ids import Ids, Numbers, row_test
 from .listing import Column
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _AT_ONCE, _FEW_USERS = 1 << 18, 1 << 20
 
 def _open(path: str, owners: Ids, items: Ids) -> tuple["Table", int, int]:
     owner, item = owners.column, items.column
-    table = open_table(path, [*owner.names, *item.names], cells_with(owners, items))
+    table = open_table(path, [*owner.names, *item.names], row_test(owners, items))
     if table.num_columns == 0:  # as a failed export leaves it
         raise InvalidValueError(f"'{path}' is empty; to list nothing, write its header")
     first, second = owner.find_in(table), item.find_in(table)
@@ -81,7 +81,7 @@ def by_user(
     pairs_of = _spread(user_of_row, users.count)
     numeric = [column for column, ids in ((user, users), (item, items)) if ids.texts is None]
     skipped, total, example = 0, 0, b""
-    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item]):
+    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item], 1):
         owners = users.in_column(table, rows, user)
         total += len(owners)
         found = items.in_column(table, rows, item, skips_unknown_items)

@@ -1,18 +1,19 @@
 """A text table's separator, and which line is its header."""
 
 import csv
+import itertools
 import re
 import unicodedata
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 from .lines import MAX_TITLES, Lines, excerpt
 from .numbers import looks_numeric
 
 SEPARATORS = ("::", ";", "\t", "|", ",", " ")  # a comma comes late, since it may be a decimal one
 PADDING = " \t\xa0"
-# What the rows hold: only numbers, numbers in some columns, or any text.
-Cells: TypeAlias = Literal["numbers", "mixed", "text"]
+COLONS = "\x1f"  # stands for "::", since parsers take a separator of one character
+IsRow: TypeAlias = Callable[[list[str]], bool]  # given a line's cells
 
 
 class Layout(NamedTuple):
@@ -35,78 +36,115 @@ def numbered_after(name: str, header: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    """Without padding, or empty cells at the end. The line may be no row, so it may be any text."""
-    line = line.replace(separator, separator[0]).strip(PADDING.replace(separator, ""))
+    """Without padding. The line may be no row, so it may be any text."""
+    mark = separator.replace("::", COLONS)
+    line = line.replace(separator, mark).strip(PADDING.replace(separator, ""))
     try:
-        cells = next(csv.reader([line], delimiter=separator[0], skipinitialspace=True), [])
+        cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
     except csv.Error:  # a cell is too long for the module
-        cells = line.split(separator[0])
-    cells = [cell.strip(PADDING) for cell in cells]
+        cells = line.split(mark)
+    return [cell.strip(PADDING) for cell in cells]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
 
 
-def _naming(line: str, number: int, names: Sequence[str]) -> Layout | None:
+def _separator_of(line: str, below: list[str]) -> str:
+    """Of those that split the line, the one that splits the most lines below it alike."""
+    outside = re.sub('"[^"]*"', "", line)
+    widths = {each: len(cells_of(line, each)) for each in SEPARATORS if each in outside}
+    alike = {
+        each: sum(len(cells_of(other, each)) == width for other in below)
+        for each, width in widths.items()
+        if width > 1 and (each != " " or len(widths) == 1)
+    }
+    return max(alike, key=alike.__getitem__, default=",")
+
+
+def _naming(line: str, names: Sequence[str]) -> tuple[int, str, list[str]]:
+    """How many of the names the line has, and its separator and cells if it is their header."""
+    line = line.removeprefix("#").strip(" ")  # numpy.savetxt writes its header as a comment
     for separator in SEPARATORS if names else ():
-        header = [as_name(cell[:200]) for cell in cells_of(line, separator)]
-        counts = [len(numbered_after(name, header)) for name in names]
-        found = len(set(header) & set(map(as_name, names))) + sum(n for n in counts if n > 1)
-        # A title may well have one of the names as a word.
-        if found > (separator == " ") and (
-            separator in line or len(names) == 1 or separator == ","
+        if separator in line or separator == "," or len(names) == 1:
+            header = [as_name(cell[:200]) for cell in _trimmed(cells_of(line, separator))]
+            found = len(set(header) & set(map(as_name, names)))
+            counts = [len(numbered_after(name, header)) for name in names]
+            # A title may well have one of the names as a word.
+            if found + sum(n for n in counts if n > 1) > (separator == " "):
+                return found, separator, header
+    return 0, ",", []
+
+
+def all_numbers(cells: list[str]) -> bool:
+    return all(map(looks_numeric, _trimmed(cells) or [""]))
+
+
+def _with_lines_below(lines: Lines, ahead: list[bytes]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each line that is not blank or a rule, with its number. It is then the first of `ahead`."""
+    for number in itertools.count(1):
+        while (
+            len(ahead) <= MAX_TITLES and sum(map(len, ahead)) < 1 << 16 and (raw := lines.take(0))
         ):
-            return Layout(separator, header, len(header), number)
-    return None
+            ahead.append(raw)
+        if not ahead:
+            return
+        texts = [each.decode(errors="surrogateescape").strip(" \n") for each in ahead]
+        if texts[0].strip(PADDING + ',;|"-='):
+            yield number, texts[0], texts[1:]
+        del ahead[0]
 
 
-def find_layout(lines: Lines, names: Sequence[str], holds: Cells) -> Layout:
+def find_layout(lines: Lines, names: Sequence[str], is_row: IsRow) -> Layout:
     """Takes the lines above the first row.
 
-    The header is the first line with one of `names`. Otherwise the rows start at the first line
-    that could be one, and a line of as many words just above is their header.
+    The header is the line with `names`, if that comes before any row. Otherwise it is a line of as
+    many words just above the first row.
     """
-    titles: list[tuple[int, bytes]] = []
+    titles: list[tuple[int, str]] = []
+    ahead: list[bytes] = []
     above = ""
-    while len(titles) <= MAX_TITLES and (raw := lines.take(0)):
-        line = raw.decode(errors="surrogateescape").strip(" \n")
-        if not line.strip(PADDING + ',;|"-='):  # blank, or a rule
-            continue
-        bare = line.removeprefix("#").strip(" ")  # numpy.savetxt writes its header as a comment
-        if layout := _naming(bare, lines.number, names):
-            return layout
-        separator = next((each for each in SEPARATORS if each in line.strip(PADDING)), ",")
+    for number, line, below in _with_lines_below(lines, ahead):
+        separator = _separator_of(line, below)
         cells = cells_of(line, separator)
-        numeric = list(map(looks_numeric, cells))
-        is_comment = line[0] == "#" and not (line.strip("#") and numeric[0])
-        is_split = len(cells) > 1 and separator != " "
-        is_row = all(numeric) or (
-            is_split and (holds == "text" or (holds == "mixed" and any(numeric)))
-        )
-        if cells and is_row and not is_comment:
-            for number, title in titles:  # a faulty first row must not pass for a title
-                words = cells_of(title.decode(errors="surrogateescape"), separator) or [""]
-                if any(map(looks_numeric, words if len(words) == len(cells) else words[:1])):
-                    raise lines.problem(
-                        f"{excerpt(title)} is neither a header nor a row of numbers", number
-                    )
-            lines.put_back(raw)
-            for each in dict.fromkeys((separator, *SEPARATORS[:-1])):
-                words = cells_of(above, each)
-                if len(cells) <= len(words) <= line.count(separator) + 1 and (
-                    each == separator or len(words) > 1
-                ):
-                    return Layout(
-                        separator, list(map(as_name, words)), len(words), lines.number + 1
-                    )
-            return Layout(separator, [], len(cells), lines.number + 1)
-        if not is_comment:
-            titles.append((lines.number, raw[:-1]))
-        if not is_comment or not (titles or " " in bare or any(numeric)):
+        is_comment = line[0] == "#" and not (line.strip("#") and looks_numeric(cells[0]))
+        found, named_by, header = _naming(line, names)
+        later = (_naming(each, names) for each in below if len(cells) == 1 or header)
+        could_be_row = not is_comment and is_row(cells)
+        if (len(cells) == 1 or not could_be_row) and any(n > max(found, 1) for n, _, _ in later):
+            continue  # a title, though it is a date or has one of the names
+        if could_be_row:
+            break
+        if header:
+            lines.put_back(b"".join(ahead[1:]))
+            return Layout(named_by, header, len(header), number)
+        bare = line.removeprefix("#").strip(" ")
+        if not is_comment or not (titles or " " in bare or any(map(looks_numeric, cells))):
             above = bare
-    if len(titles) > 1 or any(re.search(rb"\b\d", title) for _, title in titles):
+        if len(titles := titles + [(number, line)] * (not is_comment)) > MAX_TITLES:
+            return _without_rows(lines, titles, names)
+    else:
+        return _without_rows(lines, titles, names)
+    alike = (each for each in (cells_of(other, separator) for other in below) if is_row(each))
+    width = max(len(_trimmed(each)) for each in (cells, *alike) if len(each) == len(cells))
+    for place, title in titles:  # a faulty first row must not pass for a title
+        words = _trimmed(cells_of(title, separator))
+        if any(map(looks_numeric, words if len(words) == width else words[:1])):
+            raise lines.problem(f"{excerpt(title)} is neither a header nor a row", place)
+    lines.put_back(b"".join(ahead))
+    for each in dict.fromkeys((separator, *SEPARATORS[:-1])):
+        words = _trimmed(cells_of(above, each))
+        if len(_trimmed(cells)) <= len(words) <= len(cells) and (each == separator or words[1:]):
+            return Layout(separator, list(map(as_name, words)), len(words), number)
+    return Layout(separator, [], width, number)
+
+
+def _without_rows(lines: Lines, titles: list[tuple[int, str]], names: Sequence[str]) -> Layout:
+    if len(titles) > 1 or any(re.search(r"\b\d", title) for _, title in titles):
         wanted = f", and no header has the columns {', '.join(names)}" if names else ""
         raise lines.problem(
-            f"{excerpt(titles[0][1])} is not a row of numbers, nor is any of the first "
-            f"{MAX_TITLES} lines{wanted}; {lines.first_bytes}",
+            f"{excerpt(titles[0][1])} is not a row of numbers or of known ids, nor is any of the "
+            f"first {MAX_TITLES} lines{wanted}; {lines.first_bytes}",
             titles[0][0],
         )
     return Layout(",", [], 0, lines.number)

@@ -29,6 +29,8 @@ class Libsvm:
     def _words(self) -> Iterator[tuple[int, list[bytes]]]:
         titles_left = MAX_TITLES
         for number, line in self._lines:
+            if re.match(rb"#(N/A|[A-Z/0]+[!?])\s", line):
+                raise self._lines.problem(f"the label of {excerpt(line)} is missing", number)
             words = line.partition(b"#")[0].replace(b";", b" ").replace(b"\xc2\xa0", b" ").split()
             if not words:
                 continue

@@ -13,9 +13,10 @@ MAX_LINE, MAX_TITLES = 16 << 20, 20
 _DAMAGE = (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError)
 
 
-def excerpt(text: bytes) -> str:
+def excerpt(text: bytes | str) -> str:
     """Users' text in quotes, short enough for a message, with what is invisible spelled out."""
-    return repr(text[:80].decode(errors="surrogateescape") + "..." * (len(text) > 80))
+    start = text[:80] if isinstance(text, str) else text[:80].decode(errors="surrogateescape")
+    return repr(start + "..." * (len(text) > 80))
 
 
 class Lines:
@@ -59,7 +60,9 @@ class Lines:
         return block
 
     def put_back(self, text: bytes) -> None:
-        self._returned, self.number = text, self.number - text.count(b"\n")
+        """The end of what was last taken, in place of any that was put back."""
+        self.number += self._returned.count(b"\n") - text.count(b"\n")
+        self._returned = text
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         """Each line that is not empty, after its number."""

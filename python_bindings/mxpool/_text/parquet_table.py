@@ -15,7 +15,7 @@ from .._errors import InvalidValueError
 from .header import as_name
 from .table import Rows, Table, byte_array
 
-_CELLS_AT_ONCE = 1 << 19
+_CELLS_AT_ONCE, _TEXTS_AT_ONCE = 1 << 19, 1 << 14  # a text may be long
 
 
 def _parts_of(path: str) -> list[pathlib.Path]:
@@ -35,6 +35,10 @@ def _parts_of(path: str) -> list[pathlib.Path]:
 def _typed(cells: Any) -> Any:
     """Numbers as int64 or floats, and anything else as bytes."""
     cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
+        return byte_array(
+            [b"" if each is None else str(each).encode() for each in cells.to_pylist()]
+        )
     if pa.types.is_floating(cells.type):
         return cells
     if pa.types.is_boolean(cells.type) or (
@@ -58,6 +62,7 @@ class ParquetTable(Table):
             "" if name.startswith("__index_level_") else as_name(name) for name in self._names
         ]
         self.num_columns = len(self.header)
+        self.implied = range(self.num_columns - len(implied), self.num_columns)
 
     def problem(self, what: str, line: int | None = None) -> InvalidValueError:
         return InvalidValueError(f"'{self._path}'{'' if line is None else f', row {line}'}: {what}")
@@ -112,9 +117,11 @@ class ParquetTable(Table):
                     ):
                         raise ValueError(f"its index {name} does not match its rows")
                 stored, first = [name for name in names if name not in implied], 0
-                for batch in file.iter_batches(
-                    max(_CELLS_AT_ONCE // len(names), 1), columns=stored, use_threads=False
-                ):
+                has_text = any(
+                    c.physical_type == "BYTE_ARRAY" and c.name in stored for c in file.schema
+                )
+                count = max((_TEXTS_AT_ONCE if has_text else _CELLS_AT_ONCE) // len(names), 1)
+                for batch in file.iter_batches(count, columns=stored, use_threads=False):
                     cells = [
                         _implied(implied[name], first, len(batch))
                         if name in implied

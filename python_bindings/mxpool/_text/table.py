@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from .header import as_name
 from .lines import excerpt
 
 Integers: TypeAlias = npt.NDArray[np.int64]
+_MOST_BYTES = 8 << 20
 
 
 class Rows(NamedTuple):
@@ -72,6 +73,7 @@ class KnownIds:
 class Table(abc.ABC):
     header: list[str]  # as `as_name` spells them. Empty if there is none
     num_columns: int
+    implied: Collection[int] = ()  # columns that the file describes, but does not store
     _has_decimal_commas = _has_points_like_thousands = False
 
     @abc.abstractmethod
@@ -85,20 +87,21 @@ class Table(abc.ABC):
             raise self.problem(f"two columns are named {name}")
         return self.header.index(as_name(name)) if as_name(name) in self.header else None
 
-    def read(self, count: int, numeric: Sequence[int], text: Sequence[int] = ()) -> Iterator[Rows]:
-        """These columns only, `count` rows at a time until the last."""
+    def read(
+        self, count: int, numeric: Sequence[int], text: Sequence[int] = (), least: int = 0
+    ) -> Iterator[Rows]:
+        """These columns only, `count` rows at a time, or a multiple of `least` if they are long."""
         held: list[Rows] = []
         for block in self._blocks(sorted({*numeric, *text}), 0 in numeric):
             if held and block.cells.schema != held[0].cells.schema:  # a folder's parts may differ
                 held, block = [_all_text(each) for each in held], _all_text(block)
             held.append(block)
-            if sum(len(each.lines) for each in held) >= count:
+            is_long = least and sum(each.cells.nbytes for each in held) > _MOST_BYTES
+            if sum(len(each.lines) for each in held) >= (unit := least if is_long else count):
                 cells, lines = _joined(held)
-                whole = len(lines) // count * count
-                yield from (
-                    Rows(cells.slice(at, count), lines[at : at + count])
-                    for at in range(0, whole, count)
-                )
+                whole = len(lines) // unit * unit
+                for at in range(0, whole, count):
+                    yield Rows(cells[:whole].slice(at, count), lines[:whole][at : at + count])
                 held = [Rows(cells.slice(whole), lines[whole:])] * (whole < len(lines))
         if any(len(each.lines) for each in held):
             yield _joined(held)
@@ -110,7 +113,9 @@ class Table(abc.ABC):
         raise self.problem(f"{what} is {shown}, {why}", rows.lines[row]) from None
 
     def texts(self, rows: Rows, column: int) -> list[bytes]:
-        return [each or b"" for each in _as_text(_column(rows, column)).to_pylist()]
+        if pa.types.is_floating((cells := _column(rows, column)).type):
+            return [b"" if each is None else b"%r" % float(each) for each in cells.to_pylist()]
+        return [each or b"" for each in _as_text(cells).to_pylist()]
 
     def _each(
         self, rows: Rows, column: int, places: Any, parse: Callable[[bytes], Any]

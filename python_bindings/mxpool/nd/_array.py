@@ -13,7 +13,7 @@ from .. import _core, _registry
 from .._arithmetic import Arithmetic
 from .._checks import DTYPES, STYPES, Integer, choice, dtype_code, integer, shape_tuple
 from .._errors import InvalidTypeError, InvalidValueError
-from .._transaction import before_write
+from .._transaction import writing
 from .._warnings import warn
 from ..context import _DEVICE_TYPES, Context, _key_of
 from . import _dask, _fractions, _indexing, _masks, _numpy_protocol, _pickling, _sources
@@ -214,15 +214,15 @@ class NDArray(Methods):
         return self._viewed(source.select(choices, shape))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        before_write(self, key)
         is_whole = _sources.needs_blocks(value) and is_everything(key) and value.shape == self.shape
         # A value may be a view of memory that is shared, and must then be copied first.
-        if is_whole and not self._handle.is_external and not self.is_lazy:
-            _sources.fill(self._handle, value)
-        else:
-            index = ... if is_everything(key) else key
-            source, choices, shape = _indexing.select(self._handle, index)
-            source.assign(choices, shape, handle_or_values(value, self._handle.dtype))
+        with writing(self, key):
+            if is_whole and not self._handle.is_external and not self.is_lazy:
+                _sources.fill(self._handle, value)
+            else:
+                index = ... if is_everything(key) else key
+                source, choices, shape = _indexing.select(self._handle, index)
+                source.assign(choices, shape, handle_or_values(value, self._handle.dtype))
         if self._mask or (isinstance(value, NDArray) and value._mask):
             _masks.note_write(self, value, key is ... or is_everything(key))
 
@@ -490,8 +490,8 @@ def deliver(result: NDArray, out: NDArray | None) -> NDArray:
     if out is None:
         return result
     target = handle_of("out", out)
-    before_write(out)
-    result._handle.copy_into(target)
+    with writing(out):
+        result._handle.copy_into(target)
     if result._mask or out._mask:
         _masks.note_write(out, result, is_whole=True)
     return out

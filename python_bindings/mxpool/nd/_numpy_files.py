@@ -146,5 +146,5 @@ def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> list[NDArray] |
         raise InvalidValueError(f"cannot load '{path}': {error}") from None
     except (*DAMAGE, OSError) as error:  # a damaged zip makes for seeks to nowhere
         raise InvalidValueError(
-            f"cannot load '{path}': it is truncated or damaged ({error})"
+            f"cannot load '{path}': it is truncated or damaged ({str(error) or 'it ends early'})"
         ) from None

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _core
 from .._checks import dtype_code
 from .._errors import InvalidIndexError, UnsupportedError
-from .._transaction import before_write
+from .._transaction import writing
 from ..context import cpu
 from . import _creation, _indexing, _masks
 from ._array import NDArray, deliver, handle_or_values, is_everything
@@ -64,8 +64,8 @@ class BaseSparseNDArray(NDArray):
         elif not values.shape:
             values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
             NDArray(values)[...] = NDArray(scalar)
-        before_write(self)
-        values.copy_into(handle)
+        with writing(self):
+            values.copy_into(handle)
         _masks.note_write(self, value, is_whole=True)
 
     def check_format(self, full_check: bool = True) -> None:
@@ -104,8 +104,8 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
             super().__setitem__(key, value)
         else:
             values = handle_or_values(value, self._handle.dtype)
-            before_write(self, key)
-            _core.assign_rows(self._handle, self._rows(key)._handle, values)
+            with writing(self, key):
+                _core.assign_rows(self._handle, self._rows(key)._handle, values)
             _masks.note_write(self, value, is_whole=False)
 
     def retain(

@@ -22,7 +22,8 @@ def announce_writes(targets: Iterable[NDArray], grad: NDArray, is_lazy: bool) ->
     if (watcher := write_watcher.get()) is not None:
         rows = grad.indices if is_lazy and isinstance(grad, RowSparseNDArray) else slice(None)
         for target in targets:
-            watcher(target, rows)
+            with watcher(target, rows):
+                pass
 
 
 def _update(

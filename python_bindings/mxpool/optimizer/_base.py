@@ -10,7 +10,7 @@ from .._errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from .._transaction import Transaction
 from .._warnings import warn
 from ..nd import NDArray
-from ._undo import run_undoably
+from ._undo import keep_all, run_undoably
 
 if TYPE_CHECKING:
     from ..sym import Symbol
@@ -175,11 +175,10 @@ class Optimizer:
         states: Sequence[Any],
     ) -> None:
         """Updates several weights, as the last part of `step`."""
+        own = list(keep_all(step, vars(self), {id(self.param_dict), id(self.idx2name)}))
         for index, weight, grad, state in zip(indices, weights, grads, states, strict=True):
-            if isinstance(state, dict):
-                step.keep(state)
-            update = self.update_multi_precision
-            run_undoably(step, (weight, state), update, index, weight, grad, state)
+            update, written = self.update_multi_precision, (weight, grad, state, *own)
+            run_undoably(step, written, update, index, weight, grad, state)
 
     def _lr_mult_of(self, index: Index) -> float:
         if index in self.param_dict:
