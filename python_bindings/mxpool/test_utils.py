@@ -1,6 +1,7 @@
 """The helpers of MXNet's test_utils that its example scripts use."""
 
 import os
+import tempfile
 import zipfile
 from typing import Any
 
@@ -118,5 +119,11 @@ def download(
 def get_zip_data(data_dir: str, url: str, data_origin_name: str) -> None:
     """Fetches a zip file into a folder unless it is there, and unpacks what the folder lacks."""
     with zipfile.ZipFile(download(url, data_origin_name, data_dir)) as archive:
-        names = archive.namelist()
-        archive.extractall(data_dir, [n for n in names if not os.path.exists(f"{data_dir}/{n}")])
+        for name in archive.namelist():
+            if not os.path.exists(os.path.join(data_dir, name)):
+                # Half a file would pass for the whole at the next call.
+                with tempfile.TemporaryDirectory(dir=data_dir) as folder:
+                    whole = archive.extract(name, folder)
+                    target = os.path.join(data_dir, os.path.relpath(whole, folder))
+                    os.makedirs(os.path.dirname(target), exist_ok=True)
+                    os.replace(whole, target)

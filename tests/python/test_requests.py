@@ -134,3 +134,8 @@ def test_a_nan_score_earns_no_hit(metric):
     scores = nd.array([[np.nan, 0, 1], [np.nan] * 3, [3, 0, 1], [0, np.nan, 1]])
     metric.update([nd.array([0, 0, 0, 1])], [scores])
     assert metric.get()[1] == 0.25
+
+
+def test_a_user_whose_scores_are_nan_finds_nothing():
+    users = np.float32([[np.nan, 0], [1, 0]])
+    assert mx.search.evaluate(users, np.eye(2, dtype="f"), np.array([0, 0]), 1)["recall"] == 0.5

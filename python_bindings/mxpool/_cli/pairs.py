@@ -81,7 +81,7 @@ def by_user(
     pairs_of = _spread(user_of_row, users.count)
     numeric = [column for column, ids in ((user, users), (item, items)) if ids.texts is None]
     skipped, total, example = 0, 0, b""
-    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item], 1):
+    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item]):
         owners = users.in_column(table, rows, user)
         total += len(owners)
         found = items.in_column(table, rows, item, skips_unknown_items)
