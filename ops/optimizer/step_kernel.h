@@ -136,6 +136,7 @@ struct StepElements {
   static constexpr bool kIsGroup = kMethod == Method::kGroupAdaGrad;
   static constexpr int kStates = kIsGroup ? 0 : StatesOf(kMethod);
   static constexpr int kMaster = StatesOf(kMethod) + 1;
+  static constexpr int kBlocksPerSm = std::is_same_v<T, double> ? 2 : 0;
 
   StepTask task;
 

@@ -22,8 +22,15 @@ inline constexpr int kItemsPerThread = 1;
 template <typename Body>
 inline constexpr int kItemsPerThread<Body, std::void_t<decltype(Body::kItems)>> = Body::kItems;
 
+// With 0 the compiler chooses, and may spill a register or two to fit one more block.
+template <typename Body, typename = void>
+inline constexpr int kLeastBlocksPerSm = 0;
 template <typename Body>
-__global__ void __launch_bounds__(kBlockThreads)
+inline constexpr int kLeastBlocksPerSm<Body, std::void_t<decltype(Body::kBlocksPerSm)>> =
+    Body::kBlocksPerSm;
+
+template <typename Body>
+__global__ void __launch_bounds__(kBlockThreads, kLeastBlocksPerSm<Body>)
     ForEachKernel(int64_t count, const __grid_constant__ Body body) {
   constexpr int64_t kPerBlock = int64_t{kBlockThreads} * kItemsPerThread<Body>;
   for (int64_t i = blockIdx.x * kPerBlock + threadIdx.x; i < count; i += gridDim.x * kPerBlock) {
