@@ -43,7 +43,7 @@ install_mxnet() {
     for python in python3 python3.11 python3.10; do
       "$python" -c 'import sys, ensurepip; sys.exit(sys.version_info >= (3, 12))' 2>/dev/null || continue
       "$python" -m venv --clear .venv-mxnet
-      .venv-mxnet/bin/pip install -q --disable-pip-version-check mxnet==1.9.1 'numpy<1.24'
+      .venv-mxnet/bin/pip install -q --disable-pip-version-check mxnet==1.9.1 'numpy<1.24' 'pyarrow<26'
       touch .venv-mxnet/complete
       break
     done

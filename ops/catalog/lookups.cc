@@ -135,15 +135,19 @@ const bool kLookupsDefined = [] {
                    RunGather)
       .Roles({Role::kData, Role::kIds})
       .InfersShapes(GatherShapes);
-  Define<NoParams>("_sparse_retain", {"data", "indices"},
-                   "A row_sparse array that stores exactly these rows.",
-                   [](const NoParams&, const Arrays& in) { return Retain(in[0], in[1]); })
+  Define<NoParams>(
+      "_sparse_retain", {"data", "indices"}, "A row_sparse array that stores exactly these rows.",
+      [](const NoParams&, const Arrays& in) { return Retain(in[0], Truncated(in[1])); })
       .Roles({Role::kData, Role::kIds})
       .InfersShapes(RetainShapes);
   return true;
 }();
 
 }  // namespace
+
+NDArray Truncated(const NDArray& ids) {
+  return IsFloat(ids.dtype()) ? NDArray(Map(Function::kTrunc, ids.Snapshot())) : ids;
+}
 
 IdMode ModeOf(const TakeParams& params) {
   return static_cast<IdMode>(Choose("mode", params.mode, {"clip", "wrap", "raise"}));

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/autograd/term.h"
+#include "ops/catalog/shared_params.h"
 #include "ops/elementwise/cast.h"
 #include "ops/embedding/ids.h"
 #include "ops/embedding/take.h"
@@ -51,7 +52,8 @@ Gradients OfOrdering(const TapeEntry& entry, const Gradients& g) {
 // The rows come from the ids, because the output of an empty table stores none.
 Gradients OfRetain(const TapeEntry& entry, const Gradients& g) {
   const Expr& output = *entry.outputs[0];
-  const IndexList rows = SortRowIds("retain", entry.inputs[1].array(), output.shape()[0]).rows;
+  const IndexList rows =
+      SortRowIds("retain", Truncated(entry.inputs[1].array()), output.shape()[0]).rows;
   return {{Take("a gradient", Dense(g[0], output), 0, rows.On(output.context())), rows, true}};
 }
 

@@ -87,6 +87,8 @@ Dims AxesOf(const Shape& shape, const std::vector<int64_t>& given, bool exclude)
 Shape ReducedShape(Shape shape, const Dims& axes, bool keepdims);
 Region RangesOf(const SliceParams& params, const Shape& shape);
 IdMode ModeOf(const TakeParams& params);
+// MXNet's `retain` drops an id's fraction before it checks the range. Its lookups check first.
+NDArray Truncated(const NDArray& ids);
 
 struct DropoutParams : Parameters<DropoutParams> {
   Number p;

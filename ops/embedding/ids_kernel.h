@@ -35,7 +35,7 @@ struct IdRule {
       // Compare as a double, because the ids' dtype may be unable to represent the limit.
       const double real = value;
       if (IsNan(real) || IsRounded(id)) return kBadId;
-      if (real >= 0 && real < static_cast<double>(limit)) {
+      if (real >= 0 && real <= static_cast<double>(limit - 1)) {
         index = static_cast<int64_t>(real);
       } else if (mode == IdMode::kWrap) {
         const double rest = fmod(real, static_cast<double>(limit));

@@ -161,7 +161,10 @@ void AssignRowSparse(NDArray& target, const NDArray& source) {
   const ExprPtr& old = patch->inputs()[0];
   const Layers layers(old);
   const bool is_private = old.use_count() == 2 && layers.are_private();  // the cell and the patch
-  if (is_private && !StoredInput(*layers.sorted, 0).buffer()->read_only()) {
+  const DenseArray* stored =
+      layers.sorted->Is<RowSparseOp>() ? StoredArray(layers.sorted->input()) : nullptr;
+  const bool is_read_only = stored != nullptr && stored->buffer()->read_only();
+  if (is_private && !is_read_only) {
     layers.BeginWrite();
     ExprPtr grown = FoldIn(layers, StoredInput(*patch, 1), StoredInput(*patch, 2));
     if (grown != nullptr) target.Replace(std::move(grown));
@@ -171,7 +174,7 @@ void AssignRowSparse(NDArray& target, const NDArray& source) {
   const char* reason = "a write to one that another array or a result holds, or that is read-only";
   const DenseArray values = Materialize(rows.values, target.context(), reason);
   target.Replace(RowSparseOf({target.shape(), values, rows.indices}).Snapshot());
-  if (!is_private) Pool::Get(target.context()).CountCopyOnWrite(values.bytes());
+  if (!is_read_only) Pool::Get(target.context()).CountCopyOnWrite(values.bytes());
 }
 
 RowPlaces LocateRows(NDArray& target, const IndexList& rows) {

@@ -272,7 +272,7 @@ void BindSparse(nb::module_& module) {
       "retain",
       [](const NDArray& array, const NDArray& rows) {
         const Operator& op = *Operator::Find("_sparse_retain");
-        return IsRecorded(array) ? op.Run(op.Configure({}), {array, rows})[0] : Retain(array, rows);
+        return op.Run(op.Configure({}), {array, rows})[0];
       },
       WithoutGil());
   // Each part shares its buffer with the sparse array until the part is written to.

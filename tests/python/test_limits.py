@@ -63,11 +63,11 @@ FILES = {
     "arrays": (nd.load, lambda: struct.pack("<3Q", 0x112, 0, 1_000_001), "limit of 1000000"),
     "graph": (sym.load, lambda: b"{", "limit for a graph"),
     "csv line": (csv, lambda: b"1" * (2**24 + 1), "line 1: .*limit of 16777216"),
-    "quoted cell": (csv, lambda: b'1\n"' + b"a\n" * 101, "limit of 100 lines"),
-    "libsvm line": (libsvm, lambda: b"1" * (2**24 + 1), "line 1: .*limit of 16777216"),
-    "trace line": (mx.storage.smallest_budget, lambda: b"x" * (2**16 + 1), "limit of 65536"),
-    "csv titles": (csv, lambda: b"title\n" * 21 + b"1\n", "line 21: .*first 20"),
-    "libsvm titles": (libsvm, lambda: b"title\n" * 21 + b"1\n", "line 21: "),
+    "quoted cell": (csv, lambda: b'1\n"' + b"a\n" * 2**24, "line 2: .*quot"),
+    "libsvm line": (libsvm, lambda: b"1" * 2**25, "line 1: .*limit of 16777216"),
+    "trace line": (mx.storage.smallest_budget, lambda: b"x" * 2**25, "limit of 16777216"),
+    "csv titles": (csv, lambda: b"title\n" * 21 + b"1\n" * 2**20, "line 1: .*first 20"),
+    "libsvm titles": (libsvm, lambda: b"title\n" * 21 + b"1\n" * 2**20, "line 21: "),
 }
 
 

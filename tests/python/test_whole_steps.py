@@ -68,7 +68,9 @@ class Run:
         self.batches = list(mx.io.NDArrayIter(ids, ids % 4, rows))
         self.passes, first = passes, self.batches[0]
         mx.random.seed(0)
-        self.module = module = mx.mod.Module(sym.SoftmaxOutput(scores, name="softmax"))
+        self.module = module = mx.mod.Module(
+            sym.SoftmaxOutput(scores, name="softmax"), context=CONTEXT
+        )
         request = "add" if passes > 1 else "write"
         module.bind(first.provide_data, first.provide_label, grad_req=request)
         module.init_params(mx.init.Normal(0.3))
