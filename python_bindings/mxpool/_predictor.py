@@ -162,14 +162,20 @@ class Predictor:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Sets the parameters, and ignores those that the graph lacks.
+        """Sets the parameters. Later writes to these arrays do not reach the module.
 
-        Later writes to these arrays do not reach the module.
+        Names that the graph lacks are ignored. With `allow_missing` that would hide a misspelling,
+        so then it takes `allow_extra` too.
         """
         if self.params_initialized and not force_init:
             warnings.warn("the parameters are set already; pass force_init=True", stacklevel=2)
             return
         known = set(self._symbol.list_inputs())
+        extra = sorted({*(arg_params or ()), *(aux_params or ())} - known)
+        if extra and allow_missing and not allow_extra:
+            raise InvalidValueError(
+                f"the graph has no parameter {extra[0]!r}; pass allow_extra=True to ignore it"
+            )
         with setting_up():
             args, states = (
                 (kept if allow_missing else {})

@@ -85,7 +85,7 @@ class Module(Learner):
         """
         fills_in = allow_missing and initializer is not None and self.binded
         if arg_params is not None and not fills_in:
-            self.set_params(arg_params, aux_params, allow_missing, force_init)
+            self.set_params(arg_params, aux_params, allow_missing, force_init, allow_extra=True)
         elif force_init or not self.params_initialized:
             self._require_bound()
             params = first_params(

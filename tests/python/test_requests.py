@@ -139,3 +139,13 @@ def test_a_nan_score_earns_no_hit(metric):
 def test_a_user_whose_scores_are_nan_finds_nothing():
     users = np.float32([[np.nan, 0], [1, 0]])
     assert mx.search.evaluate(users, np.eye(2, dtype="f"), np.array([0, 0]), 1)["recall"] == 0.5
+
+
+def test_a_misspelt_name_among_some_parameters_is_refused():
+    module = mx.mod.Module(layer(), label_names=None)
+    module.bind([("data", X.shape)], for_training=False)
+    module.set_params({"fc_weight": nd.array(W)})
+    with pytest.raises(ValueError, match="no parameter 'fc_wieght'"):
+        module.set_params({"fc_wieght": nd.array(2 * W)}, allow_missing=True)
+    module.set_params({"other": nd.array(2 * W)}, allow_missing=True, allow_extra=True)
+    assert_same(module.get_params()[0]["fc_weight"], W)
