@@ -21,7 +21,9 @@ include(cmake/Dependencies.cmake)
 # The CUDA sources see CUDA's headers. The tests build them a second time, against the emulator.
 file(GLOB_RECURSE MXPOOL_CUDA_SOURCES CONFIGURE_DEPENDS storage/device/cuda/*.cc ops/*.cu)
 file(GLOB_RECURSE MXPOOL_HOST_SOURCES CONFIGURE_DEPENDS storage/*.cc ops/*.cc cpp_api/*.cc)
-list(REMOVE_ITEM MXPOOL_HOST_SOURCES ${MXPOOL_CUDA_SOURCES} ${PROJECT_SOURCE_DIR}/storage/mxnet/plugin.cc)
+file(GLOB MXPOOL_PRELOAD_SOURCES CONFIGURE_DEPENDS storage/preload/*.cc)
+list(REMOVE_ITEM MXPOOL_HOST_SOURCES ${MXPOOL_CUDA_SOURCES} ${MXPOOL_PRELOAD_SOURCES}
+                                     ${PROJECT_SOURCE_DIR}/storage/mxnet/plugin.cc)
 
 set(cuda_build "none")
 if(MXPOOL_HAS_CUDA)
@@ -55,6 +57,8 @@ function(mxpool_add_host_objects name with_cuda)
   if(NOT MXPOOL_SANITIZE)
     target_compile_options(${name}_catalog PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
+  # The library binds its own functions, so they may be inlined though they are exported.
+  target_compile_options(${name} PRIVATE -fno-semantic-interposition)
   target_sources(${name} INTERFACE $<TARGET_OBJECTS:${name}_catalog>)
   target_precompile_headers(${name} PRIVATE <algorithm> <atomic> <charconv> <cmath> <functional>
     <map> <memory> <mutex> <optional> <string> <unordered_map> <vector> <dmlc/logging.h>)
@@ -90,6 +94,17 @@ target_link_libraries(mxpool_mxnet PRIVATE mxpool)
 target_link_options(mxpool_mxnet PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/storage/mxnet/exports.map LINKER:--enable-new-dtags)
 set_target_properties(mxpool_mxnet PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
+
+add_library(mxpool_preload SHARED ${MXPOOL_PRELOAD_SOURCES})
+mxpool_compile_by_folder(mxpool_preload)
+target_link_libraries(mxpool_preload PRIVATE mxpool rt)
+# Without these, the compiler may turn the code of one allocating function into a call of another.
+target_compile_options(mxpool_preload PRIVATE -fno-builtin-malloc -fno-builtin-calloc
+                                              -fno-builtin-realloc -fno-builtin-free)
+target_link_options(mxpool_preload PRIVATE LINKER:-z,now LINKER:--no-undefined LINKER:-Bsymbolic-functions
+  LINKER:--version-script=${PROJECT_SOURCE_DIR}/storage/preload/exports.map LINKER:--enable-new-dtags)
+set_target_properties(mxpool_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
 
 add_subdirectory(adapters)

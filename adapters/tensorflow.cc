@@ -3,13 +3,12 @@
 //
 // TensorFlow's operators turn a null result into ResourceExhaustedError. Its other code, such as
 // conversions and copies of constants, would crash on null. So when the pool refuses, that code
-// gets the system's memory, and the error is raised when the thread returns to Python.
+// gets memory in a file, and the error is raised when the thread returns to Python.
 #include <dlfcn.h>
 #include <execinfo.h>
 
 #include <algorithm>
 #include <atomic>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <iterator>
@@ -19,12 +18,12 @@
 
 namespace {
 
-// A hook that raises the error later. It returns false if this thread will not return to Python.
-std::atomic<bool (*)()> raise_afterwards{nullptr};
+// A hook that raises the error later, if this thread returns to Python.
+std::atomic<void (*)()> raise_afterwards{nullptr};
 
 bool CallerChecksForNull() {
-  constexpr const char* kCheckers[] = {"15OpKernelContext", "18TfAllocatorAdapter", "9CopyBatch",
-                                       "21EnsureOutputAllocated"};
+  constexpr const char* kCheckers[] = {"15OpKernelContext", "18TfAllocatorAdapter",
+                                       "4data9CopyBatch", "21EnsureOutputAllocated"};
   const auto is_checker = [&](void* frame) {
     Dl_info info{};
     return dladdr(frame, &info) != 0 && info.dli_sname != nullptr &&
@@ -39,33 +38,28 @@ bool CallerChecksForNull() {
   return std::any_of(frames, frames + backtrace(frames, std::size(frames)), is_checker);
 }
 
-void* FromSystem(size_t bytes, size_t alignment) {
-  void* block = nullptr;
-  return posix_memalign(&block, alignment, bytes) == 0 ? block : nullptr;
+mxpool_client* Client() {
+  static mxpool_client* const client = mxpool_get_client("TensorFlow");
+  return client;
 }
 
 void* AfterRefusal(size_t bytes) {
   if (CallerChecksForNull()) return nullptr;
-  static std::atomic<bool> has_warned{false};
-  if (const auto hook = raise_afterwards.load();
-      (hook == nullptr || !hook()) && !has_warned.exchange(true)) {
-    std::fprintf(stderr, "mxpool: TensorFlow cannot fail here, so it passes the budget. %s\n",
-                 mxpool_last_error());
-  }
-  return FromSystem(bytes, MXPOOL_ALIGNMENT);
+  if (const auto hook = raise_afterwards.load()) hook();
+  return mxpool_allocate_in_file(Client(), bytes);
 }
 
 }  // namespace
 
-extern "C" MXPOOL_API void mxpool_tensorflow_raise_with(bool (*hook)()) { raise_afterwards = hook; }
+extern "C" MXPOOL_API void mxpool_tensorflow_raise_with(void (*hook)()) { raise_afterwards = hook; }
 
 namespace tsl::port {
 
 MXPOOL_API void* AlignedMalloc(size_t bytes, std::align_val_t alignment) {
-  static mxpool_client* const client = mxpool_get_client("TensorFlow");
+  void* block = nullptr;
   if (static_cast<size_t>(alignment) > MXPOOL_ALIGNMENT)
-    return FromSystem(bytes, static_cast<size_t>(alignment));
-  void* block = mxpool_allocate(client, MXPOOL_HOST, bytes, nullptr);
+    return posix_memalign(&block, static_cast<size_t>(alignment), bytes) == 0 ? block : nullptr;
+  block = mxpool_allocate(Client(), MXPOOL_HOST, bytes, nullptr);
   return block != nullptr ? block : AfterRefusal(bytes);
 }
 

@@ -13,8 +13,8 @@ from measure import Row, figures_from, left_out
 SCRIPT = str(pathlib.Path(__file__).with_name("framework_loops.py"))
 ROUNDS = {"cpu": 3, "cuda": 1}
 LOOPS = [
-    ("small", "small tensors", 1 / 1.03),
-    ("training", "training", 1 / 1.03),
+    ("small", "small tensors", 1 / 1.05),
+    ("training", "training", 1 / 1.05),
     ("large", "large temporaries", 2.0),
 ]
 

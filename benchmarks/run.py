@@ -15,6 +15,7 @@ import command
 import everyday
 import frameworks
 import gpu_scoring
+import jobs
 import lookups
 import main_job
 import models
@@ -49,6 +50,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "lookups": (lookups.run, lookups.run),
         "transfers": (None, transfers.run),
         "frameworks": (frameworks.run, frameworks.run_on_gpu),
+        "jobs": (jobs.run, None),
         "pairs": (pairs.run, pairs.run),
         "kernels": (with_program(native.kernels),) * 2,
         "allocators": (with_program(native.allocators),) * 2,

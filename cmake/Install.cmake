@@ -1,6 +1,7 @@
 # A wheel holds the libraries beside the package. Anything else also gets headers and a CMake package.
 if(SKBUILD)
-  install(TARGETS mxpool mxpool_mxnet mxpool_torch mxpool_tensorflow LIBRARY DESTINATION mxpool)
+  install(TARGETS mxpool mxpool_mxnet mxpool_torch mxpool_tensorflow mxpool_preload
+          LIBRARY DESTINATION mxpool)
   return()
 endif()
 

@@ -8,6 +8,7 @@
 #include "storage/frameworks/gpu_blocks.h"
 #include "storage/frameworks/spill_files.h"
 #include "storage/frameworks/summary.h"
+#include "storage/job/refusals.h"
 
 namespace mxpool {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 static_assert(MXPOOL_ALIGNMENT == kBlockAlignment);
 
 // Plain data, because a free may fail after the thread's other objects are destroyed.
-thread_local char last_error[2048];
+thread_local char last_error[4096];
 thread_local bool was_out_of_memory = false;
 
 void NoteFailure(const std::exception& error) {
@@ -79,7 +80,15 @@ void* mxpool_allocate(mxpool_client* client, int device, size_t bytes, void* str
 }
 
 void* mxpool_allocate_zeroed(mxpool_client* client, size_t bytes) {
-  return Guarded<void*>(nullptr, [&] { return ClientOf(client).AllocateZeroed(bytes); });
+  return Guarded<void*>(nullptr, [&] {
+    void* block = ClientOf(client).Allocate(bytes);
+    Client::Zero(block, bytes);
+    return block;
+  });
+}
+
+void* mxpool_allocate_in_file(mxpool_client* client, size_t bytes) {
+  return Guarded<void*>(nullptr, [&] { return ClientOf(client).AllocateInFile(bytes); });
 }
 
 int mxpool_free(mxpool_client* client, int device, void* block, void* stream) {
@@ -122,6 +131,9 @@ const char* mxpool_summary() {
   return Guarded<const char*>(nullptr, [] { return (text = Summary()).c_str(); });
 }
 
-const char* mxpool_last_error() { return last_error; }
+const char* mxpool_last_error() {
+  if (was_out_of_memory) NoteRefusalExplained();
+  return last_error;
+}
 
 int mxpool_was_out_of_memory() { return was_out_of_memory ? 1 : 0; }

@@ -23,15 +23,22 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
 mxpool_compile_by_folder(_core)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ${MXPOOL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(_core PRIVATE mxpool)
-add_dependencies(_core mxpool_mxnet mxpool_torch mxpool_tensorflow)
+add_dependencies(_core _hooks mxpool_preload mxpool_mxnet mxpool_torch mxpool_tensorflow)
 target_compile_definitions(_core PRIVATE MXPOOL_VERSION="${PROJECT_VERSION}")
+
+file(GLOB sources CONFIGURE_DEPENDS hooks/*.cc)
+Python_add_library(_hooks MODULE WITH_SOABI ${sources})
+mxpool_compile_by_folder(_hooks)
+target_link_libraries(_hooks PRIVATE mxpool)
+
 # A run path, unlike an rpath, lets the tests put the emulator's libmxpool first.
 target_link_options(_core PRIVATE LINKER:--enable-new-dtags)
-set_target_properties(_core PROPERTIES
+target_link_options(_hooks PRIVATE LINKER:--enable-new-dtags)
+set_target_properties(_core _hooks PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)
-  install(TARGETS _core LIBRARY DESTINATION mxpool)
+  install(TARGETS _core _hooks LIBRARY DESTINATION mxpool)
 else()
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mxpool mxpool/*)
   list(REMOVE_ITEM entries __pycache__)

@@ -38,6 +38,9 @@ MXPOOL_API void* mxpool_allocate(struct mxpool_client* client, int device, size_
                                  void* stream);
 /* Allocates zeroed memory on the host. */
 MXPOOL_API void* mxpool_allocate_zeroed(struct mxpool_client* client, size_t bytes);
+/* For a caller that cannot fail after a refusal: host memory in a file, and so outside the budget.
+ * Without a folder to spill to, the file is in the temporary folder. */
+MXPOOL_API void* mxpool_allocate_in_file(struct mxpool_client* client, size_t bytes);
 /* `stream` may still be using the block. Returns 1, or 0 for memory that is not the pool's, which
  * it leaves alone. On the host, `client` may be NULL.
  * A second free is the caller's error, since the address may be another block's by then. Until the

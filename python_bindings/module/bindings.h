@@ -45,6 +45,5 @@ void BindWideLoss(nb::module_& module);
 void BindCustom(nb::module_& module);
 void BindCapsules(nb::module_& module);
 void BindFrameworks(nb::module_& module);
-void BindNumpyStorage(nb::module_& module);
 
 }  // namespace mxpool::python

@@ -1,15 +1,11 @@
-// The pools as other libraries' storage.
-#include <unistd.h>
-
-#include <atomic>
-
+// The pools as other libraries' storage, and the command's side of a job.
 #include "python_bindings/module/bindings.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/client.h"
 #include "storage/frameworks/environment.h"
-#include "storage/frameworks/gpu_blocks.h"
 #include "storage/frameworks/spill_files.h"
-#include "storage/frameworks/summary.h"
+#include "storage/job/job.h"
+#include "storage/job/overseer.h"
 #include "storage/mxnet/backend.h"
 
 namespace mxpool::python {
@@ -25,87 +21,49 @@ nb::dict ToDict(const ClientStats& stats) {
   return fields;
 }
 
-PyObject* late_error = nullptr;  // a class, which is never released
+// The ledger's texts quote paths, and are cut at a number of bytes.
+nb::bytes AsBytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-std::atomic<bool> is_pending{false};
-
-int RaisePending(void* /*unused*/) {
-  is_pending = false;
-  PyErr_SetNone(late_error);
-  return -1;
+void BindOverseer(nb::module_& module) {
+  using Path = std::filesystem::path;
+  using Sample = Overseer::Sample;
+  module.attr("job_variable") = Job::kVariable;
+  nb::class_<Sample>(module, "Sample")
+      .def_ro("device", &Sample::device)
+      .def_ro("budget", &Sample::budget)
+      .def_ro("in_use", &Sample::in_use)
+      .def_ro("committed", &Sample::committed)
+      .def_ro("spilled", &Sample::spilled)
+      .def_ro("unpooled", &Sample::unpooled);
+  nb::class_<Overseer>(module, "Overseer")
+      .def(
+          "__init__",
+          [](Overseer* self, const std::string& budget, const std::optional<Path>& spill_folder,
+             const std::string& frameworks, const Path& preload, const Path& python_path,
+             bool is_watched) {
+            const std::string folder = spill_folder ? SpillFiles::CheckedFolder(*spill_folder) : "";
+            new (self) Overseer({budget, folder, frameworks, preload, python_path, is_watched});
+          },
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def_prop_ro("path", &Overseer::path)
+      .def("take_samples", &Overseer::TakeSamples)
+      .def("summary", [](const Overseer& self) { return AsBytes(self.Summary()); })
+      .def("take_refusal_before_crash",
+           [](Overseer& self) { return AsBytes(self.TakeRefusalBeforeCrash()); })
+      .def("take_unexplained_refusal",
+           [](Overseer& self) { return AsBytes(self.TakeUnexplainedRefusal()); });
 }
-
-// For an allocator that has no way to fail: makes the thread raise as soon as it runs Python again.
-// Waiting for the GIL could deadlock, so a thread without the GIL can do this only if it is the
-// main thread.
-bool RaiseAfterwards() {
-  if (Py_IsInitialized() == 0) return false;
-  if (PyGILState_Check() != 0)
-    return PyThreadState_SetAsyncExc(PyThread_get_thread_ident(), late_error) == 1;
-  return gettid() == getpid() &&
-         (is_pending.exchange(true) || Py_AddPendingCall(RaisePending, nullptr) == 0);
-}
-
-// A block on a GPU, for a framework whose allocator is a Python function. The stream must outlive
-// it.
-class GpuBlock {
- public:
-  GpuBlock(const std::string& client, int gpu, size_t bytes, uintptr_t stream)
-      : client_(Client::Named(client)),
-        blocks_(GpuBlocks::Get(gpu)),
-        stream_(PointerTo(stream)),
-        data_(blocks_.Allocate(client_, bytes, stream_)) {
-    if (stream_ != nullptr) blocks_.RecordStream(data_, stream_);
-  }
-  GpuBlock(const GpuBlock&) = delete;
-  GpuBlock& operator=(const GpuBlock&) = delete;
-
-  ~GpuBlock() {
-    try {
-      blocks_.Free(client_, data_, stream_);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // The device is lost, which the next request reports, or the process is ending.
-    }
-  }
-
-  uintptr_t address() const { return AddressOf(data_); }
-
- private:
-  Client& client_;
-  GpuBlocks& blocks_;
-  void* stream_;
-  void* data_;
-};
 
 }  // namespace
 
 void BindFrameworks(nb::module_& module) {
-  module.attr("has_cuda") = MxnetBackend::Serves(Context::Gpu());
+  module.def("follow_client_environment", FollowClientEnvironment);
   module.def("set_client_budget", SetClientBudget, WithoutGil());
   module.def("spill_to", [](const std::filesystem::path& folder) { SpillTo(folder); });
-  module.def("start_spill_history", [] { SpillFiles::Get().StartHistory(); });
-  module.def("take_spill_history", [] { return SpillFiles::Get().TakeHistory(); });
-  module.def("watch_peaks", WatchPeaks);
-  module.def("summary", Summary, WithoutGil());
   module.def("client_stats",
              [](const std::string& name) { return ToDict(Client::Named(name).stats()); });
-  module.def("take_refusal", [](const std::string& name) {
-    const std::string text = Client::Named(name).TakeRefusal();
-    return nb::bytes(text.data(), text.size());
-  });
-  module.def("is_client_block",
-             [](uintptr_t address) { return Client::SizeOf(PointerTo(address)) > 0; });
-  module.def("hook_that_raises", [](nb::object type) {
-    late_error = type.release().ptr();
-    return reinterpret_cast<uintptr_t>(&RaiseAfterwards);
-  });
-  nb::class_<GpuBlock>(module, "GpuBlock")
-      .def(nb::init<const std::string&, int, size_t, uintptr_t>())
-      .def_prop_ro("address", &GpuBlock::address);
-
-  module.attr("mxnet_versions") = kMxnetVersions;
-  module.def("mxnet_is_attached", [] { return MxnetBackend::Get().is_attached(); });
   module.def("mxnet_stats", [] { return ToDict(MxnetBackend::Get().stats()); });
+  BindOverseer(module);
 }
 
 }  // namespace mxpool::python

@@ -63,5 +63,4 @@ NB_MODULE(_core, module) {
   python::BindCustom(module);
   python::BindCapsules(module);
   python::BindFrameworks(module);
-  python::BindNumpyStorage(module);
 }

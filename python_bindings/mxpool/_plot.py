@@ -18,15 +18,18 @@ class Panel:
     in_use: Sequence[int]
     committed: Sequence[int]
     budget: Sequence[int]
-    spilled: Sequence[tuple[float, int]] = ()  # times of its own, and the bytes in files
+    spilled: Sequence[int] = ()
+    unpooled: Sequence[int] = ()
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> None:
     peak = max(panel.committed, default=0)
     budget = max(panel.budget, default=0)
-    most_spilled = max((size for _, size in panel.spilled), default=0)
+    others = [("spilled", panel.spilled, "#d98e04"), ("other", panel.unpooled, "#5a8f4e")]
+    others = [each for each in others if any(each[1])]
+    most = max([peak, *(max(values) for _, values, _ in others)])
     # A default budget can be a thousand times the use, which would flatten the curves.
-    top = max(budget if budget <= 4 * max(peak, most_spilled) else peak, most_spilled, 1)
+    top = max(budget if budget <= 4 * most else 0, most, 1)
     unit, scale = next(
         pair for pair in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("bytes", 1))
         if top >= 2 * pair[1] or pair[1] == 1
@@ -42,15 +45,14 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     axes.fill_between(time, in_use, step="post", color="#8fb8de", label=used_label)
     axes.step(time, committed, where="post", color="#14407a", label=f"committed, peak {size(peak)}")
     axes.step(time, limit, "--", where="post", color="#c8442c", label=budget_label)
-    if most_spilled:
-        when, spilled = np.asarray(panel.spilled, float).T
-        label = f"spilled, peak {size(most_spilled)}"
-        axes.step(when, spilled / scale, where="post", color="#d98e04", label=label)
+    for name, values, color in others:
+        label = f"{name}, peak {size(max(values))}"
+        axes.step(time, np.asarray(values, float) / scale, where="post", color=color, label=label)
     axes.set_title(panel.title.replace("$", r"\$"), loc="left", fontsize="medium")
     axes.set(xlabel=panel.time_label, ylabel=unit, ylim=(0, 1.25 * top / scale))
     axes.margins(x=0)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper left", ncol=2 if most_spilled else 3, frameon=False)
+    axes.legend(loc="upper left", ncol=3, frameon=False)
 
 
 def draw(panels: Sequence[Panel], path: str) -> None:

@@ -2,14 +2,25 @@
 
 #include <utility>
 
+#include "storage/base/caller.h"
+
 namespace mxpool {
+namespace {
+
+ArrayLabel WithCaller(ArrayLabel label) {
+  if (label.shape.size() * SizeOf(label.dtype) > kLargeRequest) label.line = FindCaller().line;
+  return label;
+}
+
+}  // namespace
 
 std::string ArrayLabel::Describe() const {
-  return StrCat("the ", shape, ' ', dtype, computed ? " result of " : " array from ", origin);
+  return StrCat("the ", shape, ' ', dtype, computed ? " result of " : " array from ", origin,
+                MadeAt(line));
 }
 
 Buffer::Buffer(Context context, const ArrayLabel& label)
-    : label_(label),
+    : label_(WithCaller(label)),
       block_(Allocate(context, bytes(), label_)),
       data_(block_.get()),
       pinned_(KindOf(context) == MemoryKind::kPinned) {}

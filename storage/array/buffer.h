@@ -26,6 +26,7 @@ struct MXPOOL_API ArrayLabel final : BlockOwner {
   DType dtype;
   const char* origin;  // a literal: the operator or function that made the array
   bool computed;
+  const char* line = nullptr;  // of the script that made a large array
 };
 
 // The memory behind arrays: a block of a pool, a mapped file, or memory that belongs to someone

@@ -8,15 +8,36 @@
 namespace mxpool {
 namespace {
 
-std::array<ForkHandlers, 12> registered{};
-size_t num_registered = 0;
+struct Group {
+  bool Add(ForkHandlers handlers) {
+    JoinForkHandlers();
+    registered.at(count++) = handlers;
+    return true;
+  }
+
+  void Run(void (*ForkHandlers::*stage)()) const {
+    for (const ForkHandlers& handlers : registered) {
+      if (handlers.*stage != nullptr) (handlers.*stage)();
+    }
+  }
+
+  std::array<ForkHandlers, 12> registered{};
+  size_t count = 0;
+};
+
+Group outer;
+Group innermost;
 unsigned generation = 0;
 
+void RunBefore() {
+  outer.Run(&ForkHandlers::before);
+  innermost.Run(&ForkHandlers::before);
+}
+
 template <void (*ForkHandlers::*kStage)()>
-void RunStage() {
-  for (const ForkHandlers& handlers : registered) {
-    if (handlers.*kStage != nullptr) (handlers.*kStage)();
-  }
+void RunAfter() {
+  innermost.Run(kStage);
+  outer.Run(kStage);
 }
 
 }  // namespace
@@ -24,18 +45,16 @@ void RunStage() {
 void JoinForkHandlers() {
   static bool joined = false;
   if (std::exchange(joined, true)) return;
-  pthread_atfork(RunStage<&ForkHandlers::before>, RunStage<&ForkHandlers::in_parent>, [] {
+  pthread_atfork(RunBefore, RunAfter<&ForkHandlers::in_parent>, [] {
     generation += 2;
-    RunStage<&ForkHandlers::in_child>();
+    RunAfter<&ForkHandlers::in_child>();
   });
 }
 
 unsigned ForkGeneration() { return generation; }
 
-bool OnFork(ForkHandlers handlers) {
-  JoinForkHandlers();
-  registered.at(num_registered++) = handlers;
-  return true;
-}
+bool OnFork(ForkHandlers handlers) { return outer.Add(handlers); }
+
+bool OnForkInnermost(ForkHandlers handlers) { return innermost.Add(handlers); }
 
 }  // namespace mxpool

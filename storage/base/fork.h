@@ -17,6 +17,9 @@ struct ForkHandlers {
 // Registers handlers to run around fork. Always returns true, so that a static initialiser can call
 // it.
 bool OnFork(ForkHandlers handlers);
+// For the locks that the preloaded malloc takes, and so may be taken under any other. These run
+// last before a fork and first after it.
+bool OnForkInnermost(ForkHandlers handlers);
 
 // Registers the library in the process's list of fork handlers, as the first OnFork also does.
 // Handlers that register early run last before a fork, so the library then takes its locks after

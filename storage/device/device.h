@@ -40,6 +40,8 @@ class MXPOOL_API Device {
 
   virtual Context context() const = 0;
   virtual std::string name() const = 0;
+  // The same in every process, whichever GPUs each can see. Only the host's is zero.
+  virtual uint64_t identity() const { return 0; }
   virtual MemoryInfo memory() const = 0;
   // The bytes that are left free for the driver and the rest of the machine, whatever the budget.
   virtual size_t headroom() const = 0;

@@ -19,6 +19,8 @@ class MXPOOL_API PageSource {
 
   // Virtual memory: addresses are reserved first, and backed later, page by page.
   virtual void* Reserve(size_t /*bytes*/) { return nullptr; }
+  // Whether reservations take the process's own addresses, which `ulimit -v` counts.
+  virtual bool takes_process_addresses() const { return false; }
   virtual void Unreserve(void* /*base*/, size_t /*bytes*/) {}
   virtual bool Back(void* /*pages*/, size_t /*bytes*/) { return false; }
   // May keep the memory for the next Back until ReleaseSpare is called, which is how pages move.

@@ -11,11 +11,14 @@ namespace mxpool {
 
 struct alignas(2) BlockTag {
   // `kind` is one of these constants, or a lower number for a size class (thread_cache.h).
+  // Inside a block that is aligned further. The block's start is stored just below.
+  static constexpr uint8_t kInterior = 252;
   static constexpr uint8_t kCached = 253;
   static constexpr uint8_t kExact = 254;
   static constexpr uint8_t kSpilled = 255;
 
-  uint8_t client;  // from 1; 0 where no client's block starts
+  uint8_t client : 7;  // from 1; 0 where no client's block starts
+  uint8_t is_padded : 1;
   uint8_t kind;
 };
 

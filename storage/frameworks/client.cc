@@ -2,15 +2,20 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <memory>
 #include <utility>
 
+#include "storage/base/caller.h"
 #include "storage/base/text.h"
 #include "storage/frameworks/block_tags.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/environment.h"
+#include "storage/frameworks/placement.h"
 #include "storage/frameworks/spill_files.h"
 #include "storage/frameworks/thread_cache.h"
+#include "storage/job/job.h"
+#include "storage/job/refusals.h"
 #include "storage/pool/allocation.h"
 #include "storage/pool/registry.h"
 
@@ -20,6 +25,10 @@ namespace {
 constexpr size_t kLongestName = 32;
 
 std::atomic<Client*> clients[ThreadCache::kMostClients];  // by number, from 1
+
+PoolMutex<std::mutex> naming_lines;
+const bool kLinesSurviveFork = OnForkInnermost(
+    {[] { naming_lines.lock(); }, [] { naming_lines.unlock(); }, [] { naming_lines.unlock(); }});
 
 struct Host {
   Pool& pool = Pool::Get(Context::Cpu());
@@ -40,7 +49,7 @@ bool IsPlainName(const std::string& name) {
 
 BlockTag TagOf(const void* block) {
   const BlockTag* tag = BlockTags::Find(block);
-  return tag != nullptr ? *tag : BlockTag{};
+  return tag != nullptr && tag->kind != BlockTag::kInterior ? *tag : BlockTag{};
 }
 
 // A block's size. Also works for a block that waits in a thread's cache.
@@ -57,6 +66,7 @@ class Client::Keeper final : public BlockKeeper {
   void GiveBack(bool /*may_wait*/) override {
     // Hold the lock throughout, so that no request is refused while another thread has taken the
     // blocks but not yet freed them.
+    const InsidePools inside;
     const std::lock_guard lock(mutex_);
     std::vector<void*> blocks;
     for (ThreadCache* cache = ThreadCache::First(); cache != nullptr; cache = cache->next())
@@ -66,6 +76,19 @@ class Client::Keeper final : public BlockKeeper {
 
  private:
   ResetByFork<std::mutex> mutex_;
+};
+
+// The owner of a client's large blocks that one line of the script has made.
+class Client::AtLine final : public BlockOwner {
+ public:
+  AtLine(const Client& client, const char* line) : client_(client), line_(line) {}
+
+  std::string Describe() const override { return client_.Describe() + MadeAt(line_); }
+  const char* framework() const override { return client_.framework(); }
+
+ private:
+  const Client& client_;
+  const char* line_;
 };
 
 Client& Client::Named(const std::string& name) {
@@ -96,7 +119,9 @@ std::vector<Client*> Client::All() {
   return all;
 }
 
-std::string Client::Describe() const { return "an array or scratch of " + name_ + "'s"; }
+std::string Client::Describe() const {
+  return name_ == "malloc" ? "a block from malloc" : "an array or scratch of " + name_ + "'s";
+}
 
 ClientStats Client::stats() const {
   ClientStats stats{num_allocs_, num_stale_frees_, pooled_, spilled_, peak_spilled_};
@@ -111,43 +136,79 @@ ClientStats Client::stats() const {
 
 std::string Client::TakeRefusal() {
   const std::lock_guard lock(refusal_mutex_);
+  if (!refusal_.empty()) NoteRefusalExplained();
   return std::exchange(refusal_, {});
 }
 
-void* Client::Adopt(void* block, Context context, size_t bytes, uint8_t kind) {
-  if (block == nullptr) return nullptr;
-  if (!context.is_gpu()) BlockTags::Make(block) = {static_cast<uint8_t>(number_), kind};
-  num_allocs_.fetch_add(1, std::memory_order_relaxed);
-  const size_t size = RoundUp(bytes, kBlockAlignment);
+const BlockOwner& Client::OwnerAt(const char* line) {
+  if (line == nullptr) return *this;
+  const std::lock_guard lock(naming_lines);
+  static auto* const owners = new std::map<std::pair<int, const char*>, AtLine>;
+  return owners->try_emplace({number_, line}, *this, line).first->second;
+}
+
+Client::Request Client::Prepare(Context context, size_t bytes, Stream& stream, bool is_padded) {
+  if (context.is_gpu()) AdoptGpu(context);
+  if (bytes <= kLargeRequest) return {context, bytes, stream, *this, is_padded};
+  const Caller caller = FindCaller();
+  if (Job* job = Job::Get(); job != nullptr && !context.is_gpu()) {
+    if (caller.line != nullptr && !caller.is_import) job->NoteUsersCode();
+    job->BeforeLargeRequest();
+  }
+  return {context, bytes, stream, OwnerAt(caller.line), is_padded};
+}
+
+void Client::Count(size_t bytes, uint8_t kind) {
   if (kind != BlockTag::kSpilled) {
-    pooled_.fetch_add(size, std::memory_order_relaxed);
-    return block;
+    pooled_.fetch_add(bytes, std::memory_order_relaxed);
+  } else {
+    RaiseTo(peak_spilled_, spilled_ += bytes);
   }
-  const size_t spilled = spilled_ += size;
-  for (size_t peak = peak_spilled_;
-       peak < spilled && !peak_spilled_.compare_exchange_weak(peak, spilled);) {
+}
+
+void* Client::Adopt(void* block, const Request& request, uint8_t kind) {
+  if (block == nullptr) return nullptr;
+  const size_t size = RoundUp(request.bytes, kBlockAlignment);
+  if (!request.context.is_gpu()) {
+    BlockTags::Make(block) = {static_cast<uint8_t>(number_), request.is_padded, kind};
+    NoteBirth(size);
   }
+  num_allocs_.fetch_add(1, std::memory_order_relaxed);
+  Count(size - (request.is_padded ? kBlockAlignment : 0), kind);
   return block;
 }
 
-void* Client::TryPlace(Context context, size_t bytes, Stream& stream) {
-  if (context.is_gpu()) AdoptGpu(context);
-  return Adopt(Pool::Get(context).TryAllocate(bytes, stream, this, KindOf(context)), context, bytes,
+void* Client::TryPlace(const Request& request) {
+  const auto& [context, bytes, stream, owner, is_padded] = request;
+  if (!context.is_gpu() && !BelongsInMemory(bytes)) return nullptr;
+  return Adopt(Pool::Get(context).TryAllocate(bytes, stream, &owner, KindOf(context)), request,
                BlockTag::kExact);
 }
 
-void* Client::Place(Context context, size_t bytes, Stream& stream) {
-  if (void* block = TryPlace(context, bytes, stream)) return block;
+void* Client::Place(const Request& request) {
+  const auto& [context, bytes, stream, owner, is_padded] = request;
   try {
-    if (!context.is_gpu() && SpillFiles::Get().has_folder())
-      return Adopt(SpillFiles::Get().Allocate(bytes, *this), context, bytes, BlockTag::kSpilled);
-    return Adopt(Pool::Get(context).Allocate(bytes, stream, this, KindOf(context)), context, bytes,
-                 BlockTag::kExact);
+    if (context.is_gpu() || !SpillFiles::Get().has_folder()) {
+      return Adopt(Pool::Get(context).Allocate(bytes, stream, &owner, KindOf(context)), request,
+                   BlockTag::kExact);
+    }
+    if (void* block = TryPlace(request)) return block;
+    return Adopt(SpillFiles::Get().Allocate(bytes, owner), request, BlockTag::kSpilled);
   } catch (const Error& error) {
+    const InsidePools inside;
+    NoteRefusal(error.what());
     const std::lock_guard lock(refusal_mutex_);
     refusal_ = error.what();
     throw;
   }
+}
+
+void* Client::TryPlace(Context context, size_t bytes, Stream& stream) {
+  return TryPlace(Prepare(context, bytes, stream));
+}
+
+void* Client::Place(Context context, size_t bytes, Stream& stream) {
+  return Place(Prepare(context, bytes, stream));
 }
 
 void* Client::Allocate(size_t bytes) {
@@ -164,28 +225,55 @@ void* Client::Allocate(size_t bytes) {
 
 void* Client::AllocateUncached(size_t bytes) {
   const Host& host = TheHost();
-  if (bytes <= SizeClass::kLargest) {
+  if (bytes <= SizeClass::kLargest && BelongsInMemory(bytes)) {
     const int size_class = SizeClass::Of(bytes);
     const size_t size = SizeClass::Bytes(size_class);
     if (void* block = host.pool.TryAllocate(size, host.stream, this))
-      return Adopt(block, Context::Cpu(), size, size_class);
+      return Adopt(block, {Context::Cpu(), size, host.stream, *this, false}, size_class);
   }
   return Place(Context::Cpu(), bytes, host.stream);
 }
 
-void* Client::AllocateZeroed(size_t bytes) {
-  void* block = Allocate(bytes);
+void* Client::AllocatePadded(size_t bytes) {
+  if (bytes <= SizeClass::kLargest - kPadding) return Allocate(bytes + kPadding);
+  const size_t size = RoundUp(SaturatingAdd(bytes, kBlockAlignment), kBlockAlignment);
+  return Place(Prepare(Context::Cpu(), size, TheHost().stream, true));
+}
+
+void* Client::AllocateInFile(size_t bytes) {
+  const Request request = Prepare(Context::Cpu(), std::max<size_t>(bytes, 1), TheHost().stream);
+  return Adopt(SpillFiles::Get().Allocate(request.bytes, request.owner), request,
+               BlockTag::kSpilled);
+}
+
+void Client::Zero(void* block, size_t bytes) {
   if (IsSpilled(block)) {
     SpillFiles::Get().Zero(block, bytes);
   } else {
     ZeroAnonymousMemory(block, bytes);
   }
-  return block;
+}
+
+bool Client::Grow(void* block, size_t bytes) {
+  const BlockTag tag = TagOf(block);
+  const size_t held = SizeOf(block);
+  if (held <= kLargeRequest || bytes <= held || bytes > BlockMap::kMaxBlockSize) return false;
+  const size_t size = RoundUp(bytes, kBlockAlignment);
+  if (Job* job = Job::Get()) job->BeforeLargeRequest();
+  const bool has_grown = tag.kind == BlockTag::kSpilled
+                             ? SpillFiles::Get().Grow(block, size)
+                             : BelongsInMemory(std::max(size - held, kLargeRequest + 1)) &&
+                                   TheHost().pool.Grow(block, size, TheHost().stream);
+  if (!has_grown) return false;
+  clients[tag.client].load()->Count(size - held, tag.kind);
+  NoteDeath(held);
+  NoteBirth(size);
+  return true;
 }
 
 bool Client::Free(void* block) noexcept {
   BlockTag* tag = BlockTags::Find(block);
-  if (tag == nullptr || tag->client == 0) return false;
+  if (tag == nullptr || tag->client == 0 || tag->kind == BlockTag::kInterior) return false;
   const uint8_t kind = tag->kind;
   if (kind == BlockTag::kCached) {
     ++clients[tag->client].load()->num_stale_frees_;
@@ -203,7 +291,9 @@ bool Client::Free(void* block) noexcept {
 
 void Client::Release(void* block) noexcept {
   const BlockTag tag = std::exchange(*BlockTags::Find(block), {});
-  const size_t size = HeldBytes(block, tag);
+  const size_t held = HeldBytes(block, tag);
+  const size_t size = held - (tag.is_padded != 0 ? kBlockAlignment : 0);
+  NoteDeath(held);
   Client& client = *clients[tag.client];
   if (tag.kind == BlockTag::kSpilled) {
     client.spilled_ -= size;

@@ -36,7 +36,15 @@ class MXPOOL_API Client final : public BlockOwner {
 
   // Allocates host memory, and never returns null. Small blocks go through the thread's cache.
   void* Allocate(size_t bytes);
-  void* AllocateZeroed(size_t bytes);
+  // With room for `bytes` from kPadding bytes past its start. A large block's padding is left out
+  // of the statistics.
+  static constexpr size_t kPadding = 16;
+  void* AllocatePadded(size_t bytes);
+  // For a caller that cannot fail: a block in a file, whether or not there is a folder to spill to.
+  void* AllocateInFile(size_t bytes);
+  static void Zero(void* block, size_t bytes);
+  // Lengthens a large host block where it lies. Returns false if it cannot.
+  static bool Grow(void* block, size_t bytes);
   // These take a host block of any client. For other memory they return false or 0.
   static bool Free(void* block) noexcept;
   static size_t SizeOf(const void* block);
@@ -52,9 +60,23 @@ class MXPOOL_API Client final : public BlockOwner {
 
  private:
   class Keeper;
+  class AtLine;
 
   Client(std::string name, int number) : name_(std::move(name)), number_(number) {}
-  void* Adopt(void* block, Context context, size_t bytes, uint8_t kind);
+  struct Request {
+    Context context;
+    size_t bytes;
+    Stream& stream;
+    const BlockOwner& owner;
+    bool is_padded;
+  };
+
+  Request Prepare(Context context, size_t bytes, Stream& stream, bool is_padded = false);
+  const BlockOwner& OwnerAt(const char* line);
+  void* TryPlace(const Request& request);
+  void* Place(const Request& request);
+  void* Adopt(void* block, const Request& request, uint8_t kind);
+  void Count(size_t bytes, uint8_t kind);
   void* AllocateUncached(size_t bytes);
   static void Release(void* block) noexcept;
 

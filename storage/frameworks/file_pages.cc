@@ -2,20 +2,37 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
-#include <vector>
 
 #include "storage/base/file_descriptor.h"
-#include "storage/device/host/host_memory.h"
+#include "storage/frameworks/resident_files.h"
 
 namespace mxpool {
 namespace {
 
-constexpr size_t kEvictionWindow = 8 * kMiB;
+ino_t InodeOf(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 ? status.st_ino : 0;
+}
+
+// File systems that can share extents do so. Returns 0, or the error.
+int CopyRange(int from, uintptr_t mapping, int to, off_t begin, off_t end) {
+  if (from < 0) {
+    return lseek(to, begin, SEEK_SET) < 0 ? errno
+                                          : WriteFully(to, PointerTo(mapping + begin), end - begin);
+  }
+  for (off_t source = begin, target = begin; source < end;) {
+    const ssize_t bytes = copy_file_range(from, &source, to, &target, end - source, 0);
+    if (bytes == 0 || (bytes < 0 && errno != EINTR)) return bytes == 0 ? EIO : errno;
+  }
+  return posix_fallocate(to, begin, end - begin);
+}
+
+}  // namespace
 
 int OpenNamelessFile(const std::string& folder) {
   std::string path = folder + "/mxpool-spill-XXXXXX";
@@ -23,12 +40,6 @@ int OpenNamelessFile(const std::string& folder) {
   if (descriptor < 0) throw FileFailure("spill to", folder, errno);
   unlink(path.c_str());
   return descriptor;
-}
-
-}  // namespace
-
-FilePages::FilePages(std::string folder) : folder_(std::move(folder)) {
-  close(OpenNamelessFile(folder_));
 }
 
 MemoryInfo FilePages::memory() const {
@@ -43,57 +54,54 @@ bool FilePages::Holds(const void* block) const {
          AddressOf(block) - std::prev(after)->first < std::prev(after)->second.bytes;
 }
 
+// A program may close every descriptor, and open files of its own under their numbers.
+int FilePages::DescriptorOf(const File& file) const {
+  return InodeOf(file.descriptor) == file.inode ? file.descriptor : -1;
+}
+
+bool FilePages::is_intact() const {
+  return std::all_of(files_.begin(), files_.end(),
+                     [&](const auto& each) { return DescriptorOf(each.second) >= 0; });
+}
+
 void FilePages::Zero(void* memory, size_t bytes) {
   const auto [file, offset] = PlaceOf(AddressOf(memory));
-  if (bytes < page_size() || is_private_ ||
-      fallocate(file.descriptor, FALLOC_FL_ZERO_RANGE, offset, static_cast<off_t>(bytes)) != 0) {
+  if (bytes < page_size() ||
+      fallocate(DescriptorOf(file), FALLOC_FL_ZERO_RANGE, offset, static_cast<off_t>(bytes)) != 0) {
     std::memset(memory, 0, bytes);
   }
 }
 
-size_t FilePages::ResidentBytes() const {
-  size_t bytes = 0;
-  for (const auto& [base, file] : files_)
-    bytes += is_private_ ? 0 : ResidentBytesIn(base, file.used);
-  return bytes;
-}
-
-// The system calls here are only advice: pages that they fail to evict stay in memory, intact.
-void FilePages::Evict(size_t bytes) {
-  if (is_private_) return;
-  std::vector<uintptr_t> windows;
-  for (const auto& [base, file] : files_) {
-    for (size_t at = 0; at < file.used; at += kEvictionWindow) windows.push_back(base + at);
-  }
-  std::rotate(windows.begin(), std::upper_bound(windows.begin(), windows.end(), hand_),
-              windows.end());
-  std::vector<uintptr_t> chosen;
-  for (size_t i = 0; i < windows.size() && bytes > 0; ++i) {
-    const auto [file, offset] = PlaceOf(windows[i]);
-    const size_t length = std::min(kEvictionWindow, file.used - offset);
-    const size_t resident = ResidentBytesIn(windows[i], length);
-    if (resident == 0) continue;
-    madvise(PointerTo(windows[i]), length, MADV_DONTNEED);
-    sync_file_range(file.descriptor, offset, kEvictionWindow, SYNC_FILE_RANGE_WRITE);
-    chosen.push_back(hand_ = windows[i]);
-    bytes = SaturatingSub(bytes, resident);
-  }
-  for (const uintptr_t window : chosen) {
-    const auto [file, offset] = PlaceOf(window);
-    sync_file_range(file.descriptor, offset, kEvictionWindow, SYNC_FILE_RANGE_WAIT_BEFORE);
-    posix_fadvise(file.descriptor, offset, kEvictionWindow, POSIX_FADV_DONTNEED);
-  }
-}
-
-void FilePages::MakePrivate() noexcept {
-  if (std::exchange(is_private_, true)) return;  // mapping it anew would lose the parent's writes
-  for (const auto& [base, file] : files_) {
-    if (mmap(PointerTo(base), file.bytes, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file.descriptor, 0) == MAP_FAILED) {
-      // Carrying on would write into the parent's arrays.
-      std::perror("mxpool: a forked child cannot get its own view of the spill files");
-      std::abort();
+void FilePages::CopyForChild() {
+  for (auto& [base, file] : files_) {
+    file.copy = OpenNamelessFile(folder_);
+    const auto first = file.is_backed.begin();
+    const auto last = file.is_backed.end();
+    for (auto run = first; (run = std::find(run, last, true)) != last;) {
+      const off_t begin = (run - first) * static_cast<off_t>(page_size());
+      run = std::find(run, last, false);
+      const off_t end = (run - first) * static_cast<off_t>(page_size());
+      const bool fits = static_cast<size_t>(end - begin) <= memory().free;
+      if (const int error =
+              fits ? CopyRange(DescriptorOf(file), base, file.copy, begin, end) : ENOSPC)
+        throw FileFailure("copy the spill files in", folder_, error);
     }
+  }
+}
+
+void FilePages::CloseCopies() {
+  for (auto& [base, file] : files_) FileDescriptor(std::exchange(file.copy, -1)).Close();
+}
+
+void FilePages::MapCopies() {
+  for (auto& [base, file] : files_) {
+    if (mmap(PointerTo(base), file.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file.copy,
+             0) == MAP_FAILED) {
+      throw FileFailure("map the spill files in", folder_, errno);
+    }
+    FileDescriptor(DescriptorOf(file)).Close();
+    file.descriptor = std::exchange(file.copy, -1);
+    file.inode = InodeOf(file.descriptor);
   }
 }
 
@@ -104,13 +112,16 @@ void* FilePages::Reserve(size_t bytes) {
     close(descriptor);
     return nullptr;
   }
-  files_[AddressOf(base)] = {descriptor, bytes, 0};
+  files_[AddressOf(base)] = {descriptor, InodeOf(descriptor), bytes,
+                             std::vector<bool>(bytes / page_size())};
+  ResidentFiles::Get().Add(base, bytes);
   return base;
 }
 
 void FilePages::Unreserve(void* base, size_t bytes) {
+  ResidentFiles::Get().Remove(base);
   munmap(base, bytes);
-  close(files_.extract(AddressOf(base)).mapped().descriptor);
+  FileDescriptor(DescriptorOf(files_.extract(AddressOf(base)).mapped())).Close();
 }
 
 std::pair<FilePages::File&, off_t> FilePages::PlaceOf(uintptr_t address) {
@@ -123,19 +134,19 @@ bool FilePages::Back(void* pages, size_t bytes) {
   const auto [file, offset] = PlaceOf(AddressOf(pages));
   int error = EINTR;
   while (error == EINTR)
-    error = posix_fallocate(file.descriptor, offset, static_cast<off_t>(bytes));
+    error = posix_fallocate(DescriptorOf(file), offset, static_cast<off_t>(bytes));
   if (error != 0) Unback(pages, bytes);
   if (error != 0 && error != ENOSPC) throw FileFailure("spill to", folder_, error);
-  if (error == 0) file.used = std::max(file.used, offset + bytes);
+  std::fill_n(file.is_backed.begin() + offset / page_size(), bytes / page_size(), error == 0);
   return error == 0;
 }
 
 // If the file system cannot punch holes, the disk space is freed only when the file is closed.
 void FilePages::Unback(void* pages, size_t bytes) {
-  if (is_private_) return;  // the file is the parent's
   const auto [file, offset] = PlaceOf(AddressOf(pages));
-  fallocate(file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
+  fallocate(DescriptorOf(file), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset,
             static_cast<off_t>(bytes));
+  std::fill_n(file.is_backed.begin() + offset / page_size(), bytes / page_size(), false);
 }
 
 }  // namespace mxpool

@@ -1,96 +1,149 @@
 #include "storage/frameworks/spill_files.h"
 
 #include <dmlc/logging.h>
-#include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
-#include <csignal>
+#include <cstdio>
 #include <filesystem>
-#include <thread>
 
 #include "storage/base/byte_size.h"
 #include "storage/base/fork.h"
 #include "storage/frameworks/file_pages.h"
+#include "storage/frameworks/resident_files.h"
+#include "storage/job/census.h"
+#include "storage/job/job.h"
 #include "storage/pool/report.h"
 
 namespace mxpool {
 namespace {
 
-// Beyond the budget, spilled blocks may keep this much resident: the larger of kLeastResident and
-// the budget divided by kResidentPerBudget.
-constexpr size_t kLeastResident = 64 * kMiB;
-constexpr size_t kResidentPerBudget = 8;
-constexpr std::chrono::milliseconds kTrimInterval(50);
+// Freed pages are kept for reuse up to the budget, or this if it is more.
+constexpr size_t kLeastCached = 64 * kMiB;
 
 }  // namespace
 
 class SpillFiles::Store {
  public:
-  explicit Store(const std::string& folder) : files(folder) {}
+  explicit Store(const std::string& folder) : files(folder) {
+    if (Census* census = Census::Get()) pool.Attach(census->of_spill_files());
+  }
 
   FilePages files;
   Pool pool{files, nullptr, INT64_MAX, "the disk's"};
   Stream& stream = files.stream(kComputeStream);
 };
 
-const bool SpillFiles::kForkHandlers = OnFork({
-    [] { Get().mutex_.lock(); },
-    [] { Get().mutex_.unlock(); },
-    [] {
-      SpillFiles& spill = Get();
-      for (const auto& store : spill.stores_) store->files.MakePrivate();
-      spill.last_is_open_ = false;
-      spill.is_trimming_ = false;
-      spill.history_.clear();
-      spill.mutex_.unlock();
-    },
-});
+const bool SpillFiles::kForkHandlers = OnForkInnermost(
+    {[] { Get().BeforeFork(); }, [] { Get().AfterFork(false); }, [] { Get().AfterFork(true); }});
 
 SpillFiles& SpillFiles::Get() {
   static auto* const files = new SpillFiles;  // clients free during the exit
   return *files;
 }
 
-void SpillFiles::SetFolder(const std::string& folder) {
+void SpillFiles::BeforeFork() {
+  mutex_.lock();
+  try {
+    for (const auto& store : stores_) {
+      store->pool.EmptyCache();
+      store->files.CopyForChild();
+    }
+  } catch (const std::exception& error) {
+    failure_to_copy_ = error.what();
+  }
+  ResidentFiles::Get().BeforeFork();
+}
+
+void SpillFiles::AfterFork(bool is_child) {
+  const std::lock_guard lock(mutex_, std::adopt_lock);
+  ResidentFiles::Get().AfterFork(is_child);
+  const std::string failure = std::exchange(failure_to_copy_, {});
+  if (!is_child) {
+    for (const auto& store : stores_) store->files.CloseCopies();
+    return;
+  }
+  try {
+    if (!failure.empty()) throw Error(failure);
+    size_t bytes = 0;
+    for (const auto& store : stores_) {
+      store->files.MapCopies();
+      store->pool.MarkInherited();
+      bytes += store->pool.occupancy().in_use;
+    }
+    ResidentFiles::Get().SetSpilled(bytes);
+  } catch (const std::exception& error) {
+    // Carrying on would write into the parent's arrays.
+    std::fprintf(stderr, "mxpool: a forked child must end: %s\n", error.what());
+    _exit(1);
+  }
+}
+
+std::string SpillFiles::CheckedFolder(const std::string& folder) {
   if (folder.empty()) throw InvalidArgument("the folder to spill to has an empty name");
-  auto store = std::make_unique<Store>(std::filesystem::absolute(folder));
+  std::string path = std::filesystem::absolute(folder);
+  close(OpenNamelessFile(path));
+  return path;
+}
+
+void SpillFiles::SetFolder(const std::string& folder) {
   const std::lock_guard lock(mutex_);
-  if (last_is_open_ && folder_ == store->files.name()) return;
-  folder_ = store->files.name();
-  stores_.push_back(std::move(store));
-  has_folder_ = last_is_open_ = true;
+  folder_ = folder;
+  has_folder_ = !folder.empty();
+}
+
+std::string SpillFiles::folder() {
+  const std::lock_guard lock(mutex_);
+  return folder_.empty() ? std::filesystem::temp_directory_path().string() : folder_;
 }
 
 void* SpillFiles::Allocate(size_t bytes, const BlockOwner& owner) {
-  const auto host = Pool::Get(Context::Cpu()).stats();
+  const Occupancy host = Pool::Get(Context::Cpu()).occupancy();
+  const std::string place = folder();
   const std::lock_guard lock(mutex_);
-  most_resident_ = std::max(kLeastResident, host.budget / kResidentPerBudget);
-  if (!last_is_open_) stores_.push_back(std::make_unique<Store>(folder_));
-  last_is_open_ = true;
-  // Trimming here makes the caller wait for the disk, so that allocations cannot outrun it.
-  if (granted_since_trim_ > most_resident_ / 2) Trim();
-  if (!is_trimming_) std::thread([this] { KeepTrimming(); }).detach();
-  is_trimming_ = true;
-
-  Store& store = *stores_.back();
-  void* block = store.pool.TryAllocate(bytes, store.stream);
+  most_cached_ = std::max(kLeastCached, host.budget);
+  if (stores_.empty() || stores_.back()->files.name() != place)
+    stores_.push_back(std::make_unique<Store>(place));
+  const auto allocate = [&] {
+    return stores_.back()->pool.TryAllocate(bytes, stores_.back()->stream, &owner);
+  };
+  void* block = nullptr;
+  try {
+    block = allocate();
+  } catch (const FileError&) {
+    if (stores_.back()->files.is_intact()) throw;
+    stores_.push_back(std::make_unique<Store>(place));
+    block = allocate();
+  }
   if (block == nullptr) {
     throw OutOfMemory(
         StrCat("Out of memory on cpu(0): ", FrameworkOf(&owner), "'s request for ",
                FormatBytesExactly(bytes), " does not fit in the budget, nor on the disk of '",
-               folder_, "', which has ", FormatBytes(store.files.memory().free), " free"),
+               place, "', which has ", FormatBytes(stores_.back()->files.memory().free), " free"),
         bytes, host.budget, host.in_use);
   }
-  ++num_blocks_;
-  granted_since_trim_ += bytes;
-  AddToHistory();
+  Publish();
   return block;
+}
+
+void SpillFiles::Publish() {
+  size_t bytes = 0;
+  for (const auto& store : stores_) bytes += store->pool.occupancy().in_use;
+  ResidentFiles::Get().SetSpilled(bytes);
+  if (const Job* job = Job::Get()) job->member().spilled = bytes;
 }
 
 SpillFiles::Store& SpillFiles::StoreOf(const void* block) {
   return **std::find_if(stores_.begin(), stores_.end(),
                         [&](const auto& store) { return store->files.Holds(block); });
+}
+
+bool SpillFiles::Grow(void* block, size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  Store& store = StoreOf(block);
+  const bool has_grown = store.files.is_intact() && store.pool.Grow(block, bytes, store.stream);
+  Publish();
+  return has_grown;
 }
 
 void SpillFiles::Zero(void* block, size_t bytes) {
@@ -111,11 +164,12 @@ void SpillFiles::Free(void* block) noexcept {
       SaturatingSub(RoundDown(AddressOf(block) + store.pool.SizeOf(block), kMiB), begin);
   const bool is_on_disk = ResidentBytesIn(begin, bytes) < bytes;
   store.pool.Free(block, store.stream);
-  --num_blocks_;
-  AddToHistory();
+  Publish();
   try {
-    // Drop the freed pages, or the next write to them would first read dead values from disk.
-    if (is_on_disk) store.pool.EmptyCache();
+    // Dead values are not worth writing out, nor reading back before the next write to them.
+    const Occupancy now = store.pool.occupancy();
+    if (is_on_disk || (bytes > 0 && now.committed - now.in_use > most_cached_))
+      store.pool.EmptyCache();
   } catch (const std::exception& error) {
     LOG(WARNING) << "mxpool: " << error.what();
   }
@@ -124,60 +178,6 @@ void SpillFiles::Free(void* block) noexcept {
 void SpillFiles::EmptyCache() {
   const std::lock_guard lock(mutex_);
   for (const auto& store : stores_) store->pool.EmptyCache();
-}
-
-void SpillFiles::StartHistory() {
-  const std::lock_guard lock(mutex_);
-  history_start_ = std::chrono::steady_clock::now();
-  history_ = {{0, 0}};
-  AddToHistory();
-}
-
-SpillFiles::History SpillFiles::TakeHistory() {
-  const std::lock_guard lock(mutex_);
-  AddToHistory();
-  return std::exchange(history_, {});
-}
-
-void SpillFiles::AddToHistory() noexcept {
-  if (history_.empty()) return;
-  size_t bytes = 0;
-  for (const auto& store : stores_) bytes += store->pool.stats().in_use;
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - history_start_;
-  try {
-    history_.emplace_back(elapsed.count(), bytes);
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
-    // The history may miss a step, but a free must not fail.
-  }
-}
-
-void SpillFiles::Trim() {
-  granted_since_trim_ = 0;
-  for (const auto& store : stores_) {
-    if (store->files.ResidentBytes() <= most_resident_) continue;
-    store->pool.EmptyCache();  // freed blocks need not be written
-    const size_t resident = store->files.ResidentBytes();
-    if (resident > most_resident_) store->files.Evict(resident - most_resident_ / 2);
-  }
-}
-
-void SpillFiles::KeepTrimming() {
-  sigset_t all{};
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);
-  for (auto pause = std::chrono::steady_clock::duration(kTrimInterval);;) {
-    std::this_thread::sleep_for(pause);
-    const std::lock_guard lock(mutex_);
-    const auto start = std::chrono::steady_clock::now();
-    try {
-      Trim();
-    } catch (const std::exception& error) {
-      LOG(WARNING) << "mxpool: " << error.what();
-    }
-    is_trimming_ = num_blocks_ > 0;
-    if (!is_trimming_) return;
-    pause = kTrimInterval + (std::chrono::steady_clock::now() - start) / 4;
-  }
 }
 
 }  // namespace mxpool

@@ -6,11 +6,8 @@
 
 namespace mxpool {
 
-// From now on, records each pool's peak and who held the memory then. Every request then takes the
-// pool's lock.
-MXPOOL_API void WatchPeaks();
-
-// For people: what each client was served, the pools' reports, and the peaks if they were watched.
+// For people: what each of this process's clients was served, the pools' reports, and the peaks if
+// a census is being taken.
 MXPOOL_API std::string Summary();
 
 }  // namespace mxpool

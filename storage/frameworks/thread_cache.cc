@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "storage/base/fork.h"
+#include "storage/base/reentry.h"
 
 namespace mxpool {
 namespace {
 
-std::mutex listing;  // guards additions to the list of caches
+PoolMutex<std::mutex> listing;  // guards additions to the list of caches
 std::atomic<ThreadCache*> first{nullptr};
 thread_local bool has_ended = false;
 
@@ -23,7 +24,7 @@ void UnlockAll() {
   listing.unlock();
 }
 
-const bool kForkHandlers = OnFork({LockAll, UnlockAll, UnlockAll});
+const bool kForkHandlers = OnForkInnermost({LockAll, UnlockAll, UnlockAll});
 
 }  // namespace
 

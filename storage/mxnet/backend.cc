@@ -6,6 +6,7 @@
 #include "storage/base/text.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/spill_files.h"
+#include "storage/job/refusals.h"
 
 namespace mxpool {
 namespace {
@@ -88,6 +89,7 @@ MxnetBlock MxnetBackend::Allocate(Context context, size_t bytes) {
     try {
       data = Place(context, bytes);
     } catch (const Error& error) {
+      NoteRefusalExplained();
       // MXNet goes on using the outgrown block.
       if (outgrown.data == nullptr || !context.is_gpu() || Pool::Get(context).Refill(outgrown.data))
         throw;

@@ -149,6 +149,17 @@ void BlockMap::Carve(BlockId hole, size_t size, const BlockOwner* owner) {
   ++num_live_;
 }
 
+void BlockMap::AbsorbAbove(BlockId id) {
+  Block& block = blocks_[id];
+  const BlockId above = block.above;
+  Forget(blocks_[above].address);
+  --num_live_;
+  block.units += blocks_[above].units;
+  block.above = blocks_[above].above;
+  blocks_[block.above].below = id;
+  Retire(above);
+}
+
 void BlockMap::Release(BlockId id, unsigned streams) {
   Block& block = blocks_[id];
   // With many blocks each neighbour is a cache miss. Prefetching lets the misses overlap.

@@ -62,6 +62,8 @@ class BlockMap {
   void Carve(BlockId hole, size_t size, const BlockOwner* owner);
   // The live block that starts at `address`, or kNoBlock.
   BlockId FindLive(uintptr_t address) const { return table_[SlotOf(address)].id; }
+  // Makes the live block that follows `block` a part of it.
+  void AbsorbAbove(BlockId block);
   void Release(BlockId block, unsigned streams);
 
   // Visits the holes of about `least_size` or more, largest first, until `visit` returns false.

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "storage/base/error.h"
+#include "storage/device/host/machine.h"
 
 namespace mxpool {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 constexpr size_t kReservationsPerBudget = 4;
 constexpr size_t kLeastReservation = kGiB;
 constexpr size_t kMostReservation = 64 * kGiB;
+// The process's own addresses are reserved as they are needed, since a script may limit them.
+constexpr size_t kFirstReservation = 16 * kMiB;
+constexpr size_t kRoomToGrow = 8;
 
 static_assert(kStreamsPerDevice <= 7, "Block::streams has a bit for each");
 
@@ -49,22 +53,33 @@ BlockId Heap::AllocateNewPages(BlockId hole, int arena, size_t size, Stream& str
   }
 }
 
+size_t Heap::ReservationFor(const PageSource& source, size_t size) {
+  const size_t ample = std::max(
+      std::min(budget_, kMostReservation / kReservationsPerBudget) * kReservationsPerBudget,
+      kLeastReservation);
+  if (!source.takes_process_addresses()) return ample;
+  if (IsAddressSpaceLimited()) {
+    DropEmptySegments();
+    return kFirstReservation;
+  }
+  size_t reserved = 0;
+  for (const Segment& segment : segments_) reserved += segment.span().size();
+  return std::min(ample, std::max({kFirstReservation, reserved, size * kRoomToGrow}));
+}
+
 BlockId Heap::AddSegment(int arena, size_t size, Refusal& refusal) {
   if (segments_.size() - unused_segment_numbers_.size() == BlockMap::kMaxSegments) {
     throw Error(StrCat("a pool holds at most ", BlockMap::kMaxSegments, " segments"));
   }
   PageSource& source = Source(arena);
   const size_t least = RoundUp(size, source.page_size());
-  size_t bytes = std::max(
-      std::min(budget_, kMostReservation / kReservationsPerBudget) * kReservationsPerBudget,
-      kLeastReservation);
-  for (;; bytes /= 2) {
+  for (size_t bytes = ReservationFor(source, size);; bytes /= 2) {
     bytes = std::max(RoundDown(bytes, source.page_size()), least);
     if (void* base = source.Reserve(bytes)) return RegisterSegment(arena, base, bytes, false);
     if (bytes == least) break;
   }
 
-  if (!MakeRoom(least, budget_)) return kNoBlock;
+  if (!Afford(least)) return kNoBlock;
   ++num_page_calls_;
   void* base = source.AllocateSegment(least);
   if (base == nullptr && GiveBackAll()) base = source.AllocateSegment(least);
@@ -151,6 +166,35 @@ bool Heap::Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* o
   return granted;
 }
 
+bool Heap::Grow(BlockId block, size_t size, Stream& stream) {
+  const BlockId above = blocks_[block].above;
+  const size_t more = size - blocks_[block].size();
+  Refusal refusal;
+  if (!blocks_[above].is_hole || blocks_[above].size() < more || IsInherited(block) ||
+      !Occupy(above, more, stream, nullptr, refusal)) {
+    return false;
+  }
+  blocks_.AbsorbAbove(block);
+  return true;
+}
+
+void Heap::MarkInherited() {
+  inherited_bytes_ = 0;
+  inherited_pages_ = committed_;
+  blocks_.ForEachLive([&](const Block& block) {
+    const BlockId id = blocks_.FindLive(block.address);
+    if (id >= is_inherited_.size()) is_inherited_.resize(2 * size_t{id});
+    is_inherited_[id] = true;
+    inherited_bytes_ += block.size();
+  });
+}
+
+void Heap::ForgetInherited(BlockId block) {
+  is_inherited_[block] = false;
+  inherited_bytes_ -= blocks_[block].size();
+  inherited_pages_ -= blocks_[block].size();
+}
+
 void Heap::Vacate(BlockId block) {
   const Segment& segment = segments_[blocks_[block].segment];
   if (segment.fixed()) return;
@@ -177,7 +221,7 @@ void Heap::ForgetVacated(BlockId block) {
 bool Heap::BackWithinBudget(BlockId block, Refusal& refusal) {
   const Segment& segment = segments_[blocks_[block].segment];
   const Span pages = segment.PagesUnder(blocks_[block].span());
-  if (!MakeRoom(pages.size() - segment.BackedBytes(pages), budget_)) return false;
+  if (!Afford(pages.size() - segment.BackedBytes(pages))) return false;
   refusal.by_device = !BackBlock(block) && !(GiveBackAll() && BackBlock(block));
   SourceOf(blocks_[block]).ReleaseSpare();
   return !refusal.by_device;
@@ -270,6 +314,12 @@ bool Heap::MakeRoom(size_t bytes, size_t limit) {
   return true;
 }
 
+bool Heap::Afford(size_t bytes) {
+  if (shared_ == nullptr) return MakeRoom(bytes, budget_);
+  return MakeRoom(bytes, std::min(budget_, shared_->Limit() + inherited_pages_)) &&
+         shared_->Claim(own_pages() + bytes);
+}
+
 bool Heap::GiveBackAll() {
   std::vector<CachedRun> runs;
   FindCached(SIZE_MAX, &runs);
@@ -299,6 +349,10 @@ void Heap::OpenToPeers() {
 void Heap::EmptyCache() {
   GiveBackAll();
   sources_[0]->ReleaseSpare();
+  DropEmptySegments();
+}
+
+void Heap::DropEmptySegments() {
   std::vector<BlockId> empty_segments;
   for (int arena = 0; arena < BlockMap::kArenas; ++arena) {
     blocks_.ForEachHole(arena, 0, [&](BlockId hole) {
@@ -307,7 +361,12 @@ void Heap::EmptyCache() {
       return true;
     });
   }
-  for (const BlockId hole : empty_segments) DropSegment(hole);
+  for (const BlockId hole : empty_segments) {
+    const Segment& segment = segments_[blocks_[hole].segment];
+    for (Span run; !segment.fixed() && !(run = segment.FirstRun(segment.span(), true)).empty();)
+      GiveBack({{hole, run}});
+    DropSegment(hole);
+  }
 }
 
 }  // namespace mxpool

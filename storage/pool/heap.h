@@ -13,6 +13,7 @@
 #include "storage/device/device.h"
 #include "storage/pool/block_map.h"
 #include "storage/pool/segment.h"
+#include "storage/pool/shared_budget.h"
 #include "storage/pool/stream_order.h"
 
 namespace mxpool {
@@ -63,8 +64,23 @@ class Heap {
 
   void Free(BlockId block, const Stream& stream) {
     if (!vacated_.empty()) ForgetVacated(block);
+    if (IsInherited(block)) ForgetInherited(block);
     blocks_.Release(block, order_.NoteFree(stream));
   }
+
+  // Lengthens a live block where it lies. Returns false if that does not fit.
+  bool Grow(BlockId block, size_t size, Stream& stream);
+
+  // From now on, pages must also fit in `shared`.
+  void Share(SharedBudget& shared) { shared_ = &shared; }
+  SharedBudget* shared() const { return shared_; }
+  // For a forked child, whose blocks are its parent's until it frees them.
+  void MarkInherited();
+  bool IsInherited(BlockId block) const {
+    return inherited_bytes_ > 0 && block < is_inherited_.size() && is_inherited_[block];
+  }
+  size_t inherited_bytes() const { return inherited_bytes_; }
+  size_t own_pages() const { return SaturatingSub(committed_, inherited_pages_); }
 
   // Gives the device the pages that a live block shares with no other. They stay in the budget
   // until the block is freed, so only a full device can keep Refill from backing them again.
@@ -92,11 +108,14 @@ class Heap {
 
   BlockId AllocateNewPages(BlockId hole, int arena, size_t size, Stream& stream,
                            const BlockOwner* owner, Refusal& refusal);
+  size_t ReservationFor(const PageSource& source, size_t size);
   BlockId AddSegment(int arena, size_t size, Refusal& refusal);
+  void DropEmptySegments();
   BlockId RegisterSegment(int arena, void* base, size_t bytes, bool fixed);
   void DropSegment(BlockId hole);
   bool Occupy(BlockId hole, size_t size, Stream& stream, const BlockOwner* owner, Refusal& refusal);
   void ForgetVacated(BlockId block);
+  void ForgetInherited(BlockId block);
   bool BackWithinBudget(BlockId block, Refusal& refusal);
   bool BackBlock(BlockId block);
   bool BackRun(size_t segment, Span pages, bool large);
@@ -106,6 +125,8 @@ class Heap {
   // Gives back cached pages until `bytes` more fit under `limit`. If that is impossible, gives back
   // nothing and returns false.
   bool MakeRoom(size_t bytes, size_t limit);
+  // The same under the budgets, and it claims the bytes from a shared one.
+  bool Afford(size_t bytes);
   size_t FindCached(size_t wanted, std::vector<CachedRun>* runs) const;
   void GiveBack(const std::vector<CachedRun>& runs);
   // Gives back all cached pages, for when the device is full. Returns whether there were any.
@@ -114,6 +135,10 @@ class Heap {
   std::array<PageSource*, 2> sources_;
   size_t budget_;
   size_t committed_ = 0;
+  SharedBudget* shared_ = nullptr;
+  size_t inherited_bytes_ = 0;
+  size_t inherited_pages_ = 0;
+  std::vector<bool> is_inherited_;  // by block
   uint64_t num_page_calls_ = 0;
   bool open_to_peers_ = false;
   StreamOrder order_;

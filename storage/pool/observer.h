@@ -19,6 +19,7 @@ struct PoolEvent {
   size_t in_use;
   size_t committed;
   size_t budget;
+  bool is_inherited;  // the block was granted before this process was forked
 };
 
 // An observer runs under the pool's lock, so it must not call any pool. Several pools may share one

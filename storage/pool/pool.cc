@@ -32,25 +32,37 @@ Pool::~Pool() {
   }
 }
 
+inline void Pool::Publish() {
+  if (SharedBudget* shared = heap_.shared())
+    shared->Publish(heap_.own_pages(), counts_.in_use - heap_.inherited_bytes());
+}
+
 inline void* Pool::Grant(size_t bytes, Stream& stream, const BlockOwner* owner, MemoryKind kind,
                          Refusal& refusal) {
   // The cap keeps the rounding from wrapping; the heap refuses anything that large.
   const size_t size = RoundUp(std::min(bytes, size_t{1} << 63), kBlockAlignment);
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (refusals_planned_ > 0 && counts_.num_allocs >= refusals_start_) {
     --refusals_planned_;
     return nullptr;
   }
+  const size_t committed = heap_.committed();
   const BlockId id = heap_.Allocate(size, kind, stream, owner, refusal);
   counts_.peak_committed = std::max(counts_.peak_committed, heap_.committed());
+  counts_.in_use += id != kNoBlock ? size : 0;
+  Publish();
   if (id == kNoBlock) return nullptr;
   const Block& block = heap_.blocks()[id];
+  void* const start = PointerTo(block.address);
   ++counts_.num_allocs;
-  counts_.in_use += size;
   counts_.peak_in_use = std::max(counts_.peak_in_use, counts_.in_use);
-  if (has_checker_) heap_.SourceOf(block).MarkBlock(PointerTo(block.address), bytes, true, stream);
+  if (has_checker_) heap_.SourceOf(block).MarkBlock(start, bytes, true, stream);
   if (!observers_.empty()) Announce(true, block);
-  return PointerTo(block.address);
+  if (heap_.committed() > committed && heap_.shared() != nullptr) {
+    lock.unlock();
+    heap_.shared()->AfterGrowth();
+  }
+  return start;
 }
 
 bool Pool::Reclaim(bool may_wait) const {
@@ -63,6 +75,10 @@ void* Pool::GrantAfterReclaiming(size_t bytes, Stream& stream, const BlockOwner*
                                  MemoryKind kind, Refusal& refusal) {
   if (void* block = Reclaim(true) ? Grant(bytes, stream, owner, kind, refusal) : nullptr)
     return block;
+  if (SharedBudget* shared = heap_.shared(); shared != nullptr && bytes <= budget()) {
+    shared->Settle(refusal.by_device ? SIZE_MAX : refusal.new_pages);
+    if (void* block = Grant(bytes, stream, owner, kind, refusal)) return block;
+  }
   // On an integrated GPU, the memory that one pool lacks may be lying in the other's cache.
   if (!refusal.by_device || !device_.uses_host_memory()) return nullptr;
   PoolRegistry::EmptyHostMemoryCaches();
@@ -95,10 +111,12 @@ bool Pool::Free(void* block, Stream& stream) noexcept {
     if (const BlockId id = heap_.blocks().FindLive(AddressOf(block)); id != kNoBlock) {
       const Block freed = heap_.blocks()[id];
       if (has_checker_) heap_.SourceOf(freed).MarkBlock(block, freed.size(), false, stream);
+      const bool is_inherited = heap_.IsInherited(id);
       heap_.Free(id, stream);
       ++counts_.num_frees;
       counts_.in_use -= freed.size();
-      if (!observers_.empty()) Announce(false, freed);
+      Publish();
+      if (!observers_.empty()) Announce(false, freed, is_inherited);
       return true;
     }
     ++counts_.num_bad_frees;
@@ -106,6 +124,25 @@ bool Pool::Free(void* block, Stream& stream) noexcept {
   LOG(WARNING) << "mxpool: ignored a free of " << block << " on " << device_.context()
                << ", which was freed already or did not come from this pool";
   return false;
+}
+
+bool Pool::Grow(void* block, size_t bytes, Stream& stream) {
+  const size_t size = RoundUp(std::min(bytes, size_t{1} << 63), kBlockAlignment);
+  const std::lock_guard lock(mutex_);
+  const BlockId id = heap_.blocks().FindLive(AddressOf(block));
+  const Block before = heap_.blocks()[id];
+  const bool has_grown = id != kNoBlock && size > before.size() && heap_.Grow(id, size, stream);
+  counts_.peak_committed = std::max(counts_.peak_committed, heap_.committed());
+  if (has_grown) {
+    counts_.in_use -= before.size();
+    Announce(false, before);
+    counts_.in_use += size;
+    counts_.peak_in_use = std::max(counts_.peak_in_use, counts_.in_use);
+    if (has_checker_) heap_.SourceOf(before).MarkBlock(block, bytes, true, stream);
+  }
+  Publish();
+  if (has_grown) Announce(true, heap_.blocks()[id]);
+  return has_grown;
 }
 
 void Pool::Vacate(void* block) {
@@ -116,7 +153,9 @@ void Pool::Vacate(void* block) {
 
 bool Pool::Refill(void* block) {
   const std::lock_guard lock(mutex_);
-  return heap_.Refill(heap_.blocks().FindLive(AddressOf(block)));
+  const bool is_refilled = heap_.Refill(heap_.blocks().FindLive(AddressOf(block)));
+  Publish();
+  return is_refilled;
 }
 
 size_t Pool::SizeOf(const void* block) const {
@@ -137,8 +176,29 @@ size_t Pool::budget() const {
 }
 
 size_t Pool::room() const {
+  const Occupancy now = occupancy();
+  return SaturatingSub(now.budget, now.in_use + now.unpooled);
+}
+
+Occupancy Pool::occupancy() const {
   const std::lock_guard lock(mutex_);
-  return heap_.budget() - counts_.in_use;
+  if (const SharedBudget* shared = heap_.shared()) {
+    if (const Occupancy job = shared->occupancy(); job.budget <= heap_.budget()) return job;
+  }
+  return {heap_.budget(), counts_.in_use, heap_.committed()};
+}
+
+void Pool::Share(SharedBudget& shared) {
+  const std::lock_guard lock(mutex_);
+  heap_.Share(shared);
+  Publish();
+}
+
+void Pool::MarkInherited() {
+  const std::lock_guard lock(mutex_);
+  heap_.EmptyCache();
+  heap_.MarkInherited();
+  Publish();
 }
 
 void Pool::SetBudget(size_t bytes, std::string origin) {
@@ -150,6 +210,7 @@ void Pool::SetBudget(size_t bytes, std::string origin) {
                                  FormatBytesExactly(heap_.committed() - heap_.CachedBytes()),
                                  " of pages. Delete some first"));
   }
+  Publish();
   budget_origin_ = std::move(origin);
   budget_was_set_ = true;
 }
@@ -168,6 +229,7 @@ void Pool::EmptyCache() {
   Reclaim(true);
   const std::lock_guard lock(mutex_);
   heap_.EmptyCache();
+  Publish();
 }
 
 void Pool::OpenToPeers() {
@@ -205,6 +267,13 @@ void Pool::ResetPeak() {
 }
 
 PoolPicture Pool::Picture() const {
+  const InsidePools inside;
+  PoolPicture picture = OwnPicture();
+  if (heap_.shared() != nullptr) heap_.shared()->Widen(picture);
+  return picture;
+}
+
+PoolPicture Pool::OwnPicture() const {
   Reclaim(false);
   PoolPicture picture;
   picture.context = device_.context();
@@ -216,7 +285,11 @@ PoolPicture Pool::Picture() const {
   picture.stats = StatsWhileLocked();
   picture.budget_origin = budget_origin_;
   std::vector<const Block*> live;
-  heap_.blocks().ForEachLive([&](const Block& block) { live.push_back(&block); });
+  heap_.blocks().ForEachLive([&](const Block& block) {
+    // In a job, the parent names them.
+    if (heap_.shared() == nullptr || !heap_.IsInherited(heap_.blocks().FindLive(block.address)))
+      live.push_back(&block);
+  });
   const auto shown = live.begin() + static_cast<int>(std::min(live.size(), kBlocksInReport));
   std::partial_sort(live.begin(), shown, live.end(),
                     [](const Block* a, const Block* b) { return a->size() > b->size(); });
@@ -228,6 +301,10 @@ PoolPicture Pool::Picture() const {
 
 std::string Pool::Report() const { return FormatReport(Picture()); }
 
+OutOfMemory Pool::Refuse(size_t bytes, const BlockOwner& owner) const {
+  return ExplainRefusal(Picture(), bytes, &owner, {false, bytes});
+}
+
 void Pool::AdmitOutsideBudget(size_t bytes, const BlockOwner& owner) {
   if (AdmitHostBytes(bytes)) return;
   PoolRegistry::EmptyHostMemoryCaches();
@@ -235,9 +312,10 @@ void Pool::AdmitOutsideBudget(size_t bytes, const BlockOwner& owner) {
   throw ExplainRefusal(Get(Context::Cpu()).Picture(), bytes, &owner, {true, bytes});
 }
 
-void Pool::Announce(bool allocated, const Block& block) {
-  const PoolEvent event{allocated,   device_.context(), block.address,     block.size(),
-                        block.owner, counts_.in_use,    heap_.committed(), heap_.budget()};
+void Pool::Announce(bool allocated, const Block& block, bool is_inherited) {
+  const PoolEvent event{allocated,         device_.context(), block.address,
+                        block.size(),      block.owner,       counts_.in_use,
+                        heap_.committed(), heap_.budget(),    is_inherited};
   for (PoolObserver* observer : observers_) observer->Observe(event);
 }
 
@@ -249,7 +327,8 @@ void Pool::Attach(PoolObserver& observer) {
   heap_.blocks().ForEachLive([&](const Block& block) {
     in_use += block.size();
     observer.Observe({true, device_.context(), block.address, block.size(), block.owner, in_use,
-                      heap_.committed(), heap_.budget()});
+                      heap_.committed(), heap_.budget(),
+                      heap_.IsInherited(heap_.blocks().FindLive(block.address))});
   });
   observers_.push_back(&observer);
 }

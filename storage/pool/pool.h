@@ -18,6 +18,7 @@
 
 #include "storage/base/api.h"
 #include "storage/base/error.h"
+#include "storage/base/reentry.h"
 #include "storage/base/spinning_mutex.h"
 #include "storage/device/device.h"
 #include "storage/pool/heap.h"
@@ -103,6 +104,9 @@ class MXPOOL_API Pool {
   // alone, and the result is false.
   bool Free(void* block, Stream& stream) noexcept;
 
+  // Lengthens a live block where it lies. Returns false if that does not fit.
+  bool Grow(void* block, size_t bytes, Stream& stream);
+
   // Lends the device the memory behind a live block that nothing is using, and takes it back. The
   // block keeps its address and its place in the budget, but not its values. Refill returns false
   // if the device has no room.
@@ -119,6 +123,12 @@ class MXPOOL_API Pool {
   // The budget less the live blocks. It is a hint for optional requests: a request of this size may
   // still be refused.
   size_t room() const;
+  // The whole job's, unless the pool's own budget is the lower one.
+  Occupancy occupancy() const;
+  // From now on the pool's pages must also fit in `shared`, which must never be destroyed.
+  void Share(SharedBudget& shared);
+  // Call in a forked child, whose parent is charged for the blocks that are live now.
+  void MarkInherited();
   void SetBudget(size_t bytes, std::string origin = "from set_budget");
   bool budget_was_set() const;
   std::string budget_origin() const;
@@ -135,6 +145,14 @@ class MXPOOL_API Pool {
   // Counts the bytes that a write had to copy because a lazy result still held the target's buffer.
   void CountCopyOnWrite(size_t bytes);
   std::string Report() const;
+  // This pool's alone.
+  PoolPicture OwnPicture() const;
+  // The error for a request that is not the pool's, but would take room in its budget.
+  OutOfMemory Refuse(size_t bytes, const BlockOwner& owner) const;
+
+  // PoolRegistry attaches an observer to all of the process's pools.
+  void Attach(PoolObserver& observer);
+  void Detach(PoolObserver& observer);
 
   // Throws OutOfMemory unless the machine can hold `bytes` more outside the host's pool.
   static void AdmitOutsideBudget(size_t bytes, const BlockOwner& owner);
@@ -150,11 +168,10 @@ class MXPOOL_API Pool {
   bool Reclaim(bool may_wait) const;
   PoolStats StatsWhileLocked() const;
   PoolPicture Picture() const;
-  void Attach(PoolObserver& observer);
-  void Detach(PoolObserver& observer);
-  void Announce(bool allocated, const Block& block);
+  void Publish();
+  void Announce(bool allocated, const Block& block, bool is_inherited = false);
 
-  mutable SpinningMutex mutex_;
+  mutable PoolMutex<SpinningMutex> mutex_;
   Device& device_;
   const bool has_checker_;
   PoolStats counts_;

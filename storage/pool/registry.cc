@@ -27,23 +27,32 @@ std::vector<PoolObserver*>& Observers() {
 }
 
 // "%p" stands for the process id, which keeps the traces of child processes apart.
-std::unique_ptr<Recording> RecordingFromEnvironment() {
+std::unique_ptr<Recording> RecordingFromEnvironment(bool only_its_own) {
   std::optional<std::string> path = Environment("MXPOOL_TRACE");
   if (!path) return nullptr;
   if (const size_t at = path->find("%p"); at != std::string::npos) {
     path->replace(at, 2, std::to_string(getpid()));
+  } else if (only_its_own) {
+    return nullptr;
   }
   return std::make_unique<Recording>(*path);
 }
 
 }  // namespace
 
-const bool PoolRegistry::kForkHandlers = OnFork({LockAll, UnlockAll, ResumeInChild});
+const bool PoolRegistry::kForkHandlers =
+    OnFork({[] { pools.creation_mutex().lock(); }, [] { pools.creation_mutex().unlock(); },
+            [] { pools.creation_mutex().unlock(); }}) &&
+    OnForkInnermost({LockAll, UnlockAll, ResumeInChild});
 
 Pool& PoolRegistry::Get(Context context) {
-  static const std::unique_ptr<Recording> recording = RecordingFromEnvironment();
+  static const std::unique_ptr<Recording> recording = RecordingFromEnvironment(yields_trace_);
   Device& device = Device::Get(context);
-  return pools.Get(context, [&] { return Create(device); });
+  return pools.Get(context, [&] {
+    std::unique_ptr<Pool> pool = make_(device);
+    for (PoolObserver* observer : Observers()) pool->Attach(*observer);
+    return pool;
+  });
 }
 
 std::unique_ptr<Pool> PoolRegistry::Create(Device& device) {
@@ -65,9 +74,7 @@ std::unique_ptr<Pool> PoolRegistry::Create(Device& device) {
     origin = StrCat("by default: ", kDefaultHostPercent, "% of the ", FormatBytes(memory.free),
                     " available at first use");
   }
-  auto pool = std::make_unique<Pool>(device, is_gpu ? nullptr : PinnedPages(), budget, origin);
-  for (PoolObserver* observer : Observers()) pool->Attach(*observer);
-  return pool;
+  return std::make_unique<Pool>(device, is_gpu ? nullptr : PinnedPages(), budget, origin);
 }
 
 void PoolRegistry::EmptyHostMemoryCaches() {
@@ -94,13 +101,11 @@ void PoolRegistry::Detach(PoolObserver& observer) {
 }
 
 void PoolRegistry::LockAll() {
-  pools.creation_mutex().lock();
   pools.ForEachExisting([](Pool& pool) { pool.mutex_.lock(); });
 }
 
 void PoolRegistry::UnlockAll() {
   pools.ForEachExisting([](Pool& pool) { pool.mutex_.unlock(); });
-  pools.creation_mutex().unlock();
 }
 
 // Drops the observers, so that the child does not write to the parent's traces.

@@ -14,6 +14,12 @@ class TraceWriter;
 class PoolRegistry {
  public:
   static Pool& Get(Context context);
+  // Has `make` create every later pool, by way of Create if it likes.
+  static void SetMaker(std::unique_ptr<Pool> (*make)(Device&)) { make_ = make; }
+  // Leaves MXPOOL_TRACE's file to another process, unless its name has "%p".
+  static void YieldTrace() { yields_trace_ = true; }
+  // With the budget that the environment sets, or else the default.
+  static std::unique_ptr<Pool> Create(Device& device);
   // Empties the caches of the host's pool and of the pools of integrated GPUs.
   static void EmptyHostMemoryCaches();
 
@@ -24,11 +30,12 @@ class PoolRegistry {
   static bool IsObserved() { return is_observed_.load(std::memory_order_relaxed); }
 
  private:
-  static std::unique_ptr<Pool> Create(Device& device);
   static void LockAll();
   static void UnlockAll();
   static void ResumeInChild();
   static const bool kForkHandlers;
+  static inline bool yields_trace_ = false;
+  static inline std::unique_ptr<Pool> (*make_)(Device&) = Create;
   static inline std::atomic<bool> is_observed_{false};
 };
 

@@ -19,15 +19,24 @@ size_t HeldElsewhere(const PoolPicture& picture) {
 std::string FormatState(const PoolPicture& picture) {
   const PoolStats& stats = picture.stats;
   const uint64_t blocks = stats.num_allocs - stats.num_frees;
-  std::string text =
-      Line("budget", FormatBytesExactly(stats.budget), ", ", picture.budget_origin) +
-      Line("in use", FormatBytes(stats.in_use), " in ", blocks, blocks == 1 ? " block" : " blocks",
-           "; peak ", FormatBytes(stats.peak_in_use)) +
-      Line("committed", FormatBytes(stats.committed), ", of which ", FormatBytes(stats.cached),
-           " is cached; peak ", FormatBytes(stats.peak_committed)) +
-      Line(picture.uses_host_memory ? "machine" : "device", FormatBytes(picture.memory.free),
-           " free of ", FormatBytes(picture.memory.total), "; ",
-           FormatBytes(HeldElsewhere(picture)), " is held outside this pool");
+  std::string text = Line("budget", FormatBytesExactly(stats.budget), ", ", picture.budget_origin);
+  if (const int count = picture.num_processes; count > 0) {
+    text += Line("in use", FormatBytes(stats.in_use), " in ", count,
+                 count == 1 ? " process" : " processes") +
+            Line("committed", FormatBytes(stats.committed), ", of which ",
+                 FormatBytes(stats.cached), " is cached");
+  } else {
+    text += Line("in use", FormatBytes(stats.in_use), " in ", blocks,
+                 blocks == 1 ? " block" : " blocks", "; peak ", FormatBytes(stats.peak_in_use)) +
+            Line("committed", FormatBytes(stats.committed), ", of which ",
+                 FormatBytes(stats.cached), " is cached; peak ", FormatBytes(stats.peak_committed));
+  }
+  if (picture.unpooled > 0) {
+    text += Line("other", FormatBytes(picture.unpooled), kOfUnpooledMemory);
+  }
+  text += Line(picture.uses_host_memory ? "machine" : "device", FormatBytes(picture.memory.free),
+               " free of ", FormatBytes(picture.memory.total), "; ",
+               FormatBytes(HeldElsewhere(picture)), " is held outside this pool");
   if (!picture.largest.empty()) text += "\nLargest live arrays:";
   for (const auto& [size, description] : picture.largest) {
     text += Line(FormatBytes(size).c_str(), description);
@@ -52,8 +61,9 @@ std::string Cause(const PoolPicture& picture, Refusal refusal) {
 
 std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusal refusal) {
   const PoolStats& stats = picture.stats;
-  const size_t live_pages = stats.committed - stats.cached;
-  const size_t attainable = SaturatingSub(picture.memory.free + stats.committed, picture.headroom);
+  const size_t live_pages = stats.committed - stats.cached + picture.unpooled;
+  const size_t attainable =
+      SaturatingSub(picture.memory.free + stats.committed + picture.unpooled, picture.headroom);
   const size_t sufficient = live_pages + refusal.new_pages;
   const size_t ceiling = refusal.by_device ? attainable : stats.budget;
 
@@ -66,11 +76,14 @@ std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusa
   }
   if (!refusal.by_device && sufficient <= attainable) {
     const std::string size = StrCat(CeilDiv(sufficient, kMiB), "MiB");
-    text += StrCat(
-        "\n  A budget of ", FormatBytesExactly(sufficient), " would suffice",
-        is_ours
-            ? StrCat(": mx.storage.set_budget(mx.", picture.context, ", \"", size, "\").")
-            : StrCat(" for this request: --budget ", size, ", or install(budget=\"", size, "\")."));
+    text += StrCat("\n  A budget of ", FormatBytesExactly(sufficient), " would suffice");
+    if (picture.num_processes > 0) {
+      text += StrCat(" for this request: --budget ", size, '.');
+    } else if (is_ours) {
+      text += StrCat(": mx.storage.set_budget(mx.", picture.context, ", \"", size, "\").");
+    } else {
+      text += StrCat(" for this request: --budget ", size, ", or install(budget=\"", size, "\").");
+    }
   } else if (sufficient + picture.headroom <= picture.memory.total) {
     text += StrCat("\n  Stop other programs that use this memory",
                    picture.uses_host_memory ? "" : " (nvidia-smi lists them)");
@@ -87,6 +100,7 @@ std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusa
   }
   if (!is_ours) {
     return StrCat("\nWhat helps:", text, "\n  Use smaller batches",
+                  picture.num_processes > 1 ? " or fewer workers" : "",
                   picture.context.is_gpu()
                       ? "."
                       : ", or go on in files: --spill-dir FOLDER, or install(spill_dir=...).");

@@ -9,6 +9,8 @@
 namespace mxpool {
 
 constexpr size_t kBlocksInReport = 5;
+constexpr const char* kOfUnpooledMemory =
+    " of small objects, shared memory and written pages of mapped files";
 
 struct PoolPicture {
   struct LiveBlock {
@@ -23,6 +25,9 @@ struct PoolPicture {
   size_t headroom = 0;
   bool uses_host_memory = false;
   std::vector<LiveBlock> largest;
+  // Of a job, whose sums `stats` then holds.
+  int num_processes = 0;
+  size_t unpooled = 0;
 };
 
 std::string DescribeOwner(const BlockOwner* owner);

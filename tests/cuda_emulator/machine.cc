@@ -195,9 +195,11 @@ cudaError_t cudaSetDevice(int device) {
   });
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   return RuntimeCall([&] {
-    *properties = {"CUDA emulator (not a GPU)", static_cast<int>(TheMachine().integrated)};
+    *properties = {"CUDA emulator (not a GPU)",
+                   {{static_cast<char>(device)}},
+                   static_cast<int>(TheMachine().integrated)};
     return cudaSuccess;
   });
 }

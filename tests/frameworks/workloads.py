@@ -131,6 +131,22 @@ def tensorflow_xla():
     return tensorflow_function(jit_compile=True)
 
 
+def tensorflow_refilled_buffer():
+    """malloc maps an array of this size 16 bytes past a page, so TensorFlow always copies it."""
+    import tensorflow as tf
+
+    def rows():
+        buffer = np.zeros(9 << 20, "f4")
+        for number in range(3):
+            buffer[:] = number
+            yield buffer
+
+    data = tf.data.Dataset.from_generator(
+        rows, output_signature=tf.TensorSpec([9 << 20], "float32")
+    )
+    return [batch[:, 0] for batch in data.batch(3)]
+
+
 def tensorflow_threads():
     import tensorflow as tf
 
@@ -141,7 +157,8 @@ def main(framework, *names):
     module = importlib.import_module(framework)
     if framework == "tensorflow":  # allowed only while no tensor has been made
         module.config.threading.set_inter_op_parallelism_threads(1)
-    plugin = sys.modules.get(f"mxpool.plugins.{framework}")
+    is_job = "MXPOOL_JOB" in os.environ
+    plugin = importlib.import_module(f"mxpool.plugins.{framework}") if is_job else None
     outcomes, kept = {}, []
     for name in names:
         before = plugin.stats().num_allocs if plugin else 0

@@ -88,8 +88,11 @@ def many_threads():
 
 
 def pool_allocations():
-    mxpool = sys.modules.get("mxpool")
-    return mxpool.storage.stats().num_allocs if mxpool else 0
+    if "MXPOOL_JOB" not in os.environ:
+        return 0
+    import mxpool
+
+    return mxpool.plugins.mxnet.stats().num_allocs
 
 
 def main():

@@ -1,13 +1,18 @@
 """Running programs with the real NumPy, PyTorch and TensorFlow, in processes of their own."""
 
+import concurrent.futures
+import contextlib
 import functools
 import importlib.util
+import itertools
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -51,6 +56,13 @@ def check(code, **environment):
     return python("-c", PRELUDE + textwrap.dedent(code), **environment)
 
 
+def job(folder, code, *options, check=True, **environment):
+    """Runs code under the command. It starts with a line break, and so at the script's line 2."""
+    (folder / "prelude.py").write_text(PRELUDE)
+    (folder / "job.py").write_text("from prelude import *" + textwrap.dedent(code))
+    return python(*RUN, *options, "job.py", cwd=folder, check=check, timeout=120, **environment)
+
+
 @functools.cache
 def _outcomes(framework, names, *launcher):
     return json.loads(python(*launcher, WORKLOADS, framework, *names).stdout)
@@ -62,3 +74,41 @@ def assert_same_as_stock(framework, names, name, *options):
     pooled, served = _outcomes(framework, names, *RUN, *options)[name]
     assert pooled == stock
     assert served > 0
+
+
+def _descendants(process):
+    children = []
+    for path in pathlib.Path(f"/proc/{process}/task").glob("*/children"):
+        children += path.read_text().split()
+    return [each for child in children for each in (child, *_descendants(child))]
+
+
+def _anonymous_and_shared(process):
+    text = pathlib.Path(f"/proc/{process}/smaps_rollup").read_text()
+    return sum(int(kib) << 10 for kib in re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", text))
+
+
+def measure(*arguments, cwd, **environment):
+    """Runs Python. The result's `peak` is the most that its descendants held, as /proc has it."""
+    with (
+        concurrent.futures.ThreadPoolExecutor(1) as thread,
+        subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            env=os.environ | {"TF_CPP_MIN_LOG_LEVEL": "2"} | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            cwd=cwd,
+        ) as process,
+    ):
+        output, totals = thread.submit(process.communicate), [0, 0]
+        deadline = time.monotonic() + 600
+        while not concurrent.futures.wait([output], 0.02).done:
+            with contextlib.suppress(OSError):  # one has ended
+                totals.append(sum(map(_anonymous_and_shared, _descendants(process.pid))))
+            if time.monotonic() > deadline:
+                process.kill()
+    result = subprocess.CompletedProcess(arguments, process.returncode, *output.result())
+    # The processes are read one after another, so a single sample may count moving memory twice.
+    result.peak = max(map(min, itertools.pairwise(totals)))
+    return result

@@ -12,10 +12,10 @@ from support import MiB, emulator_only, gpu_only, hardware_only, spare_budget
 @gpu_only
 def test_a_block_for_a_python_allocator_lives_as_long_as_its_object(ctx):
     with spare_budget(4 * MiB):
-        block = mx._core.GpuBlock("CuPy", 0, 3 * MiB, 0)
+        block = mx._hooks.allocate_on_gpu("CuPy", 0, 3 * MiB, 0)
         assert mx.plugins.cupy.stats().in_use == 3 * MiB
-        with pytest.raises(mx.OutOfMemoryError, match="CuPy's"):
-            mx._core.GpuBlock("CuPy", 0, 3 * MiB, 0)
+        with pytest.raises(MemoryError, match="CuPy's"):
+            mx._hooks.allocate_on_gpu("CuPy", 0, 3 * MiB, 0)
         del block
         assert mx.plugins.cupy.stats().in_use == 0
 

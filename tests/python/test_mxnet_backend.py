@@ -81,7 +81,7 @@ def test_results_are_bit_identical_and_come_from_the_pool(workloads, name):
 
 
 def test_the_summary_at_exit(workloads):
-    assert re.search(r"served \d{4,} requests of MXNet's\.\nMemory on cpu", workloads[1].stderr)
+    assert re.search(r"served \d{4,} requests of MXNet's\.\n", workloads[1].stderr)
     assert re.search(r"MiB spilled(.|\n)*64 KiB \(65536 bytes\)", workloads[2].stderr)
 
 
@@ -94,19 +94,10 @@ def test_run_leaves_a_script_its_arguments_folder_and_exit_code(python, tmp_path
     assert (result.returncode, result.stdout) == (3, "__main__ ['--', '--budget', 'x']\n")
 
 
-@pytest.mark.parametrize(
-    ("options", "imports", "fits"),
-    [
-        ([], "import numpy as np; early = np.ones(1 << 24)\nimport os, mxnet", True),
-        ([], "import numpy as np; __import__('mxnet')", True),
-        (["--frameworks", "mxnet,numpy"], "import numpy as np, mxnet", False),
-    ],
-)
-def test_run_counts_numpy_beside_mxnet_only_if_asked(python, tmp_path, options, imports, fits):
-    (tmp_path / "job.py").write_text(f"{imports}\nnp.ones(1 << 24)")
-    command = [python, "-m", "mxpool", "run", "--budget", "32MiB", *options, tmp_path / "job.py"]
-    result = run(*command, check=False)
-    assert (result.returncode == 0, "Unable to allocate" in result.stderr) == (fits, not fits)
+def test_run_counts_numpy_beside_mxnet(python, tmp_path):
+    (tmp_path / "job.py").write_text("import numpy as np, mxnet\nnp.ones(1 << 24)")
+    command = [python, "-m", "mxpool", "run", "--budget", "32MiB", tmp_path / "job.py"]
+    assert "Unable to allocate" in run(*command, check=False).stderr
 
 
 def test_statistics_reports_traces_and_empty_cache_cover_mxnets_arrays(check, tmp_path):

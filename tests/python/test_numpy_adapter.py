@@ -46,7 +46,7 @@ def test_every_thread_is_served_and_its_cache_refuses_nothing():
         thread = concurrent.futures.ThreadPoolExecutor(1)
         thread.submit(np.ones, 1).result()
         plugins.numpy.install("8MiB")
-        held = thread.submit(lambda: [np.empty(65536, "uint8") for _ in range(100)]).result()
+        held = thread.submit(lambda: [np.empty(65520, "uint8") for _ in range(100)]).result()
         assert plugins.numpy.stats().in_use == 100 * 65536
         thread.submit(held.clear).result()
         assert plugins.numpy.stats().in_use == 0
@@ -99,25 +99,24 @@ def test_forks_among_allocating_threads_can_allocate():
     """)
 
 
-def test_spilled_space_is_reused(tmp_path):
-    check(f"""
-        plugins.numpy.install("1MiB", {str(tmp_path)!r})
-        addresses = {{np.ones(MiB // 2).ctypes.data for _ in range(30)}}
-        assert len(addresses) == 1
-        assert (plugins.numpy.stats().spilled, plugins.numpy.stats().peak_spilled) == (0, 4 * MiB)
+def test_arrays_are_aligned_as_mallocs_are():
+    check("""
+        plugins.numpy.install()
+        makers = (np.empty, np.zeros, lambda size: np.fromiter(iter(range(size)), "i4"))
+        assert {make(size).ctypes.data % 64 for make in makers for size in (1, 999, MiB)} == {16}
+        table = np.zeros((1000, 1024), "float32")
+        assert plugins.numpy.stats().in_use == table.nbytes
     """)
 
 
-def test_a_grandchild_sees_its_parents_writes_to_spilled_arrays(tmp_path):
-    check(f"""
-        plugins.numpy.install("1MiB", {str(tmp_path)!r})
-        spilled = np.ones(MiB)
-        if not (child := os.fork()):
-            spilled[:] = 2
-            if not (grandchild := os.fork()):
-                os._exit(int(spilled[-1]))
-            os._exit(os.waitstatus_to_exitcode(os.waitpid(grandchild, 0)[1]))
-        assert (os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), spilled[-1]) == (2, 1)
+def test_memory_that_was_left_locked_is_reused():
+    check("""
+        import ctypes
+        plugins.numpy.install("8MiB")
+        locked = np.ones(6 * MiB, "uint8")
+        assert ctypes.CDLL(None).mlock(ctypes.c_void_p(locked.ctypes.data), 32768) == 0
+        del locked
+        small = [np.ones(MiB // 2, "uint8") for _ in range(15)]
     """)
 
 
@@ -138,7 +137,8 @@ def test_run_takes_a_module_and_sums_up_its_peak(tmp_path):
     assert re.search(
         r"At the peak of 8 MiB on cpu\(0\):\n +NumPy +5 MiB; its own peak was 6 MiB\n"
         r" +mxpool +3 MiB"
-        r".*\nLargest arrays at the peak:\n +5 MiB .*NumPy's\n +3 MiB +the \(3145728,\) uint8",
+        r".*\nLargest arrays at the peak:\n +5 MiB .*NumPy's, made at .*job.py:3, in process \d+ .*"
+        r"\n +3 MiB +the \(3145728,\) uint8",
         result.stderr,
     )
 
@@ -157,22 +157,6 @@ def test_run_draws_the_timeline_and_traces_name_the_framework(tmp_path):
     assert mx.storage.smallest_budget(tmp_path / "trace.csv") >= 8 << 20
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
-def test_run_serves_spawned_workers(tmp_path, method):
-    (tmp_path / "job.py").write_text(f"""
-import multiprocessing, numpy as np
-def fits(mebibytes):
-    try:
-        return np.empty(mebibytes << 20, "uint8").size > 0
-    except MemoryError:
-        return False
-if __name__ == "__main__":
-    with multiprocessing.get_context({method!r}).Pool(1) as workers:
-        print(workers.map(fits, [15, 17]))
-""")
-    assert python(*RUN, "--budget", "16MiB", tmp_path / "job.py").stdout == "[True, False]\n"
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -184,6 +168,8 @@ if __name__ == "__main__":
         (["absent.py"], "there is no script 'absent.py'"),
         (["."], "there is no __main__.py in '.'"),
         (["--spill-dir", "absent", "job.py"], "cannot spill to"),
+        (["--exec", "absent"], "there is no program 'absent'"),
+        (["--budget", "", "job.py"], "--budget is empty"),
         (["--budget", "plenty", "job.py"], "plenty"),
     ],
 )

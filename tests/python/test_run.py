@@ -1,6 +1,8 @@
 """`mxpool run` starts a program as `python` does, and draws its use of memory."""
 
+import os
 import py_compile
+import subprocess
 import zipapp
 
 import pytest
@@ -73,6 +75,54 @@ def test_a_safe_path_is_kept(programs, name):
 def test_a_failure_reads_and_ends_as_under_python(tmp_path, words, code):
     (tmp_path / "job.py").write_text(code)
     assert assert_same_as_python(tmp_path, *words.split()).returncode != 0
+
+
+def test_the_scripts_own_modules_and_sitecustomize_are_the_ones_imported(tmp_path):
+    (tmp_path / "site").mkdir()
+    for name in ("calendar", "csv", "signal", "argparse", "site/sitecustomize"):
+        (tmp_path / f"{name}.py").write_text("print(__name__)")
+    (tmp_path / "run").mkdir()
+    (tmp_path / "job.py").write_text("import numpy, calendar, csv, signal, argparse")
+    path = f"{os.environ.get('PYTHONPATH', '')}:{tmp_path / 'site'}".lstrip(":")
+    result = python(*RUN, "../job.py", cwd=tmp_path / "run", PYTHONPATH=path)
+    assert result.stdout.split() == ["sitecustomize"] * 2 + [
+        "calendar",
+        "csv",
+        "signal",
+        "argparse",
+    ]
+
+
+def test_imports_fail_and_warn_as_under_python(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "import warnings\nwarnings.warn('old', stacklevel=2)\nimport absent"
+    )
+    (tmp_path / "job.py").write_text("""
+import sys
+class OlderFinder:
+    def find_module(self, name, path=None):
+        return None
+sys.meta_path.append(OlderFinder())
+try:
+    import mxnet
+except ImportError:
+    import old
+""")
+    assert "job.py:10: UserWarning" in assert_same_as_python(tmp_path, "job.py").stderr
+
+
+def test_the_interpreters_options_are_kept(tmp_path):
+    (tmp_path / "job.py").write_text("import sys\nprint(sys.flags.optimize, sys.warnoptions)")
+    assert (
+        python("-W", "once", "-Om", "mxpool", "run", "job.py", cwd=tmp_path).stdout
+        == "1 ['once']\n"
+    )
+
+
+def test_a_static_program_is_refused(tmp_path):
+    compiler = ["cc", "-static", "-nostdlib", "-xc", "-", "-o", tmp_path / "static"]
+    subprocess.run(compiler, input="void _start(void) {}", text=True, check=True)
+    assert "statically" in python(*RUN, "--exec", tmp_path / "static", check=False).stderr
 
 
 def test_a_spawned_worker_returns_the_scripts_own_class(tmp_path):

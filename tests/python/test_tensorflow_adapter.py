@@ -9,7 +9,7 @@ from support import host_only
 
 pytestmark = [host_only, needs("tensorflow")]
 
-WORKLOADS = ("keras", "function", "xla", "threads")
+WORKLOADS = ("refilled_buffer", "keras", "function", "xla", "threads")
 # The limit under which TensorFlow refused the last request of bfc_fragmented.csv.
 REPORTED_LIMIT = 1_467_023_360
 
@@ -119,7 +119,31 @@ def test_a_job_of_twice_the_budget_finishes_in_files(tmp_path):
         assert [float(tf.reduce_min(each)) for each in layers] == list(range(0, 64, 2))
         assert plugins.tensorflow.stats().peak_spilled >= budget
         assert max(anonymous for anonymous, _ in peaks) < budget + 32 * MiB, peaks
-        assert {kind == "tmpfs"} or max(mapped for _, mapped in peaks) < 160 * MiB, peaks
+        assert {kind == "tmpfs"} or max(map(sum, peaks)) < 1.5 * budget, peaks
+    """)
+
+
+def test_a_batch_on_tensorflows_own_thread_goes_to_a_file():
+    check("""
+        plugins.tensorflow.install("16MiB")
+        import tensorflow as tf
+        rows = tf.data.Dataset.from_tensors(tf.ones([1 << 18])).repeat(40)
+        error = error_of(lambda: next(iter(rows.padded_batch(40))))
+        assert error is None or isinstance(error, tf.errors.ResourceExhaustedError), error
+        assert plugins.tensorflow.stats().peak_spilled == 40 * MiB
+    """)
+
+
+def test_a_version_that_frees_in_another_way_is_refused(tmp_path):
+    (folder := tmp_path / "tensorflow" / "tools" / "pip_package").mkdir(parents=True)
+    (folder / "setup.py").write_text("_VERSION = '2.30.0'")
+    (tmp_path / "tensorflow" / "__init__.py").touch()
+    (tmp_path / "tensorflow" / "libtensorflow_framework.so.2").write_bytes(
+        b"\0_ZN3tsl4port4FreeEPv\0_ZN3tsl4port9SizedFreeEPvm\0"
+    )
+    check(f"""
+        sys.path.insert(0, {str(tmp_path)!r})
+        assert "2.30.0 frees by SizedFree" in str(error_of(plugins.tensorflow.install))
     """)
 
 

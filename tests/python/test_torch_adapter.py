@@ -45,13 +45,15 @@ def test_frameworks_share_one_budget_and_refuse_in_their_own_way():
 
 
 @host_only
-def test_a_late_call_and_an_unknown_version_say_what_to_do():
-    check("""
-        import importlib.metadata
-        real = importlib.metadata.PathDistribution.version
-        importlib.metadata.PathDistribution.version = "3.0.0"
-        assert "pip install 'torch>=" in str(error_of(plugins.torch.install))
-        importlib.metadata.PathDistribution.version = real
+def test_a_late_call_and_an_unknown_version_say_what_to_do(tmp_path):
+    (tmp_path / "torch").mkdir()
+    for name in ("__init__.py", "version.py"):
+        (tmp_path / "torch" / name).write_text("__version__ = '3.0.0'")
+    check(f"""
+        sys.path.insert(0, {str(tmp_path)!r})
+        assert "PyTorch 3.0.0, " in str(error := error_of(plugins.torch.install))
+        assert isinstance(error, mx.MXNetError) and "pip install 'torch>=" in str(error)
+        del sys.path[0]
         import torch
         assert "before the first `import torch`" in str(error_of(plugins.torch.install))
     """)
@@ -73,7 +75,7 @@ def test_a_hook_that_does_not_take_fails_the_import():
 def test_the_cuda_callbacks_reach_the_gpus_pool():
     check("""
         import ctypes
-        library = ctypes.CDLL(plugins._serving.library_path("torch"))
+        library = ctypes.CDLL(mx._adapters.framework.library_path("torch"))
         library.mxpool_torch_allocate.restype = pointer = ctypes.c_void_p
         block = pointer(library.mxpool_torch_allocate(ctypes.c_size_t(3 * MiB), 0, None))
         assert mx.storage.stats(mx.gpu(0)).in_use == plugins.torch.stats().in_use == 3 * MiB
@@ -88,7 +90,7 @@ def test_the_cuda_callbacks_reach_the_gpus_pool():
 def test_a_free_on_a_stream_that_has_other_tensors_makes_no_driver_call():
     check("""
         import ctypes
-        library = ctypes.CDLL(plugins._serving.library_path("torch"))
+        library = ctypes.CDLL(mx._adapters.framework.library_path("torch"))
         emulator = ctypes.CDLL("libmxpool.so")
         library.mxpool_torch_allocate.restype = pointer = ctypes.c_void_p
         emulator.cuda_emulator_new_stream.restype = pointer
@@ -104,7 +106,7 @@ def test_a_free_on_a_stream_that_has_other_tensors_makes_no_driver_call():
 
 
 @host_only
-@pytest.mark.skipif(not mx._core.has_cuda, reason="this build has no CUDA")
+@pytest.mark.skipif(not mx._hooks.has_cuda, reason="this build has no CUDA")
 def test_the_import_takes_over_the_gpus_and_calls_no_driver(tmp_path):
     calls = ["cuInit", "cuDriverGetVersion", "cuGetProcAddress", "cuGetProcAddress_v2"]
     source = "".join(f"void {name}(void) {{ __builtin_trap(); }}" for name in calls)

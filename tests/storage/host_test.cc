@@ -59,6 +59,13 @@ BOOST_FIXTURE_TEST_CASE(a_v1_container_sees_its_group_at_the_mount_point, FakeMa
   BOOST_TEST(ReadUsableProcessors(root) == 1);
 }
 
+BOOST_FIXTURE_TEST_CASE(a_v1_parent_that_is_out_of_sight_limits_memory, FakeMachine) {
+  Write("/proc/self/cgroup", "4:memory:/docker/abc\n");
+  Write("/sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  Write("/sys/fs/cgroup/memory/memory.stat", StrCat("rss 1\nhierarchical_memory_limit ", kGiB));
+  BOOST_TEST(ReadMachineMemory(root).total == kGiB);
+}
+
 BOOST_FIXTURE_TEST_CASE(memory_high_counts_wherever_the_hierarchy_is_mounted, FakeMachine) {
   Write("/proc/self/mountinfo", "30 21 0:26 /pod /mnt/unified rw - cgroup2 none rw\n");
   Write("/proc/self/cgroup", "0::/pod/job\n");

@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        script = arguments.run(arguments)
+        arguments.run(arguments)
     except KeyboardInterrupt:
         print("mxpool: interrupted", file=sys.stderr)
         return _INTERRUPTED
@@ -43,6 +43,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
         print(f"mxpool: {str(error) or cause}", file=sys.stderr)
         return 1
-    if script is not None:
-        script()  # its errors are its own, and keep their tracebacks
     return 0

@@ -1,18 +1,13 @@
 """The picture that `mxpool run --plot` draws."""
 
 import os
-import sys
-import tempfile
-from collections.abc import Callable, Sequence
+import time
 
-from .. import _core, _traces
+from .. import _core
 from .._checks import import_extra
-from .._errors import FileError, InvalidValueError, MXNetError
-from .._trace_file import PoolTrace
-from ..context import cpu
-from ..storage import stats
+from .._errors import FileError, InvalidValueError
 
-_HOST = "cpu(0)"
+_SERIES = ("in_use", "committed", "budget", "spilled", "unpooled")
 
 
 class Timeline:
@@ -31,55 +26,24 @@ class Timeline:
             raise InvalidValueError(
                 f"cannot draw '{picture}': its ending is none of {', '.join(sorted(formats))}"
             )
+        self._start = self._latest = time.monotonic()
+        self._rows: dict[str, list[tuple[float, tuple[int, ...]]]] = {}
 
-    def record(self) -> Callable[[], None]:
-        """Starts recording. The result stops, and draws."""
-        descriptor, trace = tempfile.mkstemp(prefix="mxpool-run-", suffix=".csv")
-        os.close(descriptor)
-        recording = _core.Recording(trace)
-        _core.start_spill_history()
+    def add(self, samples: list[_core.Sample]) -> None:
+        """Each holds the most since the last, so no peak is missed."""
+        for sample in samples:
+            rows = self._rows.setdefault(sample.device, [])
+            values = tuple(getattr(sample, name) for name in _SERIES)
+            if not rows or rows[-1][1] != values:
+                rows.append((self._latest - self._start, values))
+        self._latest = time.monotonic()
 
-        def finish() -> None:
-            _core.stop_serving_numpy()  # the drawing is outside the budget
-            try:
-                recording.finish()
-                spilled = _core.take_spill_history()
-                self._draw(_traces.read(trace), spilled)
-            except (MXNetError, OSError, ValueError) as error:
-                print(f"mxpool: {error}", file=sys.stderr)
-            finally:
-                os.remove(trace)
-
-        return finish
-
-    def _draw(self, pools: list[PoolTrace], spilled: Sequence[tuple[float, int]]) -> None:
+    def draw(self) -> None:
         from .. import _plot
 
-        has_spilled = any(size for _, size in spilled)
-        if (has_spilled or not pools) and all(pool.context != _HOST for pool in pools):
-            pools = [_idle_host(), *pools]
-        end = spilled[-1][0]
-        panels = [
-            _plot.Panel(
-                f"{self._title}: {pool.context}",
-                "seconds",
-                # A pool's last state holds to the end of the job.
-                [*pool.seconds, max(end, pool.seconds[-1])],
-                pool.in_use + pool.in_use[-1:],
-                pool.committed + pool.committed[-1:],
-                pool.budget + pool.budget[-1:],
-                spilled if pool.context == _HOST else (),
-            )
-            for pool in pools
-        ]
+        panels = []
+        for device, rows in self._rows.items():
+            seconds, values = zip(*rows, (self._latest - self._start, rows[-1][1]), strict=True)
+            series = dict(zip(_SERIES, zip(*values, strict=True), strict=True))
+            panels.append(_plot.Panel(f"{self._title}: {device}", "seconds", seconds, **series))
         _plot.draw(panels, self._path)
-
-
-def _idle_host() -> PoolTrace:
-    """For a job whose every request spilled, or that made none."""
-    pool = PoolTrace(_HOST)
-    pool.seconds.append(0)
-    pool.in_use.append(0)
-    pool.committed.append(0)
-    pool.budget.append(stats(cpu()).budget)
-    return pool

@@ -31,6 +31,8 @@ class CudaDevice final : public Device {
     cudaDeviceProp properties{};
     MXPOOL_CUDA(cudaGetDeviceProperties, &properties, id);
     name_ = properties.name;
+    const std::string_view uuid(properties.uuid.bytes, sizeof(properties.uuid.bytes));
+    identity_ = std::hash<std::string_view>()(uuid) | 1;
     integrated_ = properties.integrated != 0;
     for (int index = 0; index < kStreamsPerDevice; ++index) {
       streams_.push_back(std::make_unique<CudaStream>(id, index, events_));
@@ -41,6 +43,7 @@ class CudaDevice final : public Device {
 
   Context context() const override { return Context::Gpu(id_); }
   std::string name() const override { return name_; }
+  uint64_t identity() const override { return identity_; }
   size_t headroom() const override { return headroom_; }
   bool uses_host_memory() const override { return integrated_; }
   PageSource& pages() override { return pages_; }
@@ -73,6 +76,7 @@ class CudaDevice final : public Device {
  private:
   int id_;
   std::string name_;
+  uint64_t identity_ = 0;
   bool integrated_ = false;
   size_t headroom_ = 0;
   CudaEvents events_;

@@ -13,6 +13,7 @@
 #include "storage/base/error.h"
 #include "storage/base/range_list.h"
 #include "storage/device/host/machine.h"
+#include "storage/device/host/process.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -25,6 +26,7 @@ constexpr size_t kHugePage = 2 * kMiB;
 constexpr size_t kMaxAllowance = 32 * kMiB;
 
 std::atomic<size_t> backed_bytes{0};
+std::atomic<size_t> given_back{0};
 // The reserved address ranges. Each range's mark is the offset at which the highest page that it
 // ever backed ends.
 RangeList reservations;
@@ -48,14 +50,6 @@ void AdviseHugePages(uintptr_t begin, uintptr_t end, bool huge) {
   if (begin < end) madvise(PointerTo(begin), end - begin, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-size_t CountResidentBytes() {
-  size_t bytes = 0;
-  for (const auto* range = reservations.first(); range != nullptr; range = range->next) {
-    if (const uintptr_t begin = range->begin) bytes += ResidentBytesIn(begin, range->mark);
-  }
-  return std::min(bytes, ReadResidentBytes());  // a sandbox may call every page resident
-}
-
 MemoryInfo MemoryByLastCount() {
   MemoryInfo memory = ReadMachineMemory();
   memory.free = SaturatingSub(memory.free, SaturatingSub(backed_bytes, touched_bytes));
@@ -63,6 +57,16 @@ MemoryInfo MemoryByLastCount() {
 }
 
 }  // namespace
+
+size_t CountResidentBytes() {
+  size_t bytes = 0;
+  for (const auto* range = reservations.first(); range != nullptr; range = range->next) {
+    if (const uintptr_t begin = range->begin) bytes += ResidentBytesIn(begin, range->mark);
+  }
+  return std::min(bytes, ReadResidentMemory().anonymous);  // a sandbox may call every page resident
+}
+
+size_t BytesGivenBack() { return given_back; }
 
 MemoryInfo HostMemory() {
   touched_bytes = CountResidentBytes();
@@ -163,12 +167,15 @@ void HostPages::Unback(void* pages, size_t bytes) {
   // Without this advice the kernel would refill the rest of a huge page, outside the budget.
   const uintptr_t begin = AddressOf(pages);
   AdviseHugePages(RoundDown(begin, kHugePage), RoundUp(begin + bytes, kHugePage), false);
-  if (madvise(pages, bytes, MADV_DONTNEED) != 0) {
+  // Their last user may have left them locked, and the kernel drops no locked page.
+  if (madvise(pages, bytes, MADV_DONTNEED) != 0 &&
+      (munlock(pages, bytes) != 0 || madvise(pages, bytes, MADV_DONTNEED) != 0)) {
     throw Error(StrCat("cannot give memory back to the system: ", std::strerror(errno)));
   }
   Poison(pages, bytes, false);
   touched_bytes = SaturatingSub(touched_bytes, bytes);
   backed_bytes -= bytes;
+  given_back += bytes;
 }
 
 bool HostPages::has_checker() const { return kChecked; }

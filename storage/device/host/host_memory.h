@@ -34,6 +34,10 @@ void ZeroAnonymousMemory(void* memory, size_t bytes);
 // The resident bytes in a range of whole pages of any mapping, or 0 if the range is not mapped.
 size_t ResidentBytesIn(uintptr_t begin, size_t bytes);
 
+// Of the host's pool: the pages that are resident, and all that were ever given back.
+size_t CountResidentBytes();
+size_t BytesGivenBack();
+
 // For large containers that are read at random, where each small page would cost a TLB miss.
 template <typename T>
 struct HugePageAllocator {
@@ -50,6 +54,7 @@ class HostPages final : public PageSource {
  public:
   size_t page_size() const override;
   void* Reserve(size_t bytes) override;
+  bool takes_process_addresses() const override { return true; }
   void Unreserve(void* base, size_t bytes) override;
   bool Back(void* pages, size_t bytes) override;
   void Unback(void* pages, size_t bytes) override;

@@ -1,11 +1,10 @@
 #include "storage/device/host/machine.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <fstream>
 #include <optional>
 #include <sstream>
 #include <vector>
@@ -13,30 +12,10 @@
 #include "storage/base/arithmetic.h"
 #include "storage/base/error.h"
 #include "storage/base/text.h"
+#include "storage/device/host/proc_text.h"
 
 namespace mxpool {
 namespace {
-
-std::string ReadText(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
-
-// Returns nullopt for "max" and "-1", which is how cgroups say "no limit".
-std::optional<size_t> LeadingNumber(std::string_view text) {
-  text = Trim(text);
-  size_t value = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return {};
-  return value;
-}
-
-// The number on the line that starts with `key`.
-std::optional<size_t> Field(const std::string& text, const std::string& key) {
-  const size_t at = ("\n" + text).find("\n" + key);
-  if (at == std::string::npos) return std::nullopt;
-  return LeadingNumber(std::string_view(text).substr(at + key.size()));
-}
 
 bool Lists(const std::string& list, const std::string& name) {
   return ("," + list + ",").find("," + name + ",") != std::string::npos;
@@ -120,10 +99,13 @@ MemoryInfo ReadMachineMemory(const std::string& root) {
   const size_t physical = memory.total;
   for (const std::string& folder : CgroupFolders(root, "memory")) {
     for (const MemoryFiles& files : kMemoryFiles) {
-      const std::optional<size_t> limit = LeadingNumber(ReadText(folder + files.limit));
-      if (!limit || *limit >= physical) continue;
-      // The kernel drops a group's file cache before it kills anything.
+      std::optional<size_t> limit = LeadingNumber(ReadText(folder + files.limit));
+      if (!limit) continue;
+      // In version 1, only this shows the limit of a parent that a container cannot see.
       const std::string stat = ReadText(folder + "memory.stat");
+      limit = std::min(*limit, Field(stat, "hierarchical_memory_limit ").value_or(*limit));
+      if (*limit >= physical) continue;
+      // The kernel drops a group's file cache before it kills anything.
       const std::string prefix = files.stat_prefix;
       const size_t file_cache = Field(stat, prefix + "inactive_file ").value_or(0) +
                                 Field(stat, prefix + "active_file ").value_or(0);
@@ -133,6 +115,15 @@ MemoryInfo ReadMachineMemory(const std::string& root) {
     }
   }
   return memory;
+}
+
+bool IsAddressSpaceLimited() {
+  static const bool kIsStrict = LeadingNumber(ReadText("/proc/sys/vm/overcommit_memory")) == 2;
+  const auto is_limited = [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  };
+  return kIsStrict || is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
 }
 
 int ReadUsableProcessors(const std::string& root) {
@@ -149,10 +140,6 @@ int ReadUsableProcessors(const std::string& root) {
           LeadingNumber(ReadText(folder + "cpu.cfs_period_us")));
   }
   return static_cast<int>(processors);
-}
-
-size_t ReadResidentBytes() {
-  return Field(ReadText("/proc/self/status"), "RssAnon:").value_or(0) * kKiB;
 }
 
 }  // namespace mxpool

@@ -15,7 +15,7 @@ MemoryInfo ReadMachineMemory(const std::string& root = "");
 // The processors in the affinity mask, lowered to the cgroup's quota (rounded up).
 int ReadUsableProcessors(const std::string& root = "");
 
-// The process's resident memory that no file backs.
-size_t ReadResidentBytes();
+// Whether mere reservations count: under `ulimit -v` or `-d`, or strict overcommit.
+bool IsAddressSpaceLimited();
 
 }  // namespace mxpool

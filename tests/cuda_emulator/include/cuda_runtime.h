@@ -54,6 +54,9 @@ struct dim3 {
 };
 struct cudaDeviceProp {
   char name[256];
+  struct {
+    char bytes[16];
+  } uuid;
   int integrated;
 };
 
