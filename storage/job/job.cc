@@ -20,7 +20,9 @@ constexpr size_t kBudgetPerSlack = 20;
 constexpr size_t kBudgetPerOverdraft = 100;
 // Below this, a framework's own start would be taken for an overdraft.
 constexpr size_t kLeastOverdrawn = 64 * kMiB;
+// Counting is slow, so a rest follows it, unless the estimate grows by a fiftieth of the budget.
 constexpr int kRestPerSettling = 20;
+constexpr size_t kBudgetPerGrowth = 50;
 
 Job* the_job = nullptr;
 
@@ -109,7 +111,8 @@ void Job::Settle(int account, size_t wanted) {
 
 void Job::SettleIfDue() {
   const Clock::time_point start = Clock::now();
-  if (start < next_settling_.load()) return;
+  const size_t growth = SaturatingSub(ledger_.EstimatedUnpooled(), ledger_.CountedUnpooled());
+  if (start < next_settling_.load() && growth < std::max(budget() / kBudgetPerGrowth, kMiB)) return;
   Settle(kHostAccount, 0);
   if (HostBytes() > budget()) shares_[kHostAccount].load()->pool().EmptyCache();
   next_settling_ = Clock::now() + (Clock::now() - start) * kRestPerSettling;

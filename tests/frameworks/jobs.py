@@ -14,8 +14,11 @@ MiB = 1 << 20
 
 
 def idle():
-    with open("/proc/self/status") as status, open(f"idle-{os.getpid()}", "w") as file:
+    if os.path.exists(path := f"idle-{os.getpid()}"):
+        return
+    with open("/proc/self/status") as status, open(f"new-{path}", "w") as file:
         file.write(status.read().split("RssAnon:")[1].split()[0])
+    os.rename(f"new-{path}", path)  # the process may be killed at any moment
 
 
 def normal(seed, *shape):

@@ -14,8 +14,9 @@ def test_a_block_for_a_python_allocator_lives_as_long_as_its_object(ctx):
     with spare_budget(4 * MiB):
         block = mx._hooks.allocate_on_gpu("CuPy", 0, 3 * MiB, 0)
         assert mx.plugins.cupy.stats().in_use == 3 * MiB
-        with pytest.raises(MemoryError, match="CuPy's"):
+        with pytest.raises(MemoryError) as refusal:
             mx._hooks.allocate_on_gpu("CuPy", 0, 3 * MiB, 0)
+        assert "CuPy's" in refusal.value.args[0]
         del block
         assert mx.plugins.cupy.stats().in_use == 0
 

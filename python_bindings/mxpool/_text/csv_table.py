@@ -71,6 +71,8 @@ class CsvTable(Table):
                 return
             if self._given != self._separator:
                 block = block.replace(self._given, self._separator)
+            if line == self._unclosed[0] and self._row_at(block, 0, line, columns) is None:
+                continue  # before the costly look at each line
             tidied = functools.partial(self._tidied, block, line, columns, first_is_number)
             try:
                 unclosed, runs = self._unclosed, list(tidied(self._odd_lines(block)))
