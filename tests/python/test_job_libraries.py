@@ -42,8 +42,9 @@ def test_a_job_is_refused_or_spills_and_stays_in_its_budget(tmp_path, name, mebi
         options = ["--budget", f"{mebibytes}MiB", *["--spill-dir", "."] * spills]
         result = measure(*RUN, *options, *words, cwd=tmp_path)
         idle = [int(path.read_text()) << 10 for path in tmp_path.glob("idle-*")]
-        # Helpers that run none of the job's code: torchrun's agent, or the trackers of workers.
-        unseen = max(idle) if name == "torchrun" else 24 * MiB if name == "joblib" else 8 * MiB
+        # Processes that report no idle size: torchrun's agent, trackers, and a loader's two forks.
+        others = {"torchrun": max(idle), "joblib": 24 * MiB, "data_loader": 32 * MiB}
+        unseen = others.get(name, 8 * MiB)
         assert result.peak - sum(idle) - unseen <= 1.1 * mebibytes * MiB, result.stderr
         if spills:
             assert (result.returncode, result.stdout) == (0, stock.stdout), result.stderr
