@@ -57,7 +57,7 @@ void Job::Listen() {
     const size_t at_worst =
         HostBytes() + ledger_.Sum([](const Member& each) { return each.may_be_copied.load(); });
     const bool matters = at_worst > budget() / 2 || ledger_.settings.is_watched;
-    const bool is_stale = !footprint_.is_counted() || ledger_.open_shared_memory > 0;
+    const bool is_stale = !footprint_.is_counted() || ledger_.SharedMemory() > 0;
     if (const Clock::time_point start = Clock::now(); matters && is_stale && start > next_count) {
       CountHost();
       next_count = Clock::now() + (Clock::now() - start) * kRestPerCount;

@@ -91,9 +91,9 @@ size_t Job::HostBytes() const {
 }
 
 void Job::CountHost() {
+  const InsidePools inside;
   footprint_.Count();
-  if (ledger_.open_shared_memory > 0)
-    ledger_.open_shared_memory = CountOpenSharedMemory(ledger_.Processes(), ledger_.start_time);
+  if (ledger_.SharedMemory() > 0) ledger_.CountSharedMemory();
 }
 
 void Job::Settle(int account, size_t wanted) {
@@ -133,21 +133,22 @@ bool Job::IsOverdrawn() {
   return ledger_.Committed(kHostAccount) + Charge(ledger_.CountedUnpooled()) > most;
 }
 
-bool Job::AdmitSharedMemory(size_t bytes) {
+bool Job::MakeSharedMemory(size_t bytes, const std::function<void()>& make) {
   if (bytes > budget()) return false;
   StartListening();
   footprint_.Estimate();
-  const auto charge = [&] {
-    member().shared += bytes;
-    ledger_.open_shared_memory += bytes;
+  const auto make_if_it_fits = [&] {
+    member().shared_in_making += bytes;
+    ledger_.shared_charged += static_cast<int64_t>(bytes);
+    const bool fits = HostBytes() <= budget();
+    if (fits) make();
+    member().shared_in_making -= bytes;
+    return fits;
   };
-  charge();
-  if (HostBytes() <= budget()) return true;
+  if (make_if_it_fits()) return true;
   shares_[kHostAccount].load()->pool().EmptyCache();
   Settle(kHostAccount, bytes);  // which counts what exists, and so forgets these bytes
-  if (HostBytes() + bytes > budget()) return false;
-  charge();
-  return true;
+  return HostBytes() + bytes <= budget() && make_if_it_fits();
 }
 
 void Job::ForgiveAll() { footprint_.ForgiveAll(); }

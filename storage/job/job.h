@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -30,8 +31,9 @@ class MXPOOL_API Job {
   void BeforeLargeRequest();
   // Whether memory that cannot be refused has taken the job past its budget.
   bool IsOverdrawn();
-  // Returns whether the new shared memory fits, and if so charges it.
-  bool AdmitSharedMemory(size_t bytes);
+  // Returns whether new shared memory fits, and if so charges it and calls `make`, which must not
+  // throw.
+  bool MakeSharedMemory(size_t bytes, const std::function<void()>& make);
 
   // For the interpreter, whose own start and whose imports of libraries are free.
   void ForgiveAll();

@@ -21,7 +21,8 @@ Ledger* MapLedger(int descriptor) {
 void Clear(Member& member) {
   member.is_listening = false;
   member.unpooled_estimate = member.unpooled_count = 0;
-  member.may_be_copied = member.shared = member.spilled = member.spilled_and_mapped = 0;
+  member.may_be_copied = member.shared = member.shared_in_making = 0;
+  member.spilled = member.spilled_and_mapped = 0;
   for (Member::Row& row : member.rows) row.committed = row.in_use = 0;
 }
 
@@ -157,9 +158,22 @@ size_t Ledger::Spilled() {
   return Sum([](const Member& member) { return member.spilled.load(); });
 }
 
+size_t Ledger::SharedMemory() const {
+  const int64_t gone = shared_gone;
+  return std::max<int64_t>(shared_charged - gone, 0);
+}
+
+void Ledger::CountSharedMemory() {
+  // In this order, each charge is seen either in the making or made.
+  const int64_t charged = shared_charged;
+  const size_t in_making = Sum([](const Member& each) { return each.shared_in_making.load(); });
+  const size_t made = mxpool::CountSharedMemory(Processes(), start_time);
+  shared_gone = charged - static_cast<int64_t>(in_making + made);
+}
+
 size_t Ledger::WithSharedMemory(int64_t anonymous) {
   const size_t mapped = Sum([](const Member& member) { return member.shared.load(); });
-  return std::max<int64_t>(anonymous, 0) + std::max(mapped, open_shared_memory.load());
+  return std::max<int64_t>(anonymous, 0) + std::max(mapped, SharedMemory());
 }
 
 size_t Ledger::CountedUnpooled() {

@@ -57,9 +57,10 @@ struct alignas(64) Member {
   // Anonymous memory outside the pool, less what is idle. A parent's is negative by the share of
   // its pages that is counted to its forked children.
   std::atomic<int64_t> unpooled_estimate;
-  std::atomic<int64_t> unpooled_count;  // as last counted
-  std::atomic<size_t> may_be_copied;    // what writing to the pages of a fork could add
-  std::atomic<size_t> shared;           // its part of the shared memory that it maps
+  std::atomic<int64_t> unpooled_count;   // as last counted
+  std::atomic<size_t> may_be_copied;     // what writing to the pages of a fork could add
+  std::atomic<size_t> shared;            // its part of the shared memory that it maps
+  std::atomic<size_t> shared_in_making;  // charged, but not yet there to be counted
   std::atomic<size_t> spilled;
   std::atomic<size_t> spilled_and_mapped;
   std::array<Row, kMostAccounts> rows;
@@ -170,6 +171,8 @@ class MXPOOL_API Ledger {
   size_t EstimatedUnpooled();
   // The largest of all the members' noted blocks.
   NotedBlocks Largest(int account);
+  size_t SharedMemory() const;
+  void CountSharedMemory();
 
   JobSettings settings;
   time_t start_time;
@@ -177,7 +180,9 @@ class MXPOOL_API Ledger {
   std::atomic<uint32_t> num_processes;  // that have ever enrolled
   std::atomic<uint32_t> doorbell;       // rung with each call
   std::atomic<uint32_t> answer_bell;
-  std::atomic<size_t> open_shared_memory;
+  // Sums over the job's life, so that a count cannot overwrite a charge made while it ran.
+  std::atomic<int64_t> shared_charged;
+  std::atomic<int64_t> shared_gone;
   NotedRefusal unexplained;  // the last refusal, unless an error has carried its text
   NotedRefusal before_crash;
   std::array<FrameworkTally, kMostFrameworks> frameworks;

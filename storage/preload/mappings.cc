@@ -66,7 +66,7 @@ void BeforeLengthening(int descriptor, off_t length) {
   const std::string path = std::filesystem::read_symlink(StrCat("/proc/self/fd/", descriptor));
   const bool is_named = file.st_nlink > 0;
   if ((is_named && !StartsWith(path, kSharedFolder)) ||
-      job->AdmitSharedMemory(length - file.st_size))
+      job->MakeSharedMemory(length - file.st_size, [&] { next_ftruncate(descriptor, length); }))
     return;
   if (file.st_size > 0) Refuse(length - file.st_size, kSharedMemory);
   const FileDescriptor spilled(
@@ -101,7 +101,10 @@ void* MapOurselves(size_t bytes, int access, int flags, int descriptor, off_t of
   const bool is_private = (flags & MAP_TYPE) == MAP_PRIVATE;
   const bool is_anonymous = (flags & MAP_ANONYMOUS) != 0;
   if (is_private && !is_anonymous && Spills()) return CopyOfFile(bytes, descriptor, offset);
-  if (is_private || !is_anonymous || job->AdmitSharedMemory(bytes)) return nullptr;
+  if (is_private || !is_anonymous) return nullptr;
+  void* memory = nullptr;
+  const auto map = [&] { memory = next_mmap(nullptr, bytes, access, flags, descriptor, offset); };
+  if (job->MakeSharedMemory(bytes, map)) return memory;
   const FileDescriptor spilled(SpillSharedMemory(bytes, "", 0));
   return next_mmap(nullptr, bytes, access, MAP_SHARED, spilled.get(), 0);
 }

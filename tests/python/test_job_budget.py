@@ -157,6 +157,18 @@ def test_memory_that_is_no_tensor_counts(tmp_path, kind, spills):
 
 
 @host_only
+def test_shared_memory_counts_before_it_is_touched_and_until_it_is_unmapped(tmp_path):
+    budgeted(tmp_path, """
+        import mmap
+        while len(kept) < 16 and not error_of(lambda: kept.append(mmap.mmap(-1, 16 * MiB))):
+            time.sleep(0.1)  # for the count in the background
+        assert len(kept) in (7, 8), len(kept)
+        kept.clear()
+        assert fits(120)
+    """, "128MiB")  # fmt: skip
+
+
+@host_only
 def test_pythons_own_objects_spill(tmp_path):
     budgeted(tmp_path, """
         gc.disable()

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -16,6 +17,22 @@ namespace mxpool {
 namespace {
 
 std::string FolderOfProcess(pid_t process) { return "/proc/" + std::to_string(process); }
+
+// Their sizes, by inode.
+std::map<ino_t, size_t> AnonymousSharedMappings(pid_t process) {
+  constexpr std::string_view kName = " /dev/zero (deleted)";
+  const std::string text = ReadText(FolderOfProcess(process) + "/maps");
+  std::map<ino_t, size_t> sizes;
+  for (size_t at = 0; (at = text.find(kName, at + 1)) != std::string::npos;) {
+    const char* line = text.c_str() + (text.rfind('\n', at) + 1);
+    if (!StartsWith(FromWord(line, 1), "rw-s")) continue;
+    char* dash = nullptr;
+    const size_t begin = std::strtoull(line, &dash, 16);
+    sizes[LeadingNumber(FromWord(line, 4)).value_or(0)] +=
+        std::strtoull(dash + 1, nullptr, 16) - begin;
+  }
+  return sizes;
+}
 
 }  // namespace
 
@@ -63,7 +80,7 @@ std::string NameOfThisProcess() {
   return "process " + std::to_string(getpid()) + " (" + words + ")";
 }
 
-size_t CountOpenSharedMemory(const std::vector<pid_t>& processes, time_t start) {
+size_t CountSharedMemory(const std::vector<pid_t>& processes, time_t start) {
   struct stat usual{};
   stat("/dev/shm", &usual);
   std::set<std::pair<dev_t, ino_t>> seen;
@@ -81,6 +98,8 @@ size_t CountOpenSharedMemory(const std::vector<pid_t>& processes, time_t start) 
         bytes += file.st_size;
       }
     }
+    for (const auto& [inode, size] : AnonymousSharedMappings(process))
+      if (seen.emplace(0, inode).second) bytes += size;
   }
   return bytes;
 }

@@ -41,8 +41,9 @@ std::optional<ProcessState> ReadProcessState(pid_t process);
 // Such as "process 12 (python train.py)".
 std::string NameOfThisProcess();
 
-// The size of the shared memory that these processes have open, and that was written since `start`.
-// It includes what is on its way from one to another, and mapped by none.
-size_t CountOpenSharedMemory(const std::vector<pid_t>& processes, time_t start);
+// The full size, touched or not, of these processes' anonymous shared mappings, and of the shared
+// memory that they have open and that was written since `start`. The latter includes what is on
+// its way from one to another, and mapped by none.
+size_t CountSharedMemory(const std::vector<pid_t>& processes, time_t start);
 
 }  // namespace mxpool
