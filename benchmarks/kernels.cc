@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "benchmarks/suites.h"
-#include "ops/elementwise/arange.h"
-#include "ops/elementwise/cast.h"
-#include "ops/expr/stored.h"
-#include "ops/read/consumers.h"
-#include "ops/region/copy.h"
-#include "ops/sparse/row_index.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/engine/region/copy.h"
+#include "ops/families/elementwise/arange.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/sparse/row_index.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {

@@ -7,7 +7,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "benchmarks/limits.cc"
 #include <hwy/foreach_target.h>
-#include "ops/topk/byte_products-inl.h"
+#include "ops/families/topk/byte_products-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

@@ -1,11 +1,11 @@
 #include "mxpool/nd.h"
 
-#include "ops/convert/convert_array.h"
-#include "ops/elementwise/cast.h"
-#include "ops/files/array_files.h"
-#include "ops/read/consumers.h"
-#include "ops/registry/operator.h"
-#include "ops/sparse/row_sparse.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/convert/convert_array.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/files/array_files.h"
+#include "ops/families/sparse/row_sparse.h"
+#include "ops/mxnet/registry/operator.h"
 
 namespace mxpool::nd {
 

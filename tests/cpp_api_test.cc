@@ -1,6 +1,6 @@
 // The installed interface, through its own headers.
 #include "mxpool/mxpool.h"
-#include "ops/files/array_files.h"
+#include "ops/families/files/array_files.h"
 #include "tests/support.h"
 
 namespace mxpool {

@@ -1,6 +1,6 @@
 // A fault on purpose. It passes unless a checker knows the bounds of the pool's blocks, so
 // gpu-check and CTest both require a report of it.
-#include "ops/elementwise/arange_kernel.h"
+#include "ops/families/elementwise/arange_kernel.h"
 #include "storage/device/for_each.h"
 #include "tests/support.h"
 

@@ -3,8 +3,8 @@
 // while it holds the GIL.
 #include <cstdlib>
 
-#include "ops/convert/convert_array.h"
-#include "ops/read/consumers.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/convert/convert_array.h"
 #include "python_bindings/module/bindings.h"
 #include "python_bindings/module/dlpack.h"
 #include "storage/device/host/host_memory.h"

@@ -1,5 +1,5 @@
 // Operators written in Python, as nodes of graphs.
-#include "ops/catalog/custom.h"
+#include "ops/mxnet/catalog/custom.h"
 
 #include "python_bindings/module/bindings.h"
 

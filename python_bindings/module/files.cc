@@ -2,7 +2,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/unique_ptr.h>
 
-#include "ops/files/array_files.h"
+#include "ops/families/files/array_files.h"
 #include "python_bindings/module/bindings.h"
 #include "storage/io/atomic_file.h"
 

@@ -1,7 +1,7 @@
 #include <unordered_set>
 
-#include "ops/graph/program.h"
-#include "ops/graph/symbol_json.h"
+#include "ops/mxnet/graph/program.h"
+#include "ops/mxnet/graph/symbol_json.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

@@ -1,6 +1,6 @@
-#include "ops/graph/inference.h"
+#include "ops/mxnet/graph/inference.h"
 
-#include "ops/graph/usage.h"
+#include "ops/mxnet/graph/usage.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

@@ -1,9 +1,9 @@
 // Values that cross between mxpool and NumPy, or any library that speaks DLPack.
 #include <nanobind/ndarray.h>
 
-#include "ops/array/ndarray.h"
-#include "ops/read/chunk_reader.h"
-#include "ops/read/consumers.h"
+#include "ops/engine/array/ndarray.h"
+#include "ops/engine/read/chunk_reader.h"
+#include "ops/engine/read/consumers.h"
 #include "python_bindings/module/bindings.h"
 #include "python_bindings/module/dlpack.h"
 #include "storage/device/host/host_memory.h"

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "ops/plan/interrupt.h"
+#include "ops/engine/plan/interrupt.h"
 #include "python_bindings/module/bindings.h"
 #include "storage/base/error.h"
 

@@ -1,4 +1,4 @@
-#include "ops/registry/operator.h"
+#include "ops/mxnet/registry/operator.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

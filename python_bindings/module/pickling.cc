@@ -2,9 +2,9 @@
 // Python and C++ as a lazy Array.
 #include <unordered_map>
 
-#include "ops/array/ndarray.h"
-#include "ops/expr/dag.h"
-#include "ops/expr/stored.h"
+#include "ops/engine/array/ndarray.h"
+#include "ops/engine/expr/dag.h"
+#include "ops/engine/expr/stored.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

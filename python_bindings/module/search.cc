@@ -1,8 +1,8 @@
 // Other libraries' tables as lazy arrays, and the index behind search.Index.
-#include "ops/elementwise/cast.h"
-#include "ops/elementwise/strided.h"
-#include "ops/read/consumers.h"
-#include "ops/search/item_index.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/strided.h"
+#include "ops/families/search/item_index.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

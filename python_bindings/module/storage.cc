@@ -1,6 +1,6 @@
 #include <nanobind/ndarray.h>
 
-#include "ops/plan/planner.h"
+#include "ops/engine/plan/planner.h"
 #include "python_bindings/module/bindings.h"
 #include "storage/base/byte_size.h"
 #include "storage/device/build_info.h"

@@ -1,8 +1,8 @@
 // Gradients, optimisers' updates and random numbers.
-#include "ops/autograd/backward.h"
-#include "ops/convert/overwrite.h"
-#include "ops/optimizer/update.h"
-#include "ops/random/random.h"
+#include "ops/families/autograd/backward.h"
+#include "ops/families/convert/overwrite.h"
+#include "ops/families/optimizer/update.h"
+#include "ops/families/random/random.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

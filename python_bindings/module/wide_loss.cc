@@ -1,8 +1,8 @@
 // The two halves of the wide loss, for a caller with an autograd of its own.
-#include "ops/autograd/wide_loss.h"
+#include "ops/families/autograd/wide_loss.h"
 
-#include "ops/embedding/ids.h"
-#include "ops/loss/loss_kernel.h"
+#include "ops/families/embedding/ids.h"
+#include "ops/families/loss/loss_kernel.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {

@@ -4,12 +4,12 @@
 
 #include <sstream>
 
-#include "ops/elementwise/map.h"
-#include "ops/files/array_files.h"
-#include "ops/graph/program.h"
-#include "ops/graph/symbol_json.h"
-#include "ops/graph/usage.h"
-#include "ops/read/consumers.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/elementwise/map.h"
+#include "ops/families/files/array_files.h"
+#include "ops/mxnet/graph/program.h"
+#include "ops/mxnet/graph/symbol_json.h"
+#include "ops/mxnet/graph/usage.h"
 #include "storage/base/byte_size.h"
 #include "storage/base/file_descriptor.h"
 

@@ -1,4 +1,4 @@
-#include "ops/region/copy.h"
+#include "ops/engine/region/copy.h"
 
 #include <algorithm>
 #include <cstring>

@@ -4,17 +4,17 @@
 #include <cstring>
 #include <numeric>
 
-#include "ops/elementwise/cast.h"
-#include "ops/embedding/take.h"
-#include "ops/expr/stored.h"
-#include "ops/plan/planner.h"
-#include "ops/read/chunk_reader.h"
-#include "ops/read/consumers.h"
-#include "ops/read/upload.h"
-#include "ops/shape/broadcast.h"
-#include "ops/shape/reshape.h"
-#include "ops/shape/slice.h"
-#include "ops/sparse/row_sparse.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/plan/planner.h"
+#include "ops/engine/read/chunk_reader.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/engine/read/upload.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/embedding/take.h"
+#include "ops/families/shape/broadcast.h"
+#include "ops/families/shape/reshape.h"
+#include "ops/families/shape/slice.h"
+#include "ops/families/sparse/row_sparse.h"
 #include "tests/ops/reference.h"
 
 namespace mxpool {

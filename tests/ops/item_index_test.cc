@@ -1,8 +1,8 @@
-#include "ops/search/item_index.h"
+#include "ops/families/search/item_index.h"
 
 #include <thread>
 
-#include "ops/expr/stored.h"
+#include "ops/engine/expr/stored.h"
 #include "tests/support.h"
 
 namespace mxpool {

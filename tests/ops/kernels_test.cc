@@ -4,18 +4,18 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/expr/stored.h"
-#include "ops/linear/csr_product.h"
-#include "ops/linear/product.h"
-#include "ops/plan/planner.h"
-#include "ops/read/consumers.h"
-#include "ops/reduce/reduce.h"
-#include "ops/reduce/softmax.h"
-#include "ops/shape/slice.h"
-#include "ops/shape/transpose.h"
-#include "ops/sparse/csr.h"
-#include "ops/topk/bounds.h"
-#include "ops/topk/topk.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/plan/planner.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/linear/csr_product.h"
+#include "ops/families/linear/product.h"
+#include "ops/families/reduce/reduce.h"
+#include "ops/families/reduce/softmax.h"
+#include "ops/families/shape/slice.h"
+#include "ops/families/shape/transpose.h"
+#include "ops/families/sparse/csr.h"
+#include "ops/families/topk/bounds.h"
+#include "ops/families/topk/topk.h"
 #include "tests/ops/reference.h"
 
 namespace mxpool {

@@ -1,18 +1,18 @@
 // What follows from a primitive's one description: matching, printing, equality and remaking.
 #include <set>
 
-#include "ops/elementwise/cast.h"
-#include "ops/elementwise/map.h"
-#include "ops/embedding/take.h"
-#include "ops/expr/dag.h"
-#include "ops/expr/stored.h"
-#include "ops/linear/product.h"
-#include "ops/read/consumers.h"
-#include "ops/reduce/reduce.h"
-#include "ops/reduce/softmax.h"
-#include "ops/shape/concatenate.h"
-#include "ops/shape/slice.h"
-#include "ops/shape/transpose.h"
+#include "ops/engine/expr/dag.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/map.h"
+#include "ops/families/embedding/take.h"
+#include "ops/families/linear/product.h"
+#include "ops/families/reduce/reduce.h"
+#include "ops/families/reduce/softmax.h"
+#include "ops/families/shape/concatenate.h"
+#include "ops/families/shape/slice.h"
+#include "ops/families/shape/transpose.h"
 #include "tests/support.h"
 
 namespace mxpool {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ops/region/region.h"
+#include "ops/engine/region/region.h"
 #include "tests/support.h"
 
 namespace mxpool {

@@ -1,4 +1,4 @@
-#include "ops/sparse/row_index.h"
+#include "ops/families/sparse/row_index.h"
 
 #include <algorithm>
 #include <set>

@@ -3,16 +3,16 @@
 #include <cmath>
 #include <numeric>
 
-#include "ops/elementwise/map.h"
-#include "ops/expr/stored.h"
-#include "ops/linear/product.h"
-#include "ops/read/consumers.h"
-#include "ops/reduce/reduce.h"
-#include "ops/reduce/softmax.h"
-#include "ops/shape/slice.h"
-#include "ops/shape/transpose.h"
-#include "ops/topk/rank.h"
-#include "ops/topk/topk.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/elementwise/map.h"
+#include "ops/families/linear/product.h"
+#include "ops/families/reduce/reduce.h"
+#include "ops/families/reduce/softmax.h"
+#include "ops/families/shape/slice.h"
+#include "ops/families/shape/transpose.h"
+#include "ops/families/topk/rank.h"
+#include "ops/families/topk/topk.h"
 #include "tests/ops/reference.h"
 
 namespace mxpool {

@@ -2,10 +2,10 @@
 #include <numeric>
 #include <thread>
 
-#include "ops/embedding/take.h"
-#include "ops/expr/stored.h"
-#include "ops/indexing/selection.h"
-#include "ops/read/consumers.h"
+#include "ops/engine/expr/stored.h"
+#include "ops/engine/read/consumers.h"
+#include "ops/families/embedding/take.h"
+#include "ops/families/indexing/selection.h"
 #include "storage/device/host/threads.h"
 #include "tests/support.h"
 

@@ -1,5 +1,5 @@
 // The backend's GPU side, through the interface that libmxnet calls, with MXNet's habits.
-#include "ops/region/copy.h"
+#include "ops/engine/region/copy.h"
 #include "storage/frameworks/budget.h"
 #include "storage/mxnet/backend.h"
 #include "storage/mxnet/storage_abi.h"

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "ops/region/copy.h"
+#include "ops/engine/region/copy.h"
 #include "tests/support.h"
 
 namespace mxpool {

@@ -17,7 +17,7 @@ from ._base import Index, Optimizer
 
 
 class Rule(NamedTuple):
-    """The core's method, and its rates as ops/optimizer/step_kernel.h names them."""
+    """The core's method, and its rates as ops/families/optimizer/step_kernel.h names them."""
 
     method: int
     lr: float

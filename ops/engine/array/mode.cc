@@ -1,0 +1,10 @@
+#include "ops/engine/array/mode.h"
+
+namespace mxpool {
+
+Mode& ThreadMode() {
+  thread_local Mode mode;
+  return mode;
+}
+
+}  // namespace mxpool

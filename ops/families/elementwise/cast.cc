@@ -1,0 +1,46 @@
+#include "ops/families/elementwise/cast.h"
+
+#include <utility>
+
+#include "ops/engine/plan/planner.h"
+#include "ops/families/elementwise/cast_kernel.h"
+
+namespace mxpool {
+namespace {
+
+class CastExpr final : public Primitive<CastOp> {
+ public:
+  using Primitive::Primitive;
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    return survey.ToRead(input(), region);
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const CastTask task{Read(input(), region, workspace), out, SizeOf(region), input().dtype(),
+                        dtype()};
+    if constexpr (kWithCuda) {
+      if (workspace.stream().on_gpu()) return CastOnGpu(workspace.stream(), task);
+    }
+    CastOnCpu(task);
+  }
+
+  std::optional<FloatLines> AsLines() const override {
+    return dtype() == DType::kFloat32 ? input().AsLines() : std::nullopt;
+  }
+
+  void MarkZeroRows(int64_t* rows, int64_t count) const override {
+    input().MarkZeroRows(rows, count);
+  }
+};
+
+}  // namespace
+
+const Kind CastOp::kKind = Register<CastExpr>("cast", "astype");
+
+ExprPtr Cast(ExprPtr input, DType dtype) {
+  if (input->dtype() == dtype) return input;
+  return MakeExpr<CastExpr>({input->context(), input->shape(), dtype, {input}});
+}
+
+}  // namespace mxpool

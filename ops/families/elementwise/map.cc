@@ -1,0 +1,101 @@
+#include "ops/families/elementwise/map.h"
+
+#include <utility>
+
+#include "ops/engine/plan/planner.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/shape/broadcast.h"
+#include "ops/mxnet/registry/operator.h"
+
+namespace mxpool {
+namespace {
+
+class MapExpr final : public Primitive<MapOp> {
+ public:
+  MapExpr(const NodeSpec& node, MapOp op) : Primitive(node, op) {
+    RowOf(op.function);  // throws for an unknown function
+  }
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    if (inputs().empty()) return {};
+    const Scratch first = survey.ToRead(input(0), region);
+    if (inputs().size() == 1) return first;
+    const Scratch held = Scratch::Local(input(0).InPlace(region) ? 0 : BytesOf(region));
+    return first.Max(held + survey.ToRead(input(1), region));
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    const std::byte* operands[2] = {};
+    for (size_t i = 0; i < inputs().size(); ++i) {
+      operands[op().scalar_first ? 1 : i] = Read(input(i), region, workspace);
+    }
+    RunMap(workspace.stream(),
+           {op().function, dtype(), operands[0], operands[1], op().scalar, out, SizeOf(region)});
+  }
+};
+
+ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs, Number scalar,
+             bool scalar_first) {
+  const DType dtype = inputs[0]->dtype();
+  const Context context = inputs[0]->context();
+  const DType wide = IsFloat(dtype) || RowOf(function).domain == Domain::kAll ? ComputeType(dtype)
+                                                                              : DType::kFloat64;
+  // Round the scalar as a float16 array would, so that `a == 0.1` can be true.
+  if (dtype == DType::kFloat16) scalar.real = Half::FromDouble(scalar.real).ToFloat();
+  for (ExprPtr& input : inputs) input = Broadcast(Cast(input, wide), shape);
+  return Cast(MakeExpr<MapExpr>({context, shape, wide, std::move(inputs)},
+                                {function, scalar, scalar_first}),
+              dtype);
+}
+
+}  // namespace
+
+const Kind MapOp::kKind = Register<MapExpr>("map", "arithmetic");
+
+ExprPtr Map(Function function, const ExprPtr& a, Number b) {
+  return Make(function, a->shape(), {a}, b, false);
+}
+
+ExprPtr Map(Function function, Number a, const ExprPtr& b) {
+  return Make(function, b->shape(), {b}, a, true);
+}
+
+ExprPtr Map(Function function, const ExprPtr& a, const ExprPtr& b) {
+  RequireSameDType(a->dtype(), b->dtype());
+  return Make(function, BroadcastShape(a->shape(), b->shape()), {a, b}, {}, false);
+}
+
+ExprPtr Constant(Context context, const Shape& shape, DType dtype, Number value) {
+  return Cast(MakeExpr<MapExpr>({context, shape, ComputeType(dtype), {}},
+                                {Function::kMaximum, value, false}),
+              dtype);
+}
+
+std::optional<Function> UnaryFunctionOf(const Expr& expr) {
+  const auto* map = expr.As<MapOp>();
+  if (map == nullptr || expr.inputs().size() != 1 || map->scalar_first) return std::nullopt;
+  return map->function;
+}
+
+Trend TrendOf(const Expr& expr) {
+  const auto* map = expr.As<MapOp>();
+  if (map == nullptr || expr.inputs().size() != 1 || !IsFloat(expr.dtype())) return Trend::kNone;
+  // Use the scalar as the kernel sees it: as a float it may have rounded to zero or to infinity.
+  const double scalar =
+      expr.dtype() == DType::kFloat32 ? map->scalar.As<float>() : map->scalar.real;
+  if (!std::isfinite(scalar)) return Trend::kNone;
+  const FunctionRow& row = RowOf(map->function);
+  const Trend trend = map->scalar_first ? row.in_second : row.in_first;
+  if (trend != Trend::kBySign && trend != Trend::kRisesIfPositive) return trend;
+  if (scalar > 0) return Trend::kRises;
+  return scalar < 0 && trend == Trend::kBySign ? Trend::kFalls : Trend::kNone;
+}
+
+void RunMap(Stream& stream, const MapTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return MapOnGpu(stream, task);
+  }
+  MapOnCpu(task);
+}
+
+}  // namespace mxpool

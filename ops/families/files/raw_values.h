@@ -1,0 +1,23 @@
+#pragma once
+
+#include "ops/engine/expr/primitive.h"
+#include "storage/io/params.h"
+
+namespace mxpool {
+
+// Widens a file's values from a type that is not a DType to the next wider type that is.
+struct WidenOp {
+  static const Kind kKind;
+  int64_t code;  // as in RawArray
+
+  template <typename Visit>
+  void Fields(Visit& visit) {
+    visit("code", code);
+  }
+};
+
+// A file's values, read where they are needed. Those of a dtype that arrays do not have are
+// widened: bfloat16 to float32, int16 and uint16 to int32, uint32 and uint64 to int64.
+ExprPtr RawValues(const RawArray& raw);
+
+}  // namespace mxpool

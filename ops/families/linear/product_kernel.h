@@ -1,0 +1,113 @@
+// An element of a product is a chain of multiply-adds along the depth, in order, from zero. A depth
+// beyond kChainLength is cut into such chains, whose sums (their "ends") are added in order. The
+// bias is added to the last chain's sum first. Every kernel follows this order, so bits depend on
+// neither tile nor thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/engine/expr/float_lines.h"
+#include "storage/array/dtype.h"
+#include "storage/base/arithmetic.h"
+#include "storage/device/stream.h"
+
+namespace mxpool {
+
+constexpr int64_t kChainLength = 256;
+
+// For each of `batch`: (rows, depth) times (depth, columns), in float or double. Strides count
+// elements, and one of the right operand's two is 1.
+struct ProductTask {
+  DType dtype;
+  int64_t batch, rows, columns, depth;
+  const std::byte* left;
+  int64_t left_row_stride;
+  const std::byte* right;
+  int64_t right_batch_stride, right_column_stride, right_depth_stride;
+  const std::byte* bias;  // may be null
+
+  // Only the CPU's float32 kernels support the next three fields, or a misaligned right operand.
+  FloatFormat right_format = FloatFormat::kFloat32;
+  const double* right_scales = nullptr;  // a factor for each column; scaled values are rounded
+  const int64_t* listed = nullptr;       // each column's index in `right`, the scales and `bias`
+
+  MXPOOL_HOST_DEVICE int64_t chains() const { return CeilDiv(depth, kChainLength); }
+
+  int64_t right_size() const {
+    return dtype == DType::kFloat32 ? SizeOf(right_format) : SizeOf(FloatFormat::kFloat64);
+  }
+  bool has_plain_right() const {
+    return right_format == FloatFormat::kFloat32 && right_scales == nullptr &&
+           AddressOf(right) % sizeof(float) == 0;
+  }
+  const float* RowAt(int64_t row) const {
+    return reinterpret_cast<const float*>(left) + row * left_row_stride;
+  }
+  int64_t PlaceOf(int64_t column) const { return listed != nullptr ? listed[column] : column; }
+  const std::byte* ColumnAt(int64_t column) const {
+    return right + PlaceOf(column) * right_column_stride * right_size();
+  }
+  float RightAt(int64_t column, int64_t k) const {
+    const double value =
+        LoadFloat(right_format, ColumnAt(column) + k * right_depth_stride * right_size());
+    return static_cast<float>(right_scales != nullptr ? value * right_scales[PlaceOf(column)]
+                                                      : value);
+  }
+
+  ProductTask Listed(const int64_t* places, int64_t count) const {
+    ProductTask part = *this;
+    part.listed = places;
+    part.columns = count;
+    return part;
+  }
+
+  ProductTask Rows(int64_t first, int64_t count) const {
+    ProductTask part = *this;
+    part.rows = count;
+    part.left += first * left_row_stride * SizeOf(dtype);
+    return part;
+  }
+
+  ProductTask Columns(int64_t first, int64_t count) const {
+    if (listed != nullptr) return Listed(listed + first, count);
+    ProductTask part = *this;
+    part.columns = count;
+    part.right = ColumnAt(first);
+    if (bias != nullptr) part.bias += first * SizeOf(dtype);
+    if (right_scales != nullptr) part.right_scales += first;
+    return part;
+  }
+
+  ProductTask Depth(int64_t first, int64_t count) const {
+    ProductTask part = *this;
+    part.depth = count;
+    part.left += first * SizeOf(dtype);
+    part.right += first * right_depth_stride * right_size();
+    if (first + count < depth) part.bias = nullptr;
+    return part;
+  }
+};
+
+// Where a product's results go: a matrix of batch * rows rows.
+struct ProductOutput {
+  std::byte* values;
+  int64_t row_stride;
+  bool accumulates;
+};
+
+// Multiplies at any depth, on any device. If `ends` is null, the chains run one after another.
+// Otherwise see MultiplyOnGpu.
+void Multiply(Stream& stream, const ProductTask& task, const ProductOutput& out, std::byte* ends);
+// The depth is at most kChainLength.
+void MultiplyOnCpu(const ProductTask& task, const ProductOutput& out);
+// Multiplies at any depth but with no batch, for a kernel that does its own threading.
+void MultiplyOnThisThread(const ProductTask& task, const ProductOutput& out);
+// A column of the right operand, as float32.
+void ReadColumnOnCpu(const ProductTask& task, int64_t column, float* out);
+// If the depth has several chains, they run side by side, and `ends` must have room for every
+// chain's results.
+void MultiplyOnGpu(Stream& stream, const ProductTask& task, const ProductOutput& out,
+                   std::byte* ends);
+
+}  // namespace mxpool

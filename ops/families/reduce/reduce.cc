@@ -1,0 +1,131 @@
+#include "ops/families/reduce/reduce.h"
+
+#include <utility>
+
+#include "ops/engine/region/copy.h"
+#include "ops/engine/sweep/sweep.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/map.h"
+
+namespace mxpool {
+namespace {
+
+bool Locates(Reduction reduction) { return reduction >= Reduction::kArgmax; }
+
+void Run(Stream& stream, const ReduceTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return ReduceOnGpu(stream, task);
+  }
+  ReduceOnCpu(task);
+}
+
+// Reads its input a block at a time, so a lookup under it never holds all of its rows.
+class ReduceExpr final : public Primitive<ReduceOp> {
+ public:
+  ReduceExpr(const NodeSpec& node, ReduceOp op)
+      : Primitive(node, op, static_cast<double>(node.inputs[0]->shape()[op.axis])) {}
+
+  Scratch Needs(const Region& wanted, Survey& survey) const override {
+    const Region region = WithoutRepeats(wanted);
+    const Sweep sweep(input(), op().axis, kReduceBlock);
+    return Scratch::Local(SizeOf(region) < SizeOf(wanted) ? BytesOf(region) : 0) +
+           Scratch::Local(TotalsBytes(region)) +
+           Scratch::Local(StateBytes(region, sweep.Block(survey))) + sweep.Needs(region, survey);
+  }
+
+  void Write(const Region& wanted, std::byte* out, Workspace workspace) const override {
+    const Region region = WithoutRepeats(wanted);
+    const bool repeats = SizeOf(region) < SizeOf(wanted);
+    std::byte* results = repeats ? workspace.Take(BytesOf(region)) : out;
+    ReduceTask task{};
+    task.reduction = op().reduction;
+    task.dtype = input().dtype();
+    task.inner = ShapeOf(region).SizeFrom(op().axis);
+    task.outer = SizeOf(region) / task.inner;
+    task.divisor = op().divisor;
+    task.along_rows = shape().SizeFrom(op().axis) == 1;
+    task.totals = workspace.Take(TotalsBytes(region));
+    const auto sink = [&](const Piece& piece, Workspace room) {
+      task.first = piece.first;
+      task.count = piece.count;
+      task.partials = room.Take(StateBytes(region, piece.count));
+      task.values = piece.values;
+      task.out = piece.end() == length() ? results : nullptr;
+      Run(room.stream(), task);
+      ++task.piece;
+    };
+    Sweep(input(), op().axis, kReduceBlock).Run(region, workspace, sink);
+    if (repeats)
+      Repeat(workspace.stream(), dtype(), results, ShapeOf(region), ShapeOf(wanted), out);
+  }
+
+ private:
+  int64_t length() const { return input().shape()[op().axis]; }
+
+  // A list can name the one index of an axis of length 1 several times.
+  Region WithoutRepeats(const Region& region) const { return OnceOnUnitAxes(shape(), region); }
+
+  size_t StateBytes(const Region& region, int64_t count) const {
+    return SizeOf(region) * CeilDiv(count, kReduceBlock) * sizeof(int64_t) *
+           (Locates(op().reduction) ? 2 : 1);
+  }
+
+  size_t TotalsBytes(const Region& region) const {
+    return StateBytes(region, 1) * CarriedTotals(context(), length());
+  }
+};
+
+// One axis at a time, from the last, whose elements lie closest together.
+ExprPtr ReduceEach(Reduction reduction, ExprPtr values, Dims axes, bool averages) {
+  std::sort(axes.begin(), axes.end(), std::greater());
+  Shape result = values->shape();
+  int64_t count = 1;
+  for (const int64_t axis : axes) {
+    count *= result[static_cast<int>(axis)];
+    result = result.With(static_cast<int>(axis), 1);
+  }
+  const DType wide = ComputeType(values->dtype());
+  if (count == 0) {
+    if (reduction != Reduction::kSum) {
+      throw InvalidArgument(StrCat("there is nothing to choose from in shape ", values->shape()));
+    }
+    return Constant(values->context(), result, wide, Number::Of(averages ? NAN : 0));
+  }
+  values = Cast(values, wide);
+  for (const int64_t axis : axes) {
+    const ReduceOp op{reduction, static_cast<int>(axis),
+                      averages && axis == axes.back() ? count : 1};
+    const DType dtype = Locates(reduction) ? DType::kInt64 : values->dtype();
+    values = MakeExpr<ReduceExpr>(
+        {values->context(), values->shape().With(op.axis, 1), dtype, {values}}, op);
+  }
+  return values;
+}
+
+}  // namespace
+
+const Kind ReduceOp::kKind = Register<ReduceExpr>("reduce", "a reduction");
+
+std::ostream& operator<<(std::ostream& out, Reduction reduction) {
+  constexpr const char* kNames[] = {"sum", "max", "min", "argmax", "argmin"};
+  return out << kNames[static_cast<int>(reduction)];
+}
+
+ExprPtr Reduce(Reduction reduction, ExprPtr input, const Dims& axes) {
+  return ReduceEach(reduction, std::move(input), axes, false);
+}
+
+ExprPtr Mean(ExprPtr input, const Dims& axes) {
+  return ReduceEach(Reduction::kSum, std::move(input), axes, true);
+}
+
+void RequireIndicesFit(DType dtype, int64_t length) {
+  constexpr int64_t kLargest[kNumDTypes] = {
+      int64_t{1} << 24, int64_t{1} << 53, 2048, UINT8_MAX, INT32_MAX, INT8_MAX, INT64_MAX, 1};
+  if (const int64_t largest = kLargest[static_cast<int>(dtype)]; length - 1 > largest) {
+    throw InvalidArgument(StrCat("the axis has ", length, " elements, but ", dtype,
+                                 " holds indices only up to ", largest, "; pass dtype=\"int64\""));
+  }
+}
+
+}  // namespace mxpool

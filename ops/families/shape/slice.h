@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ops/engine/expr/primitive.h"
+
+namespace mxpool {
+
+// A strided range of each axis of its input.
+struct SliceOp {
+  static const Kind kKind;
+  Region ranges;
+
+  template <typename Visit>
+  void Fields(Visit& visit) {
+    visit("ranges", ranges);
+  }
+};
+
+// `ranges` lie within the input and have no lists.
+ExprPtr Slice(ExprPtr input, const Region& ranges);
+
+}  // namespace mxpool

@@ -1,0 +1,141 @@
+#include "ops/families/topk/screen_rows.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "storage/device/for_each.h"
+
+namespace mxpool {
+namespace {
+
+int64_t WordsInRow(int64_t depth) {
+  return kFirstBlock + ByteLayout::Blocks(depth) + ByteLayout::Quads(depth);
+}
+
+// A table's centre is the median of this many sampled items, since one outlier would spoil a mean.
+constexpr int64_t kSamples = 63;
+
+float MedianOf(std::array<float, kSamples> values) {
+  for (float& value : values) value = std::fabs(value) <= kLongestLength ? value : 0;
+  std::nth_element(values.begin(), values.begin() + kSamples / 2, values.end());
+  return values[kSamples / 2];
+}
+
+// The largest factor that a query may be scaled by before it is rounded to bytes.
+double UnitsOfQuery(const float* values, int64_t depth, bool has_wide_sums) {
+  double largest = kShortestLength;
+  double heaviest = 0;
+  for (int64_t first = 0; first < depth; first += ByteLayout::kBlock) {
+    double halves[2] = {};
+    for (int64_t k = first; k < std::min(first + ByteLayout::kBlock, depth); ++k) {
+      largest = std::max<double>(largest, std::fabs(values[k]));
+      halves[k / 2 % 2] += static_cast<double>(values[k]) * values[k];
+    }
+    heaviest = std::max({heaviest, halves[0], halves[1]});
+  }
+  if (has_wide_sums) return 127 / largest;
+  // With query values of at most 63, the sum of two products with unsigned bytes cannot saturate.
+  return std::min(63 / largest, ByteLayout::kQueryHalf / (std::sqrt(heaviest) + kShortestLength));
+}
+
+}  // namespace
+
+Rounding Rounding::Choose(const ProductTask& task, const ByteLayout& layout, float* centre) {
+  std::array<float, kSamples> values{};
+  std::array<float, kSamples> squares{};
+  std::array<float, kSamples> largest{};
+  for (int64_t k = 0; k < task.depth; ++k) {
+    for (int64_t i = 0; i < kSamples; ++i) values[i] = task.RightAt(i * task.columns / kSamples, k);
+    centre[k] = MedianOf(values);
+    for (int64_t i = 0; i < kSamples; ++i) {
+      const float distance = std::fabs(values[i] - centre[k]);
+      squares[i] += distance * distance;
+      largest[i] = std::max(largest[i], distance);
+    }
+  }
+  std::fill(centre + task.depth, centre + 4 * ByteLayout::Quads(task.depth), 0.0F);
+  // The length that a typical item has when its largest value fills a byte.
+  for (int64_t i = 0; i < kSamples; ++i) values[i] = 127 * std::sqrt(squares[i]) / largest[i];
+  float length = std::max(MedianOf(values), 127.0F);
+  if (!layout.has_wide_sums) {
+    const auto halves = static_cast<float>(2 * ByteLayout::Blocks(task.depth));
+    length = std::min(length, ByteLayout::kItemHalf * std::sqrt(halves));
+  }
+  return {layout, centre, length};
+}
+
+Scratch ScreenRows::Needs(int64_t rows, int64_t depth) {
+  const Scratch column = Scratch::Local(rows * sizeof(float));
+  return column + column + Scratch::Local(rows * WordsInRow(depth) * sizeof(int32_t));
+}
+
+ScreenRows::ScreenRows(int64_t rows, int64_t depth, bool ascending, Workspace& workspace)
+    : sign(ascending ? -1 : 1),
+      lengths(workspace.Take<float>(rows)),
+      rounded(workspace.Take<int32_t>(rows * WordsInRow(depth))),
+      row_words(WordsInRow(depth)),
+      offsets(workspace.Take<float>(rows)) {}
+
+void ScreenRows::Measure(const ProductTask& task) const {
+  const auto measure = [&](int64_t row) {
+    const float* values = task.RowAt(row);
+    double squares = 0;
+    for (int64_t k = 0; k < task.depth; ++k) squares += static_cast<double>(values[k]) * values[k];
+    const double length = std::sqrt(squares) * (1 + 2.0 * SumError(task.depth));
+    const bool fits = length == 0 || (length >= kShortestLength && length <= kLongestLength);
+    lengths[row] = fits ? static_cast<float>(length) : NAN;
+  };
+  ForEachOnCpu(task.rows, measure, task.depth);
+}
+
+void ScreenRows::Round(const ProductTask& task, const Rounding& rounding) const {
+  const auto round = [&](int64_t row) { RoundRow(task.RowAt(row), row, task.depth, rounding); };
+  ForEachOnCpu(task.rows, round, 8 * task.depth);
+}
+
+void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
+                          const Rounding& rounding) const {
+  const ByteLayout& layout = rounding.layout;
+  int32_t* words = rounded + row * row_words;
+  std::fill_n(words, row_words, 0);
+  offsets[row] = lengths[row];
+  if (!(lengths[row] > 0)) return;
+
+  const double units = UnitsOfQuery(values, depth, layout.has_wide_sums);
+  const int32_t item_offset = layout.has_unsigned_items ? 128 : 0;
+  double lost = 0;  // squared
+  double with_centre = 0;
+  double with_centre_magnitudes = 0;
+  int64_t magnitudes = 0;
+  for (int64_t block = 0; block < ByteLayout::Blocks(depth); ++block) {
+    int32_t halves[2] = {};
+    const int64_t starts_before = layout.has_wide_sums ? 0 : block;
+    auto* bytes = reinterpret_cast<int8_t*>(words + kFirstBlock + starts_before + 1);
+    const int64_t end = std::min((block + 1) * ByteLayout::kBlock, depth);
+    for (int64_t k = block * ByteLayout::kBlock; k < end; ++k) {
+      const double value = sign * values[k];
+      const auto whole = static_cast<int32_t>(value * units + 128.5) - 128;
+      bytes[k] = static_cast<int8_t>(whole);
+      halves[k / 2 % 2] -= item_offset * whole;
+      magnitudes += std::abs(whole);
+      lost += (value * units - whole) * (value * units - whole);
+      with_centre += value * rounding.centre[k];
+      with_centre_magnitudes += std::fabs(value * rounding.centre[k]);
+    }
+    if (layout.has_wide_sums) {
+      words[kFirstBlock] += halves[0] + halves[1];
+    } else {
+      words[kFirstBlock + block * (ByteLayout::kBlock / 4 + 1)] = static_cast<int32_t>(
+          static_cast<uint16_t>(halves[0]) | static_cast<uint32_t>(halves[1]) << 16);
+    }
+  }
+  const double error = 2.0 * SumError(depth);
+  const double of_items = 0.5 * static_cast<double>(magnitudes);
+  const double of_query = (std::sqrt(lost) + error * lengths[row] * units) * rounding.length;
+  words[kSlackWord] = static_cast<int32_t>(1.001 * (of_items + of_query)) + 2;
+  words[kUnitWord] = BitCast<int32_t>(static_cast<float>(1 / units));
+  offsets[row] = static_cast<float>(with_centre + error * with_centre_magnitudes);
+}
+
+}  // namespace mxpool
