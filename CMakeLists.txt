@@ -47,8 +47,8 @@ function(mxpool_add_objects name with_cuda)
 endfunction()
 
 function(mxpool_add_host_objects name with_cuda)
-  # These folders describe operators and never loop over values, so -O3 would only slow the build.
-  set(descriptive "/ops/(catalog|explain|graph)/[^/]*$")
+  # These sources describe operators and never loop over values, so -O3 would only slow the build.
+  set(descriptive "/ops/(mxnet/.*|families/explain/.*|families/.*/(functions|gradients)\\.cc)$")
   set(light ${MXPOOL_HOST_SOURCES})
   list(FILTER light INCLUDE REGEX ${descriptive})
   list(FILTER MXPOOL_HOST_SOURCES EXCLUDE REGEX ${descriptive})

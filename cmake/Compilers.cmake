@@ -42,6 +42,8 @@ function(mxpool_compile_by_folder target)
   foreach(source IN LISTS sources)
     cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    # The families' functions are short and share their headers, so they make one unit.
+    string(REGEX REPLACE "^ops/families/.*/(functions|gradients)\\.cc$" "\\1/" folder ${folder})
     cmake_path(GET folder PARENT_PATH folder)
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})

@@ -18,8 +18,16 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
+if(NOT DLPACK_INCLUDE_DIR)
+  mxpool_fetch(dlpack libdlpack-dev https://github.com/dmlc/dlpack/archive/refs/tags/v1.1.tar.gz
+               SUM_DLPACK)
+  set(DLPACK_INCLUDE_DIR ${dlpack_SOURCE_DIR}/include)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS module/*.cc)
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_core SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 mxpool_compile_by_folder(_core)
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ${MXPOOL_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(_core PRIVATE mxpool)

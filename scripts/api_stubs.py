@@ -137,7 +137,7 @@ def for_arrays() -> str:
     by_hand = [name for name in _registry.METHODS if not _is_generated(getattr(nd, name))]
     return "".join(
         [
-            HEADER + IMPORTS + "from ._array import NDArray\nfrom ._operands import Operand\n",
+            HEADER + IMPORTS + "from ._array import NDArray\nfrom ._invoke import Operand\n",
             *(
                 f"from {getattr(nd, name).__module__} import {name} as _{name}\n"
                 for name in by_hand

@@ -6,4 +6,6 @@
 #include "mxpool/dtype.h"
 #include "mxpool/error.h"
 #include "mxpool/nd.h"
+#include "mxpool/search.h"
 #include "mxpool/storage.h"
+#include "mxpool/training.h"

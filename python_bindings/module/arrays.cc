@@ -1,14 +1,13 @@
+#include "ops/engine/array/operands.h"
 #include "ops/engine/expr/stored.h"
 #include "ops/engine/read/consumers.h"
-#include "ops/families/autograd/tape.h"
-#include "ops/families/convert/convert_array.h"
+#include "ops/families/convert/functions.h"
 #include "ops/families/elementwise/arange.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
-#include "ops/families/embedding/take.h"
 #include "ops/families/explain/explain.h"
 #include "ops/families/files/array_files.h"
-#include "ops/families/indexing/selection.h"
+#include "ops/families/indexing/functions.h"
 #include "ops/families/shape/concatenate.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/reshape_codes.h"
@@ -16,7 +15,6 @@
 #include "ops/families/sparse/mask.h"
 #include "ops/families/sparse/row_sparse.h"
 #include "ops/families/sparse/row_update.h"
-#include "ops/mxnet/registry/operator.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {
@@ -41,29 +39,13 @@ nb::tuple ToTuple(const Shape& shape) {
   return nb::tuple(dims);
 }
 
-// Refuses a write that would change what the tape has seen. A recorded value may still overwrite
-// the whole of an unrecorded array, so that a sum can start from a plain array.
-void CheckWrite(const NDArray& target, const NDArray& value, bool is_whole) {
-  if (!IsRecorded(target) && (is_whole || !IsRecorded(value))) return;
-  throw Unsupported(
-      "a write in place has no gradient, so it cannot be recorded. Write x = x + y or use where, "
-      "or put the write under autograd.pause()");
-}
-
-Gradients NoGradient(const TapeEntry& /*entry*/, const Gradients& /*g*/) {
-  throw Unsupported("use the sparse array itself");
-}
-
-NDArray RecordedView(const NDArray& array, const Shape& shape) {
-  return Recorded("reshape", array, [=](const NDArray& in) { return ReshapedView(in, shape); });
-}
-
 void BindHandle(nb::module_& module) {
   nb::class_<NDArray>(module, "Array")
       .def_prop_ro("shape", [](const NDArray& array) { return ToTuple(array.shape()); })
-      .def_prop_ro("dtype", [](const NDArray& array) { return static_cast<int>(array.dtype()); })
-      .def_prop_ro("stype", [](const NDArray& array) { return static_cast<int>(array.stype()); })
-      .def_prop_ro("context", [](const NDArray& array) { return ToKey(array.context()); })
+      .def_prop_ro("dtype", &NDArray::dtype)
+      .def_prop_ro("stype", &NDArray::stype)
+      .def_prop_ro("context", &NDArray::context)
+      .def_prop_ro("is_wide", [](const NDArray& array) { return IsWide(*array.Snapshot()); })
       .def_prop_ro("held_bytes",
                    [](const NDArray& array) { return array.Snapshot()->bulk().held_bytes; })
       .def_prop_ro("reads_external",
@@ -77,72 +59,29 @@ void BindHandle(nb::module_& module) {
       .def(
           "select",
           [](const NDArray& array, const Choices& choices, const DimList& shape) {
-            return Recorded("indexing", array,
-                            [selection = ToSelection(choices, shape)](const NDArray& in) {
-                              return Select(in, selection);
-                            });
+            return nd::Index(array, ToSelection(choices, shape));
           },
           WithoutGil())
       .def(
           "assign",
           [](NDArray& array, const Choices& choices, const DimList& shape, const NDArray& value) {
-            CheckWrite(array, value, false);
+            nd::CheckWrite(array, value, false);
             Assign(array, ToSelection(choices, shape), value);
           },
           WithoutGil())
-      .def("view", [](const NDArray& array,
-                      const DimList& shape) { return RecordedView(array, Shape(shape)); })
+      .def("view",
+           [](const NDArray& array, const DimList& shape) { return nd::View(array, Shape(shape)); })
       .def("reshape",
            [](const NDArray& array, const DimList& codes, bool reverse) {
-             return RecordedView(array, ApplyReshapeCodes(array.shape(), codes, reverse));
+             return nd::View(array, ApplyReshapeCodes(array.shape(), codes, reverse));
            })
-      .def(
-          "astype",
-          [](const NDArray& array, int dtype) {
-            const auto convert = [=](const NDArray& in) { return AsType(in, ToDType(dtype)); };
-            return IsFloat(ToDType(dtype)) ? Recorded("astype", array, convert, PassOn)
-                                           : convert(array);
-          },
-          WithoutGil())
-      .def(
-          "tostype",
-          [](const NDArray& array, int stype) {
-            return Recorded(
-                "tostype", array,
-                [=](const NDArray& in) {
-                  return ToStorageType(in, static_cast<StorageType>(stype));
-                },
-                PassOn);
-          },
-          WithoutGil())
-      .def(
-          "copy_to",
-          [](const NDArray& array, ContextKey context, int dtype) {
-            const auto copy = [=](const NDArray& in) {
-              return CopyTo(in, ToContext(context), ToDType(dtype), "array or copy");
-            };
-            return IsFloat(ToDType(dtype)) ? Recorded("copy", array, copy, PassOn) : copy(array);
-          },
-          WithoutGil())
+      .def("astype", nd::AsType, WithoutGil())
+      .def("tostype", nd::AsStorage, WithoutGil())
+      .def("copy_to", nd::Copy, WithoutGil())
+      .def("materialize", nd::Computed, WithoutGil())
+      .def("overwrite", nd::Overwrite, WithoutGil())
       .def(
           "explain", [](const NDArray& array, int64_t k) { return Explain(array.Snapshot(), k); },
-          WithoutGil())
-      .def(
-          "copy_into",
-          [](const NDArray& array, NDArray& target) {
-            CheckWrite(target, array, true);
-            const auto write = [target](const NDArray& in) {
-              NDArray written = target;
-              CopyInto(in, written);
-              return written;
-            };
-            const Source source = Recorded("out", array, write, PassOn).source();
-            if (IsRecorded(array)) target.set_source(source);
-          },
-          WithoutGil())
-      .def(
-          "materialize",
-          [](const NDArray& array) { return Recorded("materialize", array, Materialized, PassOn); },
           WithoutGil())
       .def(
           "save_npy",
@@ -155,73 +94,36 @@ void BindHandle(nb::module_& module) {
 void BindMakers(nb::module_& module) {
   module.def(
       "empty",
-      [](ContextKey context, const DimList& shape, int dtype) {
-        return NDArray(DenseArray(ToContext(context), Shape(shape), ToDType(dtype),
-                                  "empty, zeros, ones or full"));
+      [](Context context, const DimList& shape, DType dtype) {
+        return NDArray(DenseArray(context, Shape(shape), dtype, "empty, zeros, ones or full"));
       },
       WithoutGil());
   module.def(
       "arange",
-      [](ContextKey context, int dtype, double start, double stop, double step, int64_t repeat) {
-        return NDArray(Arange(ToContext(context), ToDType(dtype), start, stop, step, repeat));
+      [](Context context, DType dtype, double start, double stop, double step, int64_t repeat) {
+        return NDArray(Arange(context, dtype, start, stop, step, repeat));
       },
       WithoutGil());
-  module.def("constant", [](ContextKey context, const DimList& shape, int dtype) {
-    return NDArray(Constant(ToContext(context), Shape(shape), ToDType(dtype)));
-  });
   // Unlike the operator, this never stores its result.
   module.def(
       "join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); },
-      WithoutGil());
-  module.def(
-      "embedding",
-      [](const NDArray& ids, const NDArray& weight, int64_t input_dim, int64_t output_dim,
-         bool sparse_grad) {
-        if (!IsRecorded(weight)) return Embedding(ids, weight, input_dim, output_dim);
-        const Operator& op = *Operator::Find("Embedding");
-        const Call call = op.Configure({{"input_dim", std::to_string(input_dim)},
-                                        {"output_dim", std::to_string(output_dim)},
-                                        {"sparse_grad", sparse_grad ? "True" : "False"}});
-        return op.Run(call, {ids, weight})[0];
-      },
       WithoutGil());
 }
 
 void BindSparse(nb::module_& module) {
   module.def(
       "row_sparse",
-      [](const DimList& shape, const NDArray& values, const NDArray& row_ids, ContextKey context,
-         int dtype) {
-        return MakeRowSparse(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), row_ids,
-                             ToContext(context));
+      [](const DimList& shape, const NDArray& values, const NDArray& row_ids, Context context,
+         DType dtype) {
+        return MakeRowSparse(Shape(shape), Cast(values.Snapshot(), dtype), row_ids, context);
       },
       WithoutGil());
-  module.def(
-      "to_sparse",
-      [](const NDArray& array, int stype, ContextKey context, int dtype) {
-        return Recorded(
-            "tostype", array,
-            [=](const NDArray& in) {
-              return ToSparse(in, static_cast<StorageType>(stype), ToDType(dtype),
-                              ToContext(context));
-            },
-            PassOn);
-      },
-      WithoutGil());
+  module.def("to_sparse", nd::AsSparse, WithoutGil());
   module.def(
       "csr",
       [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
-         ContextKey context, int dtype) {
-        return MakeCsr(Shape(shape), Cast(values.Snapshot(), ToDType(dtype)), indices, indptr,
-                       ToContext(context));
-      },
-      WithoutGil());
-  module.def(
-      "csr_rows",
-      [](const NDArray& array, int64_t start, int64_t step, int64_t count) {
-        return Recorded(
-            "a slice of a csr array", array,
-            [=](const NDArray& in) { return CsrRows(in, Axis{start, step, count}); }, NoGradient);
+         Context context, DType dtype) {
+        return MakeCsr(Shape(shape), Cast(values.Snapshot(), dtype), indices, indptr, context);
       },
       WithoutGil());
   module.def(
@@ -238,18 +140,17 @@ void BindSparse(nb::module_& module) {
       WithoutGil());
   module.def(
       "csr_mask",
-      [](const DimList& shape, const NDArray& columns, const NDArray& indptr, ContextKey context) {
+      [](const DimList& shape, const NDArray& columns, const NDArray& indptr, Context context) {
         return CsrMask(Shape(shape), IndexList(columns.StoredValues().value()),
-                       IndexList(indptr.StoredValues().value()), DType::kBool, ToContext(context));
+                       IndexList(indptr.StoredValues().value()), DType::kBool, context);
       },
       WithoutGil());
   // Takes a pattern from sort_coordinates, which needs no check and no copy.
   module.def(
       "csr_on_pattern",
       [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
-         ContextKey key, int dtype) {
-        const Context context = ToContext(key);
-        return CsrOf({Shape(shape), Materialize(Cast(values.Snapshot(), ToDType(dtype)), context),
+         Context context, DType dtype) {
+        return CsrOf({Shape(shape), Materialize(Cast(values.Snapshot(), dtype), context),
                       OnContext(indices.StoredValues().value(), context),
                       OnContext(indptr.StoredValues().value(), context)});
       },
@@ -257,7 +158,7 @@ void BindSparse(nb::module_& module) {
   module.def(
       "assign_rows",
       [](NDArray& target, const NDArray& rows, const NDArray& values) {
-        CheckWrite(target, values, false);
+        nd::CheckWrite(target, values, false);
         AssignRows(target, rows, values);
       },
       WithoutGil());
@@ -268,26 +169,7 @@ void BindSparse(nb::module_& module) {
       },
       WithoutGil());
   module.def("share", &NDArray::Share);
-  module.def(
-      "retain",
-      [](const NDArray& array, const NDArray& rows) {
-        const Operator& op = *Operator::Find("_sparse_retain");
-        return op.Run(op.Configure({}), {array, rows})[0];
-      },
-      WithoutGil());
-  // Each part shares its buffer with the sparse array until the part is written to.
-  module.def(
-      "sparse_part",
-      [](const NDArray& array, size_t number) {
-        const ExprPtr part = SparseParts(array).at(number);
-        const DenseArray* stored = StoredArray(*part);
-        const auto stored_part = [&](const NDArray&) {
-          return Materialized(stored != nullptr ? NDArray::Of(*stored) : NDArray(part));
-        };
-        return number == 0 ? Recorded("the data of a sparse array", array, stored_part, NoGradient)
-                           : stored_part(array);
-      },
-      WithoutGil());
+  module.def("sparse_part", nd::SparsePart, WithoutGil());
 }
 
 }  // namespace

@@ -10,11 +10,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <utility>
-
-#include "mxpool/context.h"
+#include "python_bindings/module/casters.h"
 #include "python_bindings/module/gil.h"
-#include "storage/array/dtype.h"
 
 namespace mxpool::python {
 
@@ -22,17 +19,9 @@ namespace nb = nanobind;
 
 using WithoutGil = nb::call_guard<ReleaseGil>;
 
-// Contexts and dtypes pass between Python and C++ as MXNet's numbers.
-using ContextKey = std::pair<int, int>;
-
-inline Context ToContext(ContextKey key) {
-  return {static_cast<DeviceType>(key.first), key.second};
-}
-inline ContextKey ToKey(Context context) { return {static_cast<int>(context.type), context.id}; }
-inline DType ToDType(int code) { return static_cast<DType>(code); }
-
 void BindStorage(nb::module_& module);
 void BindArrays(nb::module_& module);
+void BindFunctions(nb::module_& module);
 void BindOperators(nb::module_& module);
 void BindGraphs(nb::module_& module);
 void BindInference(nb::module_& module);

@@ -6,7 +6,7 @@
 #include "ops/engine/read/consumers.h"
 #include "ops/families/convert/convert_array.h"
 #include "python_bindings/module/bindings.h"
-#include "python_bindings/module/dlpack.h"
+#include "python_bindings/module/dlpack_types.h"
 #include "storage/device/host/host_memory.h"
 
 namespace mxpool::python {
@@ -14,26 +14,9 @@ namespace {
 
 using Values = std::shared_ptr<const DenseArray>;
 
-// DLManagedTensor.
-struct Legacy {
-  static constexpr const char* kName = "dltensor";
-  nb::dlpack::dltensor tensor;
-  void* context;
-  void (*deleter)(Legacy*);
-};
-
-// DLManagedTensorVersioned.
-struct Versioned {
-  static constexpr const char* kName = "dltensor_versioned";
-  static constexpr uint64_t kReadOnly = 1;
-  static constexpr uint64_t kIsCopied = 2;
-  uint32_t major = 1;
-  uint32_t minor = 0;
-  void* context;
-  void (*deleter)(Versioned*);
-  uint64_t flags;
-  nb::dlpack::dltensor tensor;
-};
+template <typename Managed>
+constexpr const char* kCapsuleName =
+    std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
 template <typename Managed>
 nb::object MakeCapsule(Managed managed, const Values& values) {
@@ -46,19 +29,20 @@ nb::object MakeCapsule(Managed managed, const Values& values) {
   const Shape& shape = values->shape();
   auto loan = std::make_unique<Loan>(Loan{managed, values, {}, shape.Strides()});
   loan->dims.append(shape.begin(), shape.end());
-  nb::dlpack::dltensor& tensor = loan->managed.tensor;
+  DLTensor& tensor = loan->managed.dl_tensor;
   tensor.data = values->data();
   tensor.device = ToDlpack(values->context());
   tensor.ndim = shape.rank();
   tensor.dtype = ToDlpack(values->dtype());
   tensor.shape = loan->dims.begin();
   tensor.strides = loan->strides.begin();
-  loan->managed.context = loan.get();
-  loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->context); };
+  loan->managed.manager_ctx = loan.get();
+  loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
 
-  PyObject* capsule = PyCapsule_New(&loan->managed, Managed::kName, [](PyObject* self) {
-    if (PyCapsule_IsValid(self, Managed::kName) == 0) return;  // a consumer took it and renamed it
-    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, Managed::kName));
+  PyObject* capsule = PyCapsule_New(&loan->managed, kCapsuleName<Managed>, [](PyObject* self) {
+    if (PyCapsule_IsValid(self, kCapsuleName<Managed>) == 0)
+      return;  // a consumer took it and renamed it
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(self, kCapsuleName<Managed>));
     unused->deleter(unused);
   });
   if (capsule == nullptr) throw nb::python_error();
@@ -92,10 +76,11 @@ nb::object Export(NDArray& array, bool versioned, std::optional<bool> copy, bool
     const ReleaseGil release;
     return copies ? CopyOf(array, "a DLPack export") : array.Export();
   }();
-  if (!versioned) return MakeCapsule(Legacy{}, values);
-  Versioned managed{};
-  if (read_only && copy != true) managed.flags |= Versioned::kReadOnly;
-  if (copies || is_copy) managed.flags |= Versioned::kIsCopied;
+  if (!versioned) return MakeCapsule(DLManagedTensor{}, values);
+  DLManagedTensorVersioned managed{};
+  managed.version = {1, 0};
+  if (read_only && copy != true) managed.flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  if (copies || is_copy) managed.flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   return MakeCapsule(managed, values);
 }
 
@@ -108,7 +93,7 @@ nb::object ExportForMxnet(NDArray& array) {
     if (values == nullptr || AddressOf(values->data()) % kOneDnnAlignment != 0)
       values = CopyOf(array, "unwrap");
   }
-  return MakeCapsule(Legacy{}, values);
+  return MakeCapsule(DLManagedTensor{}, values);
 }
 
 }  // namespace

@@ -21,17 +21,18 @@ nb::list ToBytes(const std::vector<std::string>& texts) {
 }  // namespace
 
 void BindFiles(nb::module_& module) {
-  module.def("load_params", [](const Path& path, bool map, const nb::callable& wants) {
-    const auto asks = [&](const std::string& name) {
-      const nb::gil_scoped_acquire acquire;
-      return nb::cast<bool>(wants(nb::bytes(name.data(), name.size())));
-    };
-    const NamedArrays loaded = [&] {
-      const ReleaseGil release;
-      return LoadParams(path, map, asks);
-    }();
-    return nb::make_tuple(loaded.arrays, ToBytes(loaded.names));
-  });
+  module.def("load_params",
+             [](const Path& path, bool map, bool keeps_dtype, const nb::callable& wants) {
+               const auto asks = [&](const std::string& name) {
+                 const nb::gil_scoped_acquire acquire;
+                 return nb::cast<bool>(wants(nb::bytes(name.data(), name.size())));
+               };
+               const NamedArrays loaded = [&] {
+                 const ReleaseGil release;
+                 return LoadParams(path, {map, keeps_dtype}, asks);
+               }();
+               return nb::make_tuple(loaded.arrays, ToBytes(loaded.names));
+             });
   module.def(
       "write_params",
       [](const Path& path, const std::vector<NDArray>& arrays,
@@ -43,8 +44,9 @@ void BindFiles(nb::module_& module) {
       .def(
           "array",
           [](const std::shared_ptr<MappedFile>& file, size_t offset,
-             const std::vector<int64_t>& shape, int code,
-             bool map) { return LoadRawArray(MapRawArray(file, offset, Shape(shape), code), map); },
+             const std::vector<int64_t>& shape, int code, bool map, bool keeps_dtype) {
+            return LoadRawArray(MapRawArray(file, offset, Shape(shape), code), {map, keeps_dtype});
+          },
           WithoutGil());
   nb::class_<AtomicFile>(module, "AtomicFile")
       .def("__init__", [](AtomicFile* self, const Path& path) { new (self) AtomicFile(path, 0); })

@@ -21,7 +21,7 @@ void BindGraphs(nb::module_& module) {
       .def_prop_ro("attributes", [](const Output& output) { return output.node->attributes; })
       .def_prop_ro("inputs", [](const Output& output) { return output.node->inputs; });
   module.def("variable", Variable);
-  module.def("apply", ApplyOperator);
+  module.def("compose", ApplyOperator);
   module.def("internals", [](const Symbol& symbol) {
     Symbol all;
     for (const std::shared_ptr<const Node>& node : NodesOf(symbol)) {
@@ -45,9 +45,12 @@ void BindGraphs(nb::module_& module) {
   module.def("load_symbol", [](const Path& path) { return LoadSymbol(path); });
   module.def("symbol_to_json", SymbolToJson);
   nb::class_<Program>(module, "Program")
-      .def(nb::init<const Symbol&, bool>())
-      .def_static("for_training",
-                  [](const Symbol& symbol) { return Program(symbol, true, Reach::kEverything); })
+      .def(
+          "__init__",
+          [](Program* self, const Symbol& symbol, std::optional<IdMode> ids, bool for_training) {
+            new (self) Program(symbol, ids, for_training ? Reach::kEverything : Reach::kWhatIsRead);
+          },
+          nb::arg(), nb::arg().none(), nb::arg())
       .def_prop_ro("inputs", &Program::inputs)
       .def("run", &Program::Run, WithoutGil());
 }

@@ -4,27 +4,6 @@
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {
-namespace {
-
-template <typename Enum>
-std::optional<int> ToCode(const std::optional<Enum>& value) {
-  return value ? std::optional(static_cast<int>(*value)) : std::nullopt;
-}
-
-ByName<DType> ToDTypes(const ByName<int>& codes) {
-  ByName<DType> dtypes;
-  for (const auto& [name, code] : codes) dtypes[name] = ToDType(code);
-  return dtypes;
-}
-
-Inferred<int> ToCodes(const Inferred<DType>& dtypes) {
-  Inferred<int> codes;
-  for (const auto& [name, dtype] : dtypes.variables) codes.variables[name] = ToCode(dtype);
-  for (const std::optional<DType>& dtype : dtypes.outputs) codes.outputs.push_back(ToCode(dtype));
-  return codes;
-}
-
-}  // namespace
 
 void BindInference(nb::module_& module) {
   module.def("infer_shapes",
@@ -33,19 +12,19 @@ void BindInference(nb::module_& module) {
                    symbol, given, only_needed ? Reach::kWhatIsRead : Reach::kEverything);
                return std::pair(found.variables, found.outputs);
              });
-  module.def("infer_types", [](const Symbol& symbol, const ByName<int>& given, bool fills_in) {
-    const Inferred<int> found = ToCodes(InferTypes(symbol, ToDTypes(given), fills_in));
+  module.def("infer_types", [](const Symbol& symbol, const ByName<DType>& given, bool fills_in) {
+    const Inferred<DType> found = InferTypes(symbol, given, fills_in);
     return std::pair(found.variables, found.outputs);
   });
   module.def("infer_run", [](const Symbol& symbol, const ByName<PartialShape>& shapes,
-                             const ByName<int>& dtypes) {
-    const auto found = InferRun(symbol, shapes, ToDTypes(dtypes));
-    return std::pair(found.first.outputs, ToCodes(found.second).outputs);
+                             const ByName<DType>& dtypes) {
+    const auto found = InferRun(symbol, shapes, dtypes);
+    return std::pair(found.first.outputs, found.second.outputs);
   });
   nb::class_<Usage>(module, "Usage")
       .def_prop_ro("shape", [](const Usage& usage) { return usage.stated.shape; })
-      .def_prop_ro("dtype", [](const Usage& usage) { return ToCode(usage.stated.dtype); })
-      .def_prop_ro("stype", [](const Usage& usage) { return ToCode(usage.stated.stype); })
+      .def_prop_ro("dtype", [](const Usage& usage) { return usage.stated.dtype; })
+      .def_prop_ro("stype", [](const Usage& usage) { return usage.stated.stype; })
       .def_ro("holds_ids", &Usage::holds_ids)
       .def_ro("holds_numbers", &Usage::holds_numbers)
       .def_ro("feeds_ids", &Usage::feeds_ids)

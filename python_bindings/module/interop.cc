@@ -5,31 +5,33 @@
 #include "ops/engine/read/chunk_reader.h"
 #include "ops/engine/read/consumers.h"
 #include "python_bindings/module/bindings.h"
-#include "python_bindings/module/dlpack.h"
+#include "python_bindings/module/dlpack_types.h"
 #include "storage/device/host/host_memory.h"
 
 namespace mxpool::python {
 namespace {
 
+nb::dlpack::dtype ForNanobind(DType dtype) {
+  return {ToDlpack(dtype).code, ToDlpack(dtype).bits, 1};
+}
+
 DType FromDlpack(nb::dlpack::dtype dtype) {
-  for (int code = 0; code < kNumDTypes; ++code) {
-    if (ToDlpack(ToDType(code)) == dtype) return ToDType(code);
+  for (const DTypeRow& row : kDTypeTable) {
+    if (ForNanobind(row.dtype) == dtype) return row.dtype;
   }
   throw InvalidArgument(StrCat("DLPack type code ", int{dtype.code}, " with ", int{dtype.bits},
                                " bits is not one of mxpool's dtypes"));
 }
 
 Context ContextOf(int device_type, int device_id) {
-  if (device_type == nb::device::cuda::value) return Context::Gpu(device_id);
-  if (device_type == nb::device::cpu::value || device_type == nb::device::cuda_host::value) {
-    return Context::Cpu();
-  }
+  if (device_type == kDLCUDA) return Context::Gpu(device_id);
+  if (device_type == kDLCPU || device_type == kDLCUDAHost) return Context::Cpu();
   throw InvalidArgument(
       StrCat("DLPack device type ", device_type, " is neither the host nor a CUDA GPU"));
 }
 
 template <typename Tensor>
-NDArray BorrowTensor(const Tensor& tensor) {
+NDArray BorrowTensor(const Tensor& tensor, std::optional<DType> dtype) {
   const Shape shape(tensor.shape_ptr(), tensor.shape_ptr() + tensor.ndim());
   const Dims strides = shape.Strides();
   for (int axis = 0; axis < shape.rank() && shape.size() > 0; ++axis) {
@@ -45,28 +47,30 @@ NDArray BorrowTensor(const Tensor& tensor) {
     const ReleaseGil release;
     Device::Get(context).Synchronize();  // some stream may still be writing the values
   }
-  return NDArray(DenseArray::Borrow(context, shape, FromDlpack(tensor.dtype()),
+  return NDArray(DenseArray::Borrow(context, shape, dtype ? *dtype : FromDlpack(tensor.dtype()),
                                     const_cast<void*>(static_cast<const void*>(tensor.data())),
                                     ReleasedWithGil(std::make_shared<Tensor>(tensor)),
                                     Tensor::ReadOnly));
 }
 
-NDArray Borrow(nb::handle source) {
-  if (nb::ndarray<> tensor; nb::try_cast(source, tensor, false)) return BorrowTensor(tensor);
-  if (nb::ndarray<nb::ro> tensor; nb::try_cast(source, tensor, false)) return BorrowTensor(tensor);
+// `dtype` reads the bits as another dtype of the same size, for one that NumPy cannot export.
+NDArray Borrow(nb::handle source, std::optional<DType> dtype) {
+  if (nb::ndarray<> tensor; nb::try_cast(source, tensor, false)) return BorrowTensor(tensor, dtype);
+  if (nb::ndarray<nb::ro> tensor; nb::try_cast(source, tensor, false))
+    return BorrowTensor(tensor, dtype);
   throw InvalidArgument(StrCat("cannot share the memory of this ", Py_TYPE(source.ptr())->tp_name,
                                ": it is no DLPack tensor, or a capsule that was used already"));
 }
 
-template <typename... Traits>
-nb::object Lend(std::shared_ptr<const void> owner, void* data, const Shape& shape, DType dtype,
-                Context context) {
+// Host memory as a NumPy array. It has the bits of a dtype that NumPy lacks as unsigned integers.
+nb::object Lend(std::shared_ptr<const void> owner, void* data, const Shape& shape, DType dtype) {
   using Owner = std::shared_ptr<const void>;
   const nb::capsule keeper(new Owner(std::move(owner)),
                            [](void* kept) noexcept { delete static_cast<Owner*>(kept); });
   const std::vector<size_t> dims(shape.begin(), shape.end());
-  return nb::ndarray<Traits...>(data, dims.size(), dims.data(), keeper, nullptr, ToDlpack(dtype),
-                                ToDlpack(context).device_type, ToDlpack(context).device_id)
+  nb::dlpack::dtype own = ForNanobind(dtype);
+  if (*RowOf(dtype).npy == '\0') own.code = kDLUInt;
+  return nb::ndarray<nb::numpy>(data, dims.size(), dims.data(), keeper, nullptr, own, kDLCPU, 0)
       .cast();
 }
 
@@ -80,23 +84,23 @@ nb::object ToNumpy(const NDArray& array) {
     values = AllocateHostBytes(std::max<size_t>(bytes, 1));
     ReadInto(expr, values.get());
   }
-  return Lend<nb::numpy>(values, values.get(), array.shape(), array.dtype(), Context::Cpu());
+  return Lend(values, values.get(), array.shape(), array.dtype());
 }
 
 // Unset values that NumPy can write to, inside the host's budget.
-nb::object EmptyNumpy(const std::vector<int64_t>& dims, int dtype) {
+nb::object EmptyNumpy(const std::vector<int64_t>& dims, DType dtype) {
   const auto values = [&] {
     const ReleaseGil release;
-    return std::make_shared<DenseArray>(Context::Cpu(), Shape(dims), ToDType(dtype), "an index");
+    return std::make_shared<DenseArray>(Context::Cpu(), Shape(dims), dtype, "an index");
   }();
-  return Lend<nb::numpy>(values, values->data(), values->shape(), values->dtype(), Context::Cpu());
+  return Lend(values, values->data(), values->shape(), values->dtype());
 }
 
 // NumPy's view of an array that is stored on the host.
 nb::object View(NDArray& array) {
   CHECK(!array.context().is_gpu() && !array.is_read_only());
   const std::shared_ptr<const DenseArray> values = array.Export();
-  return Lend<nb::numpy>(values, values->data(), values->shape(), values->dtype(), Context::Cpu());
+  return Lend(values, values->data(), values->shape(), values->dtype());
 }
 
 // The Python package wraps this in a generator, which keeps two threads from stepping it at once.
@@ -116,8 +120,7 @@ class Chunks {
                                          nb::int_(axis.start + axis.count).ptr(), nullptr)));
     }
     return nb::make_tuple(nb::tuple(index),
-                          Lend<nb::numpy>(chunk->values, chunk->values.get(),
-                                          ShapeOf(chunk->region), dtype_, Context::Cpu()));
+                          Lend(chunk->values, chunk->values.get(), ShapeOf(chunk->region), dtype_));
   }
 
  private:
@@ -128,7 +131,7 @@ class Chunks {
 }  // namespace
 
 void BindInterop(nb::module_& module) {
-  module.def("borrow", Borrow);
+  module.def("borrow", Borrow, nb::arg(), nb::arg("dtype") = nb::none());
   module.def("numpy_view", View);
   module.def(
       "working_bytes",

@@ -51,6 +51,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = MXPOOL_VERSION;
   python::BindStorage(module);
   python::BindArrays(module);
+  python::BindFunctions(module);
   python::BindOperators(module);
   python::BindGraphs(module);
   python::BindInference(module);

@@ -31,20 +31,22 @@ nb::list TakeApart(const NDArray& array) {
     std::vector<size_t> inputs;
     for (const ExprPtr& input : expr->inputs()) inputs.push_back(numbers.at(input.get()));
 
-    steps.append(nb::make_tuple(expr->kind().name(), ToKey(expr->context()),
+    steps.append(nb::make_tuple(expr->kind().name(), expr->context(),
                                 std::vector<int64_t>(expr->shape().begin(), expr->shape().end()),
-                                static_cast<int>(expr->dtype()), expr->SettingsAsNumbers(),
-                                inputs));
+                                expr->dtype(), expr->SettingsAsNumbers(), inputs));
   }
   return steps;
 }
 
-NDArray PutTogether(const std::string& kind, ContextKey context, const std::vector<int64_t>& shape,
-                    int dtype, const std::vector<int64_t>& numbers,
-                    const std::vector<NDArray>& inputs, int stype) {
-  NodeSpec node{ToContext(context), Shape(shape), ToDType(dtype), {}};
+NDArray PutTogether(const std::string& kind, Context context, const std::vector<int64_t>& shape,
+                    DType dtype, const std::vector<int64_t>& numbers,
+                    const std::vector<NDArray>& inputs, StorageType stype) {
+  if (!DTypeNumbered(static_cast<int>(dtype)))
+    throw InvalidArgument(
+        StrCat("dtype ", static_cast<int>(dtype), " needs a later version of mxpool"));
+  NodeSpec node{context, Shape(shape), dtype, {}};
   for (const NDArray& input : inputs) node.inputs.push_back(input.Snapshot());
-  return NDArray(Kind::Find(kind).Load(node, numbers), static_cast<StorageType>(stype));
+  return NDArray(Kind::Find(kind).Load(node, numbers), stype);
 }
 
 }  // namespace

@@ -1,35 +1,13 @@
 // Other libraries' tables as lazy arrays, and the index behind search.Index.
-#include "ops/engine/read/consumers.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/strided.h"
-#include "ops/families/search/item_index.h"
+#include "ops/families/search/functions.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {
 namespace {
 
 using MaybeArray = std::optional<NDArray>;
-
-// The array's values in the pool's own memory, so that no later write to the array changes them.
-DenseArray Owned(const NDArray& array, DType dtype) {
-  const ExprPtr values = Cast(array.Snapshot(), dtype);
-  const DenseArray* stored = StoredArray(*values);
-  const bool is_ours = stored != nullptr && !stored->context().is_gpu() && stored->is_aligned() &&
-                       !values->bulk().external && values->bulk().files == nullptr;
-  return is_ours ? *stored : Materialize(values, Context::Cpu());
-}
-
-IndexItems ItemsOf(const NDArray& rows, const MaybeArray& ids, const MaybeArray& scales,
-                   const MaybeArray& bias, const MaybeArray& notes) {
-  const auto owned = [&](const MaybeArray& array, DType dtype) {
-    CHECK(!array || array->shape() == Shape{rows.shape()[0]});
-    return array ? std::optional(Owned(*array, dtype)) : std::nullopt;
-  };
-  ExprPtr values = Cast(rows.Snapshot(), DType::kFloat32);
-  if (!values->AsLines()) values = Stored(Materialize(values, Context::Cpu()));
-  return {values, owned(ids, DType::kInt64), owned(scales, DType::kFloat64),
-          owned(bias, DType::kFloat32), owned(notes, DType::kFloat32)};
-}
 
 // The GIL guards `latest`, so no interrupt comes between making a version and keeping it.
 struct IndexHistory {
@@ -46,8 +24,8 @@ void BindSearch(nb::module_& module) {
         Strided(bytes.Snapshot(), Shape(shape), {format, offset, {strides.first, strides.second}}));
   });
   // Unlike astype, it never stores the result.
-  module.def("lazy_cast", [](const NDArray& array, int dtype) {
-    return NDArray(Cast(array.Snapshot(), ToDType(dtype)));
+  module.def("lazy_cast", [](const NDArray& array, DType dtype) {
+    return NDArray(Cast(array.Snapshot(), dtype));
   });
 
   nb::class_<IndexHistory>(module, "Index")

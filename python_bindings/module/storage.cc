@@ -11,9 +11,9 @@
 namespace mxpool::python {
 namespace {
 
-Pool& PoolOf(ContextKey key) { return Pool::Get(ToContext(key)); }
+Pool& PoolOf(Context key) { return Pool::Get(key); }
 
-nb::dict Stats(ContextKey key) {
+nb::dict Stats(Context key) {
   const PoolStats stats = [&] {
     const ReleaseGil release;
     return PoolOf(key).stats();
@@ -46,15 +46,12 @@ void BindDevices(nb::module_& module) {
   module.def("use_vector_target", UseVectorTarget);  // for the tests
   module.def("arithmetic_done", ArithmeticDone);     // for the tests
   module.def(
-      "budget_origin", [](ContextKey key) { return Pool::Get(ToContext(key)).budget_origin(); },
-      WithoutGil());
-  module.def(
-      "device_name", [](ContextKey key) { return Device::Get(ToContext(key)).name(); },
-      WithoutGil());
+      "budget_origin", [](Context key) { return Pool::Get(key).budget_origin(); }, WithoutGil());
+  module.def("device_name", [](Context key) { return Device::Get(key).name(); }, WithoutGil());
   module.def(
       "memory_info",
-      [](ContextKey key) {
-        const MemoryInfo memory = Device::Get(ToContext(key)).memory();
+      [](Context key) {
+        const MemoryInfo memory = Device::Get(key).memory();
         return std::pair(memory.free, memory.total);
       },
       WithoutGil());
@@ -66,14 +63,13 @@ void BindPools(nb::module_& module) {
   module.def("format_size", FormatBytes);
   module.def("stats", Stats);
   module.def(
-      "set_budget", [](ContextKey key, size_t bytes) { PoolOf(key).SetBudget(bytes); },
-      WithoutGil());
-  module.def("reset_peak", [](ContextKey key) { PoolOf(key).ResetPeak(); }, WithoutGil());
-  module.def("plan_refusals", [](ContextKey key, uint64_t granted, uint64_t refused) {
+      "set_budget", [](Context key, size_t bytes) { PoolOf(key).SetBudget(bytes); }, WithoutGil());
+  module.def("reset_peak", [](Context key) { PoolOf(key).ResetPeak(); }, WithoutGil());
+  module.def("plan_refusals", [](Context key, uint64_t granted, uint64_t refused) {
     PoolOf(key).PlanRefusals(granted, refused);
   });
-  module.def("empty_cache", [](ContextKey key) { PoolOf(key).EmptyCache(); }, WithoutGil());
-  module.def("report", [](ContextKey key) { return PoolOf(key).Report(); }, WithoutGil());
+  module.def("empty_cache", [](Context key) { PoolOf(key).EmptyCache(); }, WithoutGil());
+  module.def("report", [](Context key) { return PoolOf(key).Report(); }, WithoutGil());
 }
 
 // A row for each step, with the fields of TraceStep.

@@ -1,5 +1,6 @@
 // Gradients, optimisers' updates and random numbers.
 #include "ops/families/autograd/backward.h"
+#include "ops/families/autograd/define.h"
 #include "ops/families/convert/overwrite.h"
 #include "ops/families/optimizer/update.h"
 #include "ops/families/random/random.h"
@@ -11,13 +12,13 @@ namespace {
 // The method, whether it is lazy, the fields of Rates, the weight, the gradient, the states and the
 // master copy.
 using UpdateFields =
-    std::tuple<int, bool, std::vector<double>, NDArray, NDArray, Arrays, std::optional<NDArray>>;
+    std::tuple<Method, bool, std::vector<double>, NDArray, NDArray, Arrays, std::optional<NDArray>>;
 
 void ApplyUpdateFields(const std::vector<UpdateFields>& given) {
   std::vector<Update> updates;
   for (const auto& [method, is_lazy, r, weight, gradient, states, master] : given) {
     CHECK_EQ(r.size(), sizeof(Rates<double>) / sizeof(double));
-    updates.push_back({static_cast<Method>(method),
+    updates.push_back({method,
                        {r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7]},
                        is_lazy,
                        weight,
@@ -65,10 +66,7 @@ void BindTraining(nb::module_& module) {
   module.def("set_recording", [](bool on) { return std::exchange(ThreadMode().is_recording, on); });
   module.def("set_training", [](bool on) { return std::exchange(ThreadMode().is_training, on); });
   module.def("mark_variable", MarkVariable, nb::arg(), nb::arg().none(), nb::arg());
-  module.def("detached", [](NDArray array) {
-    array.set_source({});
-    return array;
-  });
+  module.def("detached", Detached);
   module.def("grad_of", [](const NDArray& array) {
     return array.source().entry != nullptr ? array.source().entry->grad : std::nullopt;
   });
@@ -79,13 +77,12 @@ void BindTraining(nb::module_& module) {
   module.def("differentiate", Differentiate, WithoutGil());
   module.def("overwrite_all", OverwriteAll, WithoutGil());
   module.def("record_function", RecordFunction);
-  module.def("states_of", [](int method) { return StatesOf(static_cast<Method>(method)); });
+  module.def("states_of", StatesOf);
   module.def("apply_updates", ApplyUpdateFields, WithoutGil());
 
-  module.def("random", [](int distribution, ContextKey context, const std::vector<int64_t>& shape,
-                          int dtype) {
-    return NDArray(Random(static_cast<Distribution>(distribution), ToContext(context), Shape(shape),
-                          ToDType(dtype)));
+  module.def("random", [](int distribution, Context context, const std::vector<int64_t>& shape,
+                          DType dtype) {
+    return NDArray(Random(static_cast<Distribution>(distribution), context, Shape(shape), dtype));
   });
   module.def("random_state",
              [] { return std::pair(GetRandomState().seed, GetRandomState().calls); });

@@ -14,29 +14,7 @@ from ._errors import InvalidTypeError, InvalidValueError, UnsupportedError
 Integer: TypeAlias = int | np.integer[Any]
 ShapeLike: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
-# In the order of MXNet's numbers.
-DTYPES: tuple[type[np.generic], ...] = (
-    np.float32,
-    np.float64,
-    np.float16,
-    np.uint8,
-    np.int32,
-    np.int8,
-    np.int64,
-    np.bool_,
-)
-DTYPE_CODES = {np.dtype(dtype): code for code, dtype in enumerate(DTYPES)}
 STYPES = ("default", "row_sparse", "csr")
-
-
-def dtype_code(dtype: Any) -> int:
-    """None means float32, as in MXNet."""
-    try:
-        return DTYPE_CODES[np.dtype(np.float32 if dtype is None else dtype)]
-    except (KeyError, TypeError, ValueError):
-        name = getattr(dtype, "__name__", dtype)
-        names = ", ".join(known.name for known in DTYPE_CODES)
-        raise InvalidTypeError(f"dtype {name} is not supported; use one of {names}") from None
 
 
 def choice(what: str, value: Any, choices: Sequence[str]) -> int:

@@ -10,50 +10,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from . import _core
-from ._checks import DTYPES, dtype_code
+from ._dtypes import ROWS, dtype_code
 from ._errors import InvalidTypeError
 
 Function: TypeAlias = Callable[..., Any]
 # (operator's name, inputs with None where one is left out, settings, `out`, `name`)
 Invoke: TypeAlias = Callable[[str, list[Any], dict[str, str], Any, str | None], Any]
 
-# The operators that arrays and symbols also have as methods.
-METHODS = (
-    *("abs", "argmax", "argmin", "broadcast_to", "ceil", "clip", "exp", "expand_dims", "flatten"),
-    *("floor", "log", "log_softmax", "max", "mean", "min", "ones_like", "reciprocal", "relu"),
-    *("rsqrt", "sigmoid", "sign", "slice", "slice_axis", "softmax", "split", "sqrt", "square"),
-    *("squeeze", "sum", "swapaxes", "tanh", "topk", "transpose", "zeros_like"),
-    *("argsort", "broadcast_axes", "broadcast_like", "expm1", "log1p", "log2", "norm", "one_hot"),
-    *("pick", "repeat", "reshape_like", "slice_like", "sort", "tile"),
-    *("cbrt", "fix", "flip", "log10", "rint", "round", "softmin", "trunc"),
-)
-# Those that MXNet also has under nd.sparse and sym.sparse.
-SPARSE = (
-    *("FullyConnected", "LinearRegressionOutput", "LogisticRegressionOutput", "abs", "add_n"),
-    *("broadcast_add", "broadcast_div", "broadcast_mul", "broadcast_sub", "clip", "concat", "dot"),
-    *("elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "mean", "negative", "relu"),
-    *("sign", "slice", "sqrt", "square", "sum", "tanh", "ElementWiseSum", "MAERegressionOutput"),
-    *("broadcast_minus", "broadcast_plus", "ceil", "exp", "expm1", "floor", "log", "log1p", "log2"),
-    *("make_loss", "norm", "rsqrt", "sigmoid", "stop_gradient", "where", "zeros_like"),
-    *("cbrt", "fix", "log10", "rint", "round", "trunc"),
-)
 # Settings that have no place among MXNet's arguments. Only nd.topk and nd.rank take exclusions, and
-# they are written out by hand. So is Custom, whose "*" stands for any setting.
-_UNLISTED = ("*", "deterministic", "num_args", "use_exclude")
-# Arguments that MXNet's function of this name lacks, and that therefore go only by keyword.
-_BEYOND_MXNET = {
-    "argmax": ("dtype",),
-    "argmin": ("dtype",),
-    "BatchNorm_v1": (
-        *("moving_mean", "moving_var", "axis", "cudnn_off", "min_calib_range", "max_calib_range"),
-    ),
-}
-_OPTIONAL_INPUTS = {
-    "FullyConnected": ("bias",),
-    "LeakyReLU": ("gamma",),
-    "SequenceMask": ("sequence_length",),
-    "softmax": ("length",),
-}
+# they are written out by hand.
+_UNLISTED = ("deterministic", "num_args", "use_exclude")
 
 
 @functools.cache
@@ -62,8 +28,8 @@ def operator(name: str) -> _core.Operator:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str) or type(value) in (int, bool, float):
+        return str(value)
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
     if isinstance(value, numbers.Integral):
@@ -72,7 +38,7 @@ def as_text(value: Any) -> str:
         return repr(float(value))
     if isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim):
         return f"({', '.join(map(as_text, value))}{',' * (len(value) == 1)})"
-    if hasattr(value, "_apply"):
+    if hasattr(value, "_combine"):
         raise InvalidTypeError(
             f"a setting cannot be a {type(value).__name__}; see the arguments' order"
         )
@@ -89,7 +55,7 @@ def take_inplace(settings: dict[str, str]) -> bool:
 def settings_as_text(settings: Mapping[str, Any]) -> dict[str, str]:
     """None stands for the default, except that an axis of None means all of them."""
     return {
-        key: np.dtype(DTYPES[dtype_code(value)]).name if key == "dtype" else as_text(value)
+        key: ROWS[dtype_code(value)].name if key in ("dtype", "out_dtype") else as_text(value)
         for key, value in settings.items()
         if value is not None or key == "axis"
     }
@@ -104,10 +70,7 @@ def _default_of(text: str) -> Any:
 
 def _needed(op: _core.Operator, inputs: list[str], module: str) -> list[str]:
     """The inputs that a call must give. A graph makes variables of those that it lacks."""
-    if module == "mxpool.sym":
-        return []
-    optional = (*_OPTIONAL_INPUTS.get(op.name, ()), *["label"] * op.takes_label)
-    return [key for key in inputs if key not in optional]
+    return [key for key in inputs if key not in op.optional_inputs and module != "mxpool.sym"]
 
 
 def _signature(
@@ -133,12 +96,12 @@ def _function(
     """`names` renames the inputs. `extra` has more settings, which `invoke` must take out."""
     op = operator(name)
     inputs = names or [key for key in op.inputs if key != "exclude"]
-    declared = dict(op.settings) | dict.fromkeys(op.ignored, "None") | extra
+    declared = dict(op.settings) | extra
     settings = {key: text for key, text in declared.items() if key not in _UNLISTED}
     common = ["name"] if module == "mxpool.sym" else ["out", "name"]
     order = [*inputs, *settings, *common, *(["attr"] if module == "mxpool.sym" else [])]
-    beyond = _BEYOND_MXNET.get(name, ())
-    if module == "mxpool.sym" and beyond:  # any text would pass for a name
+    beyond = _core.beyond_mxnet.get(name, ())
+    if module == "mxpool.sym" and beyond not in ((), ["mode"]):  # any text would pass for a name
         beyond = (*beyond, "name", "attr")
     positional = [key for key in order if inputs and key not in beyond]
 
@@ -176,10 +139,10 @@ def functions(invoke: Invoke, module: str) -> dict[str, Function]:
 def methods(module: str, of: Mapping[str, Function], reshaping: Invoke) -> dict[str, Function]:
     """The functions `of` a module as methods. `reshaping` runs those that take `inplace`."""
     return {
-        **{name: of[name] for name in METHODS},
+        **{name: of[name] for name in _core.methods},
         **{
             name: _function(name, reshaping, module, inplace="False")
-            for name in ("expand_dims", "flatten", "squeeze")
+            for name in _core.viewing_methods
         },
         "broadcast_like": _function("broadcast_like", reshaping, module, ["data", "other"]),
     }

@@ -45,6 +45,7 @@ class MXPOOL_API Shape {
   // Checks the range of an axis that may count from the end, and returns it counted from 0.
   int CheckAxis(int64_t axis) const;
 
+  operator std::vector<int64_t>() const { return {begin(), end()}; }
   bool operator==(const Shape& other) const { return dims_ == other.dims_; }
   bool operator!=(const Shape& other) const { return dims_ != other.dims_; }
 

@@ -7,9 +7,6 @@
 
 namespace mxpool {
 
-// The enumerators have the same values as in MXNet.
-enum class StorageType { kDense = 0, kRowSparse = 1, kCsr = 2 };
-
 inline std::ostream& operator<<(std::ostream& out, StorageType stype) {
   constexpr const char* kNames[] = {"dense", "row_sparse", "csr"};
   return out << kNames[static_cast<int>(stype)];

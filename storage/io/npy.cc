@@ -8,11 +8,11 @@ namespace mxpool {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files are written as memory holds them");
 
 std::string NpyHeader(const Shape& shape, DType dtype) {
-  constexpr const char* kDescriptions[kNumDTypes] = {"<f4", "<f8", "<f2", "|u1",
-                                                     "<i4", "|i1", "<i8", "|b1"};
+  if (*RowOf(dtype).npy == '\0')
+    throw InvalidArgument(StrCat("a .npy file cannot hold ", dtype, "; use astype, or nd.save"));
   constexpr size_t kPreambleBytes = 10;
-  std::string fields = StrCat("{'descr': '", kDescriptions[static_cast<int>(dtype)],
-                              "', 'fortran_order': False, 'shape': ", shape, ", }");
+  std::string fields =
+      StrCat("{'descr': '", RowOf(dtype).npy, "', 'fortran_order': False, 'shape': ", shape, ", }");
   const size_t length = RoundUp<size_t>(kPreambleBytes + fields.size() + 1, 64) - kPreambleBytes;
   fields.resize(length - 1, ' ');
   return StrCat("\x93NUMPY", '\1', '\0', static_cast<char>(length % 256),

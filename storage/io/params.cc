@@ -180,13 +180,13 @@ void PutShape(std::string& bytes, const Shape& shape) {
 
 RawArray MapRawArray(const std::shared_ptr<const MappedFile>& file, size_t offset,
                      const Shape& shape, int code) {
-  constexpr DType kSameSize[] = {DType::kFloat16, DType::kFloat16, DType::kInt32, DType::kInt64,
-                                 DType::kFloat16};
-  if (code < 0 || code > RawArray::kBfloat16) {
+  constexpr DType kSameSize[] = {DType::kFloat16, DType::kFloat16, DType::kInt32, DType::kInt64};
+  const std::optional<DType> own = DTypeNumbered(code);
+  if (!own && (code < RawArray::kInt16 || code > RawArray::kUint64)) {
     throw InvalidArgument(
         StrCat("it is damaged near byte ", offset, ": the dtype ", code, " is unknown"));
   }
-  const DType dtype = code < kNumDTypes ? static_cast<DType>(code) : kSameSize[code - kNumDTypes];
+  const DType dtype = own ? *own : kSameSize[code - RawArray::kInt16];
   const size_t bytes = shape.size() * SizeOf(dtype);
   if (offset > file->size() || bytes > file->size() - offset)
     throw CutShort(file->size(), offset, bytes);

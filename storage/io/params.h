@@ -8,12 +8,12 @@
 
 namespace mxpool {
 
-// Values as a file holds them. Codes 0 to 7 are DType's; MXNet has five more.
+// Values as a file holds them. The code is a DType's number, or one of MXNet's four others.
 struct RawArray {
-  enum Code { kInt16 = 8, kUint16, kUint32, kUint64, kBfloat16 };
+  enum Code { kInt16 = 8, kUint16, kUint32, kUint64 };
 
   int code;
-  DenseArray bits;  // in the file's own memory; for a code beyond 7, in a dtype of the same size
+  DenseArray bits;  // in the file's own memory; for those four, in a dtype of the same size
 };
 
 // Throws unless the code is known and the values lie within the file.

@@ -33,7 +33,8 @@ void ReadIfSmall(const NDArray& array) {
 }
 
 void Params(std::string_view bytes) {
-  for (const NDArray& array : LoadParams(FileWith(bytes), bytes.size() % 2 == 0).arrays)
+  for (const NDArray& array :
+       LoadParams(FileWith(bytes), {bytes.size() % 2 == 0, bytes.size() % 3 == 0}).arrays)
     ReadIfSmall(array);
 }
 

@@ -68,7 +68,7 @@ BOOST_AUTO_TEST_CASE(random_regions_on_each_vector_target) {
   Random random(1);
   ForEachVectorTarget([&] {
     for (int trial = 0; trial < 150; ++trial) {
-      const auto dtype = static_cast<DType>(random.Between(0, kNumDTypes - 1));
+      const auto dtype = kDTypeTable[random.Between(0, std::size(kDTypeTable) - 1)].dtype;
       Dims dims;
       Region region;
       std::vector<Indices> chosen;

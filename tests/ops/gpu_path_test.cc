@@ -2,6 +2,7 @@
 #include <future>
 #include <numeric>
 
+#include "mxpool/functions.h"
 #include "mxpool/nd.h"
 #include "ops/engine/expr/stored.h"
 #include "ops/engine/plan/planner.h"
@@ -45,9 +46,8 @@ bool JobIsRight() {
   for (const int64_t id : {2, 0, 2}) {
     for (int64_t column = 0; column < kWidth; ++column) expected.push_back(id * kWidth + column);
   }
-  const ExprPtr fetched = Embedding(ids, on_host, 3, kWidth).Snapshot();
-  const DenseArray moved =
-      Materialize(Embedding(ids, table, 3, kWidth).Snapshot(), Context::Gpu(1));
+  const ExprPtr fetched = nd::Embedding(ids, on_host)->Snapshot();
+  const DenseArray moved = Materialize(nd::Embedding(ids, table)->Snapshot(), Context::Gpu(1));
   return Read(fetched) == expected && Read(Stored(moved)) == expected;
 }
 

@@ -51,7 +51,7 @@ def test_every_operator_is_inferred_as_it_runs(monkeypatch):
     assert {"Embedding", "take", "topk", "rank", "sort", "dot"} <= {call[0] for call in calls}
     for name, settings, given, made in {repr(call): call for call in calls}.values():
         names = [f"x{i}" for i in range(len(given))]
-        graph = _core.apply(name, "node", settings, [_core.variable(x, {})[0] for x in names])
+        graph = _core.compose(name, "node", settings, [_core.variable(x, {})[0] for x in names])
         shapes, dtypes = (dict(zip(names, each, strict=True)) for each in zip(*given, strict=True))
         found = zip(*_core.infer_run(graph, shapes, dtypes), strict=True)
         assert [(tuple(shape), dtype) for shape, dtype in found] == made, (name, settings)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mxpool as mx
+from mxpool.sym._runner import Runner
 from support import assert_same
 
 nd, sym = mx.nd, mx.sym
@@ -24,7 +25,7 @@ def bound(ctx, net, shapes, **params):
 
 def check(ctx, net, reference, axis, values, size):
     batches = mx.io.NDArrayIter(values, batch_size=size)
-    module = bound(ctx, sym.Group([net, DATA]), batches.provide_data)
+    module = bound(ctx, sym.Group([net, laid_out(DATA, "NTC")]), batches.provide_data)
     expected = [reference(values[first : first + size]) for first in range(0, len(values), size)]
     for (outputs, _, _), wanted in zip(module.iter_predict(batches), expected, strict=True):
         assert_same(outputs[0], wanted)
@@ -51,11 +52,15 @@ def test_padding_reaches_no_output(ctx, head, count, steps, size):
     check(ctx, *HEADS[head], samples(count, steps), size)
 
 
+def laid_out(net, layout):
+    return sym.identity(net, attr={"__layout__": layout})
+
+
 FIXED = {
     "flattened": (DATA.reshape((4, -1)), lambda x: x.reshape(len(x), -1), 0),
     "flattened and summed": (DATA.reshape((4, -1)).sum(axis=1), lambda x: x.sum((1, 2)), 0),
-    "rows for each step": (DATA.reshape((16, 2)), lambda x: x.reshape(-1, 2), 0),
-    "time-major": (SWAPPED.reshape((4, 4, 2)), lambda x: x.swapaxes(0, 1), 1),
+    "rows for each step": (laid_out(DATA.reshape((16, 2)), "NC"), lambda x: x.reshape(-1, 2), 0),
+    "time-major": (laid_out(SWAPPED.reshape((4, 4, 2)), "TNC"), lambda x: x.swapaxes(0, 1), 1),
 }
 
 
@@ -65,12 +70,21 @@ def test_a_graph_that_names_its_batch_size(ctx, head, count):
     check(ctx, *FIXED[head], samples(count, 4), 4)
 
 
-def test_padding_that_cannot_be_dropped_is_reported(ctx):
+@pytest.mark.parametrize("shape", [(16, 2), (4, 4, 2), (4, -1, 2)])
+def test_padding_that_shapes_cannot_place_is_an_error(ctx, shape):
     batches = mx.io.NDArrayIter(samples(3, 4), batch_size=4)
-    module = bound(ctx, SWAPPED.reshape((16, 2)), batches.provide_data)
-    with pytest.warns(UserWarning, match="output 0.*keeps its padding") as caught:
-        assert module.predict(batches).shape == (16, 2)
-    assert caught[0].filename == __file__
+    module = bound(ctx, SWAPPED.reshape((16, 2)).reshape(shape), batches.provide_data)
+    with pytest.raises(ValueError, match=r"4 samples lie in output 0.*__layout__"):
+        module.predict(batches)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_the_graph_runs_once_for_each_batch(ctx, head, monkeypatch):
+    runs, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *given: runs.append(1) or run(*given))
+    batches = mx.io.NDArrayIter(samples(7, 3), batch_size=3)
+    bound(ctx, HEADS[head][0], batches.provide_data).predict(batches)
+    assert len(runs) == 3
 
 
 def test_an_output_that_ignores_the_batch_stays_whole(ctx):
@@ -80,16 +94,16 @@ def test_an_output_that_ignores_the_batch_stays_whole(ctx):
     assert_same(weight, np.ones((4, 2), np.float32))
 
 
-@pytest.mark.parametrize("layout", ["TNC", None])
-def test_time_major_inputs(ctx, layout):
+def test_time_major_inputs_need_their_layout(ctx):
     values = samples(5, 3).swapaxes(0, 1)
     batches = mx.io.NDArrayIter(values, batch_size=2, layout="TNC")
-    if layout is None:
-        batches.provide_data = [("data", (3, 2, 2))]
     net = sym.Group([DATA * 2, sym.sum(DATA, axis=0)])
     doubled, sums = bound(ctx, net, batches.provide_data).predict(batches)
     assert_same(doubled, values * 2)
     assert_same(sums, values.sum(0))
+    batches.provide_data = [("data", (3, 2, 2))]
+    with pytest.raises(ValueError, match=r"batches have 2 samples.*layout"):
+        bound(ctx, net, batches.provide_data).predict(batches)
 
 
 def test_csr_samples_and_an_input_that_has_none(ctx):

@@ -352,7 +352,7 @@ def test_ctrl_c_leaves_whole_steps(ctx, delay):
         )
     timer.join()
     again = started(ctx)
-    again.fit(mx.io.ResizeIter(batches(), module._updater.optimizer.num_update), num_epoch=1)
+    again.fit(mx.io.ResizeIter(batches(), module._optimizer.num_update), num_epoch=1)
     assert_same_values(values(module), values(again))
 
 

@@ -2,9 +2,9 @@
 #include <numeric>
 #include <thread>
 
+#include "mxpool/functions.h"
 #include "ops/engine/expr/stored.h"
 #include "ops/engine/read/consumers.h"
-#include "ops/families/embedding/take.h"
 #include "ops/families/indexing/selection.h"
 #include "storage/device/host/threads.h"
 #include "tests/support.h"
@@ -55,7 +55,7 @@ BOOST_AUTO_TEST_CASE(threads_look_up_and_write_one_table) {
   OnThreads(4, [&](int row) {
     const Selection own{{{{row, 1, 1}, {}}, {Axis::Whole(kWidth), {}}}, Shape{kWidth}};
     for (int64_t value = 1; value <= 10; ++value) {
-      const NDArray before = Embedding(NDArray(ToDevice({row, row})), table, 4, kWidth);
+      const NDArray before = nd::Embedding(NDArray(ToDevice({row, row})), table);
       Assign(table, own, NDArray(ToDevice({value})));
       std::vector<int64_t> seen(2 * kWidth);
       ReadInto(before.Snapshot(), reinterpret_cast<std::byte*>(seen.data()));

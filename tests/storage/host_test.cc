@@ -130,12 +130,12 @@ BOOST_AUTO_TEST_CASE(half_rounds_to_nearest_even) {
     const int exponent = bits >> 10;
     const int significand = bits % 1024 + (exponent > 0 ? 1024 : 0);
     BOOST_REQUIRE(low == std::ldexp(significand, std::max(exponent, 1) - 25));
-    BOOST_REQUIRE(Half::FromDouble(-low).bits == (bits | 0x8000));
-    BOOST_REQUIRE(Half::FromDouble(middle).bits == bits + bits % 2);
-    BOOST_REQUIRE(Half::FromDouble(std::nextafter(middle, 0)).bits == bits);
-    BOOST_REQUIRE(Half::FromDouble(std::nextafter(middle, 1e9)).bits == bits + 1);
+    BOOST_REQUIRE(Half::From(-low).bits == (bits | 0x8000));
+    BOOST_REQUIRE(Half::From(middle).bits == bits + bits % 2);
+    BOOST_REQUIRE(Half::From(std::nextafter(middle, 0)).bits == bits);
+    BOOST_REQUIRE(Half::From(std::nextafter(middle, 1e9)).bits == bits + 1);
   }
-  BOOST_TEST(Half::FromDouble(65520).bits == 0x7C00);
+  BOOST_TEST(Half::From(65520).bits == 0x7C00);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

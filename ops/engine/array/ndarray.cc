@@ -1,60 +1,14 @@
 #include "ops/engine/array/ndarray.h"
 
-#include <algorithm>
 #include <mutex>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "ops/engine/array/cell.h"
-#include "ops/engine/expr/dag.h"
 #include "ops/engine/expr/stored.h"
-#include "ops/engine/plan/planner.h"
-#include "ops/engine/read/consumers.h"
 #include "ops/engine/read/upload.h"
 
 namespace mxpool {
-namespace {
-
-// Computing a result this small costs about as little as building its expression, and releases the
-// inputs.
-constexpr size_t kSmallResultBytes = 16 * kKiB;
-constexpr double kLittleWork = 1 << 22;
-constexpr int kLongChain = 32;
-// A result is stored if it would otherwise hold this many arrays of its own size.
-constexpr double kManyOperands = 4;
-constexpr size_t kChainsPerBudget = 4;
-
-double DistinctBytesUnder(const ExprPtr& root) {
-  std::unordered_set<const Buffer*> seen;
-  double bytes = 0;
-  for (const ExprPtr& expr : InputsFirst(root)) {
-    const DenseArray* stored = StoredArray(*expr);
-    if (stored != nullptr && seen.insert(stored->buffer().get()).second)
-      bytes += static_cast<double>(stored->bytes());
-  }
-  return bytes;
-}
-
-bool IsWorthStoring(const ExprPtr& root) {
-  const Expr& expr = *root;
-  const Bulk& bulk = expr.bulk();
-  const size_t bytes = expr.bytes();
-  if (bytes <= kSmallResultBytes && bulk.work * static_cast<double>(expr.shape().size()) <=
-                                        kLittleWork + static_cast<double>(bulk.largest_held)) {
-    return true;
-  }
-  if (bulk.depth >= Expr::kMaxDepth * 3 / 4) return true;
-  const double many = kManyOperands * static_cast<double>(bytes);
-  if (bytes >= bulk.largest_held && bulk.held_bytes >= many && DistinctBytesUnder(root) >= many)
-    return true;
-  // A wide output stays lazy however many layers lead to it, and so do results computed from it.
-  return bulk.depth >= kLongChain && bytes <= std::max(bulk.largest_held, Plan::kHostScratch) &&
-         bulk.widest <= std::max(bulk.largest_held, Plan::kGpuScratch) &&
-         bytes <= Pool::Get(expr.context()).budget() / kChainsPerBudget;
-}
-
-}  // namespace
 
 NDArray::NDArray(DenseArray values)
     : cell_(ArrayCell::Make(std::move(values))), shape_(cell_->shape) {}
@@ -62,16 +16,9 @@ NDArray::NDArray(DenseArray values)
 NDArray::NDArray(ExprPtr expr, StorageType stype)
     : cell_(ArrayCell::Make(std::move(expr), stype)), shape_(cell_->shape) {}
 
-NDArray NDArray::Result(const ExprPtr& expr, bool at_once) {
-  if (expr->bulk().abstract) return NDArray(expr);
-  if (at_once || IsWorthStoring(expr)) {
-    try {
-      return NDArray(Materialize(expr, expr->context()));
-    } catch (const OutOfMemory&) {
-      return NDArray(expr);
-    }
-  }
-  return NDArray(expr);
+NDArray NDArray::Result(const ExprPtr& expr, Use use, size_t source_bytes) {
+  const ExprPtr settled = Settled(expr, use, source_bytes);
+  return settled != expr ? NDArray(*StoredArray(*settled)) : NDArray(expr);
 }
 
 Context NDArray::context() const { return cell_->context; }
@@ -102,7 +49,7 @@ ExprPtr NDArray::Snapshot() const {
 }
 
 ExprPtr NDArray::Operand(Context context) const {
-  return Upload(is_external() ? Result(Snapshot(), true).Snapshot() : Snapshot(), context);
+  return Upload(is_external() ? Settled(Snapshot(), Use::kBorrowed) : Snapshot(), context);
 }
 
 NDArray NDArray::Share() const {

@@ -7,8 +7,9 @@
 #include <memory>
 #include <optional>
 #include <utility>
+#include <vector>
 
-#include "ops/engine/expr/expr.h"
+#include "ops/engine/array/storing.h"
 #include "ops/engine/expr/stored.h"
 #include "storage/array/sparse_arrays.h"
 
@@ -33,11 +34,12 @@ class MXPOOL_API NDArray {
     return values.is_aligned() ? NDArray(values) : NDArray(Stored(values));
   }
 
-  // An operator's output. It stays lazy unless it is small and cheap, or ends a long chain.
-  // `at_once` asks for its values now in any case. A result that does not fit the budget always
-  // stays lazy.
-  static NDArray Result(const ExprPtr& expr, bool at_once = false);
+  // A function's output, stored or lazy as Settled decides.
+  static NDArray Result(const ExprPtr& expr, Use use = Use::kResult, size_t source_bytes = 0);
 
+  // Whether it stands for values that do not exist (ops/engine/expr/placeholder.h).
+  bool is_abstract() const { return is_lazy() && Snapshot()->bulk().abstract; }
+  size_t bytes() const { return shape_.size() * SizeOf(dtype()); }
   Context context() const;
   const Shape& shape() const { return shape_; }
   DType dtype() const;
@@ -104,5 +106,9 @@ class MXPOOL_API NDArray {
   std::shared_ptr<ExprPtr> lazy_view_;  // for a view; emptied when the cell is stored
   Source source_;
 };
+
+using Arrays = std::vector<NDArray>;
+
+inline bool IsSparse(const NDArray& array) { return array.stype() != StorageType::kDense; }
 
 }  // namespace mxpool

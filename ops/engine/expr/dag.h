@@ -18,6 +18,12 @@ MXPOOL_API std::vector<ExprPtr> InputsFirst(const ExprPtr& root);
 using Replacements = std::unordered_map<const Expr*, ExprPtr>;
 ExprPtr Substitute(const ExprPtr& root, Replacements& replacements);
 
+// A node of the same kind and settings, in another shape.
+inline ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr> inputs) {
+  return node.kind().Load({node.context(), shape, node.dtype(), std::move(inputs), node.origin()},
+                          node.SettingsAsNumbers());
+}
+
 // Whether two nodes have the same kind, output, settings and number of inputs. Origins do not
 // count. Stored arrays are the same if they lie at the same address.
 bool SameNode(const Expr& a, const Expr& b);

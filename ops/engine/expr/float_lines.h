@@ -4,12 +4,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
-#include "storage/array/half.h"
+#include "storage/array/dtype.h"
 
 namespace mxpool {
 
 enum class FloatFormat { kFloat32, kFloat16, kBfloat16, kFloat64 };
+
+// The format in which kernels can read a dtype's lines, if there is one.
+inline std::optional<FloatFormat> LineFormatOf(DType dtype) {
+  if (dtype == DType::kFloat32) return FloatFormat::kFloat32;
+  if (dtype == DType::kFloat16) return FloatFormat::kFloat16;
+  return dtype == DType::kBfloat16 ? std::optional(FloatFormat::kBfloat16) : std::nullopt;
+}
 
 MXPOOL_HOST_DEVICE int64_t SizeOf(FloatFormat format) {
   return format == FloatFormat::kFloat32 ? 4 : format == FloatFormat::kFloat64 ? 8 : 2;
@@ -29,7 +37,7 @@ MXPOOL_HOST_DEVICE double LoadFloat(FloatFormat format, const std::byte* place) 
     case FloatFormat::kFloat64: return LoadUnaligned<double>(place);
     case FloatFormat::kBfloat16: break;
   }
-  return BitCast<float>(uint32_t{LoadUnaligned<uint16_t>(place)} << 16);
+  return LoadUnaligned<Bfloat16>(place).ToFloat();
 }
 
 // The values of a line are next to each other, at any alignment, and never float64.

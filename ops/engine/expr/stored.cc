@@ -30,11 +30,9 @@ class StoredExpr final : public Primitive<StoredOp> {
   }
 
   std::optional<FloatLines> AsLines() const override {
-    const bool is_half = dtype() == DType::kFloat16;
-    if (context().is_gpu() || shape().rank() != 2 || !(is_half || dtype() == DType::kFloat32))
-      return std::nullopt;
-    return FloatLines{op().array.data(), is_half ? FloatFormat::kFloat16 : FloatFormat::kFloat32,
-                      shape()[1]};
+    const std::optional<FloatFormat> format = LineFormatOf(dtype());
+    if (context().is_gpu() || shape().rank() != 2 || !format) return std::nullopt;
+    return FloatLines{op().array.data(), *format, shape()[1]};
   }
 };
 

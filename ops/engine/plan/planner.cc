@@ -23,7 +23,10 @@ constexpr size_t kLimitsPerRoom = 4;
 // A read with fewer operations is not priced, since pricing would take about as long as the read.
 constexpr double kWorthPricing = 1 << 18;
 
+constexpr double kLargeRead = 1 << 26;
+
 thread_local double arithmetic_done = 0;
+thread_local int refusals_to_crawl = 0;
 
 Scratch ShareOfBudgets(Context context) {
   const size_t host = Pool::Get(Context::Cpu()).budget();
@@ -153,6 +156,13 @@ Axis OnHost(Axis axis, Workspace& workspace) {
   return axis;
 }
 
+RefuseToCrawl::RefuseToCrawl() { ++refusals_to_crawl; }
+RefuseToCrawl::~RefuseToCrawl() { --refusals_to_crawl; }
+
+bool RefuseToCrawl::Applies(size_t bytes, double operations) {
+  return refusals_to_crawl > 0 && bytes <= kLeastRoom && operations >= kLargeRead;
+}
+
 Plan::Plan(Context context) : context_(context), stream_(&ComputeStream(context)) {}
 
 Plan::Plan(Context context, const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs)
@@ -280,9 +290,13 @@ bool Plan::LeaseWithLimit(const Region& tile, const NeedsOfTile& needs) {
 }
 
 bool Plan::Lease(Scratch room, const Survey& survey, bool last_try) {
+  const double operations =
+      survey.arithmetic() * static_cast<double>(tiles_.num_tiles()) *
+      static_cast<double>(CeilDiv(survey.useful_multiplier(), survey.block_multiplier()));
   const auto take = [&](Context where, size_t bytes, const BlockOwner& owner, Allocation& block) {
     if (is_forecast_) return true;
-    if (bytes > 0) block = (last_try ? Allocate : TryAllocate)(where, bytes, owner);
+    const bool insists = last_try || RefuseToCrawl::Applies(bytes, operations);
+    if (bytes > 0) block = (insists ? Allocate : TryAllocate)(where, bytes, owner);
     return bytes == 0 || block != nullptr;
   };
   const Scratch shared = Memo::Needs(survey, context_);
@@ -299,8 +313,7 @@ bool Plan::Lease(Scratch room, const Survey& survey, bool last_try) {
   block_multiplier_ = survey.block_multiplier();
   lease_ = lease;
   cuts_inputs_ = survey.scratch_limit().has_value();
-  arithmetic_ = survey.arithmetic() * static_cast<double>(tiles_.num_tiles()) *
-                static_cast<double>(CeilDiv(survey.useful_multiplier(), block_multiplier_));
+  arithmetic_ = operations;
   if (!survey.shared().empty() || kept_ != nullptr) {
     memo_ = std::make_unique<Memo>(context_, local_.get(), staging_.get(), lease, shared, kept_);
     memo_->Note(survey);

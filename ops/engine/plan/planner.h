@@ -42,6 +42,21 @@ void ForEachBlock(int64_t length, int64_t granule, Workspace workspace, const Vi
   }
 }
 
+// A read finishes in any room, by ever smaller tiles. While one of these lives, a large read by
+// this thread is refused instead if it cannot have kLeastRoom, since it would take many times as
+// long. For training, which would go on at that pace for every step.
+class RefuseToCrawl {
+ public:
+  static constexpr size_t kLeastRoom = 512 * kKiB;
+  // Whether a refusal of `bytes` must end a read of this many operations.
+  static bool Applies(size_t bytes, double operations);
+
+  RefuseToCrawl();
+  RefuseToCrawl(const RefuseToCrawl&) = delete;
+  RefuseToCrawl& operator=(const RefuseToCrawl&) = delete;
+  ~RefuseToCrawl();
+};
+
 // The tiles of one pass over an expression, and the one lease of scratch that serves them all.
 // Tiles are halved, down to a single element, until their scratch suits the caches and the pool
 // grants it. Where halving does not help, the inputs get a scratch limit and are cut instead. Then

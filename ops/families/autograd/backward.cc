@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "ops/engine/plan/interrupt.h"
+#include "ops/engine/plan/planner.h"
 #include "ops/families/convert/convert_array.h"
 #include "ops/families/convert/overwrite.h"
 #include "ops/families/convert/sparse_arithmetic.h"
@@ -35,14 +35,15 @@ void Deliver(Visits& visits, const Source& source, const Expr& values, const Gra
   if (arrival.like == nullptr)
     arrival.like = Constant(values.context(), values.shape(), values.dtype());
   arrival.gradient = Sum(arrival.gradient, Conformed(gradient, values), values);
-  if (arrival.gradient && arrival.gradient.values->bulk().depth > Expr::kMaxDepth / 4)
-    arrival.gradient.values = StoredIfRoom(arrival.gradient.values);
+  Gradient& sum = arrival.gradient;
+  if (sum && sum.values->bulk().depth > Expr::kMaxDepth / 4)
+    sum.values = Settled(sum.values, Use::kReadAgain, sum.values->bytes());
 }
 
 // A wide loss's gradients stay lazy together, so that one pass of an update gives them all.
-void StoreUnlessWide(Gradient& gradient, bool is_anyway = false) {
-  if (!gradient || (gradient.values->bytes() > kWideBytes && !is_anyway)) return;
-  if (ClassGradientsIn(gradient.values).empty()) gradient.values = StoredIfRoom(gradient.values);
+void Settle(Gradient& gradient, size_t source_bytes = 0) {
+  if (gradient && ClassGradientsIn(gradient.values).empty())
+    gradient.values = Settled(gradient.values, Use::kReadAgain, source_bytes);
 }
 
 void SendBack(Visit& visit, Visits& visits) {
@@ -54,7 +55,8 @@ void SendBack(Visit& visit, Visits& visits) {
   Gradients g;
   bool has_any = false;
   for (size_t i = 0; i < visit.outputs.size(); ++i) {
-    StoreUnlessWide(visit.outputs[i].gradient, entry.outputs[i]->AllInPlace() != nullptr);
+    const Expr& output = *entry.outputs[i];
+    Settle(visit.outputs[i].gradient, output.AllInPlace() != nullptr ? output.bytes() : 0);
     g.push_back(visit.outputs[i].gradient);
     has_any |= static_cast<bool>(g.back());
   }
@@ -77,6 +79,7 @@ template <typename IsWanted>
 Visits Walk(const Arrays& heads, const HeadGradients& given, const Arrays& variables,
             const IsWanted& is_wanted) {
   const ScopedMode paused({});
+  const RefuseToCrawl brisk;
   Visits visits;
   for (const NDArray& variable : variables)
     Deliver(visits, variable.source(), *variable.Snapshot(), {});
@@ -107,6 +110,7 @@ Visits Walk(const Arrays& heads, const HeadGradients& given, const Arrays& varia
 }
 
 NDArray ArrayOf(Arrival arrival, StorageType stype) {
+  const RefuseToCrawl brisk;
   Gradient& gradient = arrival.gradient;
   const Expr& like = *arrival.like;
   if (stype == StorageType::kRowSparse && (gradient.rows || !gradient)) {
@@ -114,9 +118,9 @@ NDArray ArrayOf(Arrival arrival, StorageType stype) {
     const ExprPtr values = gradient
                                ? gradient.values
                                : Constant(like.context(), like.shape().With(0, 0), like.dtype());
-    return RowSparseOf({like.shape(), Computed(values, kGradientOrigin), rows.On(like.context())});
+    return RowSparseOf({like.shape(), StoredNow(values, kGradientOrigin), rows.On(like.context())});
   }
-  StoreUnlessWide(gradient);
+  Settle(gradient);
   const ExprPtr dense = Dense(gradient, like);
   if (stype == StorageType::kRowSparse) return ToRowSparse(dense, like.context());
   const NDArray array = TapeInput{dense, StorageType::kDense, {}}.array();
@@ -126,7 +130,7 @@ NDArray ArrayOf(Arrival arrival, StorageType stype) {
 NDArray Added(const NDArray& a, const NDArray& b) {
   if (a.stype() != StorageType::kDense) return SparseMap(Function::kAdd, a, b).value();
   Gradient sum = Map(Function::kAdd, a.Snapshot(), b.Snapshot());
-  StoreUnlessWide(sum);
+  Settle(sum);
   return NDArray::Result(sum.values);
 }
 

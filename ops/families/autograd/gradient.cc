@@ -8,6 +8,7 @@
 #include "ops/families/embedding/take.h"
 #include "ops/families/linear/csr_product.h"
 #include "ops/families/shape/reshape.h"
+#include "ops/families/shape/transpose.h"
 #include "ops/families/sparse/csr.h"
 #include "ops/families/sparse/spread_rows.h"
 
@@ -83,20 +84,16 @@ Gradient SumByRow(const IndexList& ids, const ExprPtr& g, const IndexList* sourc
   return {CsrProduct(segments, Cast(g, dtype)), rows.First(distinct), false};
 }
 
-DenseArray Computed(const ExprPtr& expr, const char* origin) {
+DenseArray StoredNow(const ExprPtr& expr, const char* origin) {
   const DenseArray* stored = StoredArray(expr->Is<ReshapeOp>() ? expr->input() : *expr);
   if (stored != nullptr && stored->is_aligned()) return stored->View(0, expr->shape());
   return Materialize(expr, expr->context(), origin);
 }
 
-ExprPtr StoredIfRoom(const ExprPtr& expr) {
-  if (expr->AllInPlace() != nullptr || expr->bytes() > Pool::Get(expr->context()).room() / 2)
-    return expr;
-  try {
-    return Stored(Materialize(expr, expr->context()));
-  } catch (const OutOfMemory&) {
-    return expr;
-  }
+Gradient AlongAxis(Gradient rows, const ExprPtr& of, int axis) {
+  if (axis == 0) return rows;
+  const ExprPtr moved = MoveAxis(of, axis, 0);
+  return MoveAxis(Dense(Conformed(std::move(rows), *moved), *moved), 0, axis);
 }
 
 }  // namespace mxpool

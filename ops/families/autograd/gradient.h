@@ -3,14 +3,11 @@
 #include <optional>
 #include <vector>
 
-#include "ops/engine/expr/expr.h"
+#include "ops/engine/array/storing.h"
 #include "ops/families/sparse/index_list.h"
 
 namespace mxpool {
 
-// A gradient or recorded result larger than this is not stored, and is computed again whenever it
-// is read.
-constexpr size_t kWideBytes = 16 * kMiB;
 constexpr const char* kGradientOrigin = "a gradient";
 
 // The gradient of an array: either all of it, or only some rows, with zeros in the others.
@@ -41,9 +38,9 @@ Gradient SumByRow(const IndexList& ids, const ExprPtr& g, const IndexList* sourc
                   const ExprPtr& weights = nullptr);
 
 // The expression's values: in place if it is stored, and otherwise computed now.
-DenseArray Computed(const ExprPtr& expr, const char* origin);
-// Stores the expression if it fits in half of the budget's room, and otherwise returns it
-// unchanged.
-ExprPtr StoredIfRoom(const ExprPtr& expr);
+DenseArray StoredNow(const ExprPtr& expr, const char* origin);
+// Takes a gradient by rows of `of` with `axis` moved to the front, and returns the gradient of `of`
+// itself, which is dense unless `axis` is 0.
+Gradient AlongAxis(Gradient rows, const ExprPtr& of, int axis);
 
 }  // namespace mxpool

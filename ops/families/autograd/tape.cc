@@ -6,6 +6,7 @@
 
 #include "ops/engine/expr/dag.h"
 #include "ops/engine/expr/placeholder.h"
+#include "ops/families/autograd/find_loss.h"
 #include "ops/families/autograd/rules.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/linear/product.h"
@@ -15,9 +16,6 @@ namespace {
 
 std::atomic<uint64_t> num_entries{0};
 
-// A result is wide if it is this many times as large as the data that it comes from.
-constexpr size_t kMostGrowth = 4;
-
 bool IsOfVariables(const NDArray& array) {
   const TapeEntry* entry = array.source().entry.get();
   return entry != nullptr && entry->is_of_variables;
@@ -25,18 +23,16 @@ bool IsOfVariables(const NDArray& array) {
 
 // The backward pass reads each result again. A function of a table alone stays lazy, since the
 // batch may need few of its rows.
-void StoreUnlessWide(NDArray& result, const TapeEntry& entry) {
+void SettleResult(NDArray& result, const TapeEntry& entry) {
   if (!result.is_lazy() || entry.is_of_variables) return;
-  size_t most = kWideBytes;
+  size_t largest = 0;
   for (const TapeInput& input : entry.inputs) {
     const bool is_data = input.source.entry == nullptr || !input.source.entry->is_of_variables;
     if (is_data && input.values->AllInPlace() != nullptr)
-      most = std::max(most, kMostGrowth * input.values->bytes());
+      largest = std::max(largest, input.values->bytes());
   }
-  const ExprPtr lazy = result.Snapshot();
-  if (lazy->bytes() > most || lazy->AllInPlace() != nullptr) return;
-  if (const ExprPtr stored = StoredIfRoom(lazy); stored != lazy)
-    result = NDArray(*StoredArray(*stored));
+  const NDArray settled = NDArray::Result(result.Snapshot(), Use::kReadAgain, largest);
+  if (!settled.is_lazy()) result = settled;
 }
 
 // The gradients of the placeholders under `roots`. `real` maps each placeholder to its real values.
@@ -96,6 +92,7 @@ void TapeEntry::Release() {
   }
   outputs.clear();
   backward = nullptr;
+  derive = nullptr;
 }
 
 void MarkVariable(NDArray& array, const std::optional<NDArray>& grad, bool accumulates) {
@@ -111,12 +108,17 @@ void MarkVariable(NDArray& array, const std::optional<NDArray>& grad, bool accum
   array.set_source({std::move(entry), 0});
 }
 
-Arrays Record(std::string name, const Arrays& inputs, const Forward& forward,
-              BackwardRule backward) {
+Arrays Record(std::string name, const Arrays& inputs, Forward forward, BackwardRule backward) {
   auto entry = std::make_shared<TapeEntry>();
   const ScopedMode paused({false, ThreadMode().is_training});
   Arrays results = forward(inputs);
   entry->name = std::move(name);
+  if (!backward) {
+    entry->derive = std::move(forward);
+    backward = [](const TapeEntry& own, const Gradients& g) {
+      return Replayed(own.derive, own, g);
+    };
+  }
   entry->backward = std::move(backward);
   entry->mode = ThreadMode();
   for (const NDArray& input : inputs) {
@@ -127,39 +129,38 @@ Arrays Record(std::string name, const Arrays& inputs, const Forward& forward,
     entry->inputs.push_back({copies ? input.Operand(input.context()) : input.Snapshot(),
                              input.stype(), input.source()});
   }
+  if (std::optional<NDArray> loss = RecordAsWideLoss(*entry, results)) return {*loss};
   entry->is_of_variables = std::all_of(inputs.begin(), inputs.end(), IsOfVariables) &&
                            std::none_of(results.begin(), results.end(), [](const NDArray& result) {
                              return result.Snapshot()->Is<ProductOp>();
                            });
   for (NDArray& result : results) {
-    StoreUnlessWide(result, *entry);
+    SettleResult(result, *entry);
     result.set_source({entry, static_cast<int>(entry->outputs.size())});
     entry->outputs.push_back(result.Snapshot());
   }
   return results;
 }
 
-BackwardRule ByReplay(Forward derive) {
-  return [derive = std::move(derive)](const TapeEntry& entry, const Gradients& g) {
-    const ScopedMode replaying({false, entry.mode.is_training, true, entry.mode.random_key});
-    Arrays inputs;
-    std::vector<ExprPtr> placeholders;
-    Replacements real;
-    for (const TapeInput& input : entry.inputs) {
-      const bool is_wanted = input.source.entry != nullptr;
-      placeholders.push_back(
-          is_wanted ? PlaceholderFor(*input.values, "it reads its input at the call") : nullptr);
-      inputs.push_back(is_wanted ? NDArray(placeholders.back()) : input.array());
-      if (is_wanted) real[placeholders.back().get()] = input.values;
-    }
-    std::vector<ExprPtr> roots;
-    for (const NDArray& output : derive(inputs)) roots.push_back(output.Snapshot());
-    auto found = Propagate(roots, g, entry, real);
-    Gradients gradients;
-    for (const ExprPtr& placeholder : placeholders)
-      gradients.push_back(std::move(found[placeholder.get()]));
-    return gradients;
-  };
+Gradients Replayed(const Forward& derive, const TapeEntry& entry, const Gradients& g) {
+  const ScopedMode replaying(ModeOfReplay(entry));
+  Arrays inputs;
+  std::vector<ExprPtr> placeholders;
+  Replacements real;
+  for (const TapeInput& input : entry.inputs) {
+    const bool is_wanted = input.source.entry != nullptr;
+    placeholders.push_back(
+        is_wanted ? PlaceholderFor(*input.values, "it reads its input at the call") : nullptr);
+    inputs.push_back(is_wanted ? NDArray(placeholders.back()) : input.array());
+    if (is_wanted) real[placeholders.back().get()] = input.values;
+  }
+  std::vector<ExprPtr> roots;
+  for (const NDArray& output : derive(inputs)) roots.push_back(output.Snapshot());
+  auto found = Propagate(roots, g, entry, real);
+  Gradients gradients;
+  for (const ExprPtr& placeholder : placeholders)
+    gradients.push_back(std::move(found[placeholder.get()]));
+  return gradients;
 }
 
 Gradients PassOn(const TapeEntry& /*entry*/, const Gradients& g) { return {g[0]}; }

@@ -14,11 +14,9 @@
 #include "ops/engine/array/mode.h"
 #include "ops/engine/array/ndarray.h"
 #include "ops/families/autograd/gradient.h"
-#include "ops/mxnet/registry/attributes.h"
 
 namespace mxpool {
 
-using Arrays = std::vector<NDArray>;
 using Forward = std::function<Arrays(const Arrays&)>;
 // Takes a gradient for each output, and returns one for each input. Only inputs that have a source
 // need a gradient.
@@ -44,10 +42,10 @@ struct MXPOOL_API TapeEntry {
 
   const uint64_t order;  // higher for later entries
   std::string name;
-  Attributes settings;  // for an operator's call
   std::vector<TapeInput> inputs;
   std::vector<ExprPtr> outputs;
   BackwardRule backward;  // empty for a variable, and after Release
+  Forward derive;         // set if the gradient comes from a replay
   Mode mode;
   bool is_variable = false;
   bool is_of_variables = false;  // an elementwise or small step of variables alone
@@ -65,21 +63,17 @@ inline bool IsRecorded(const NDArray& array) {
 // Without `grad`, the variable's gradient is available only from Differentiate.
 MXPOOL_API void MarkVariable(NDArray& array, const std::optional<NDArray>& grad, bool accumulates);
 
-// Runs `forward`, which is not itself recorded, and gives its results an entry.
-MXPOOL_API Arrays Record(std::string name, const Arrays& inputs, const Forward& forward,
-                         BackwardRule backward);
+// Runs `forward`, which is not itself recorded, and gives its results an entry. Without `backward`
+// it is replayed, and so must own what it captures.
+MXPOOL_API Arrays Record(std::string name, const Arrays& inputs, Forward forward,
+                         BackwardRule backward = {});
 
-MXPOOL_API BackwardRule ByReplay(Forward derive);
-// The backward rule for a call that returns its first input's values in another form or place.
-MXPOOL_API Gradients PassOn(const TapeEntry& entry, const Gradients& g);
-
-// For a call of one array that does not pass through the registry. Without a rule, it is replayed.
-template <typename Call>
-NDArray Recorded(const char* name, const NDArray& array, const Call& call,
-                 const BackwardRule& backward = {}) {
-  if (!IsRecorded(array)) return call(array);
-  const Forward forward = [call](const Arrays& in) { return Arrays{call(in[0])}; };
-  return Record(name, {array}, forward, backward ? backward : ByReplay(forward))[0];
+// The mode in which an entry's call is run again.
+inline Mode ModeOfReplay(const TapeEntry& entry) {
+  return {false, entry.mode.is_training, true, entry.mode.random_key};
 }
+Gradients Replayed(const Forward& derive, const TapeEntry& entry, const Gradients& g);
+// The backward rule for a call that returns its first input's values in another form or place.
+Gradients PassOn(const TapeEntry& entry, const Gradients& g);
 
 }  // namespace mxpool

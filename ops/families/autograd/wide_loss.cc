@@ -16,7 +16,7 @@
 namespace mxpool {
 namespace {
 
-ExprPtr Now(const ExprPtr& expr) { return Stored(Computed(expr, "linear_cross_entropy")); }
+ExprPtr Now(const ExprPtr& expr) { return Stored(StoredNow(expr, "linear_cross_entropy")); }
 
 ExprPtr Columns(const ExprPtr& matrix, int64_t first, int64_t count) {
   return Slice(matrix, {Axis::Whole(matrix->shape()[0]), {first, 1, count}});
@@ -58,7 +58,7 @@ ExprPtr WideLoss::Losses() const {
 
 std::vector<NDArray> WideLoss::RowFacts() const {
   const auto stored = [&](const Term& column, DType dtype) {
-    return NDArray(Computed(Cast(Reshape(column.expr, labels_.shape()), dtype), "a metric"));
+    return NDArray(StoredNow(Cast(Reshape(column.expr, labels_.shape()), dtype), "a metric"));
   };
   return {stored(-Term(Losses()), DType::kFloat32), stored(Column(kAhead), DType::kInt64),
           stored(Column(kBest), DType::kInt64)};
@@ -78,8 +78,7 @@ std::pair<ExprPtr, ExprPtr> WideLoss::OfLayer(const ExprPtr& g) const {
   std::vector<ExprPtr> inputs{data_, Now(MoveAxis(data_, 0, 1)), narrow_labels_,
                               Now(Cast(terms, DType::kFloat32)), weight_};
   if (bias_ != nullptr) inputs.push_back(bias_);
-  ExprPtr both = ClassGradient(std::move(inputs));
-  if (both->bytes() <= kWideBytes) both = StoredIfRoom(both);
+  const ExprPtr both = Settled(ClassGradient(std::move(inputs)), Use::kReadAgain);
   const int64_t depth = data_->shape()[1];
   return {Columns(both, 0, depth), Reshape(Columns(both, depth, 1), {both->shape()[0]})};
 }

@@ -17,8 +17,6 @@
 namespace mxpool {
 namespace {
 
-bool IsSparse(const NDArray& array) { return array.stype() != StorageType::kDense; }
-
 // Buffers that need no change are shared.
 NDArray ConvertSparse(const NDArray& array, DType dtype, Context context) {
   const ExprPtr snapshot = array.Snapshot();
@@ -83,13 +81,14 @@ NDArray ToSparse(const NDArray& array, StorageType stype, DType dtype, Context c
   return stype == StorageType::kCsr ? ToCsr(dense, context) : ToRowSparse(dense, context);
 }
 
-NDArray AsType(const NDArray& array, DType dtype) {
+NDArray Converted(const NDArray& array, DType dtype) {
   if (IsSparse(array)) return ConvertSparse(array, dtype, array.context());
-  return NDArray::Result(Cast(array.Snapshot(), dtype), array.is_external());
+  return NDArray::Result(Cast(array.Snapshot(), dtype),
+                         array.is_external() ? Use::kBorrowed : Use::kResult);
 }
 
 NDArray ToStorageType(const NDArray& array, StorageType stype) {
-  if (stype == array.stype()) return AsType(array, array.dtype());
+  if (stype == array.stype()) return Converted(array, array.dtype());
   if (stype != StorageType::kDense) return ToSparse(array, stype, array.dtype(), array.context());
   return NDArray::Result(array.Snapshot());
 }

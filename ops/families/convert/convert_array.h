@@ -6,25 +6,25 @@
 
 namespace mxpool {
 
-MXPOOL_API NDArray AsType(const NDArray& array, DType dtype);
-MXPOOL_API NDArray ToStorageType(const NDArray& array, StorageType stype);
+NDArray Converted(const NDArray& array, DType dtype);
+NDArray ToStorageType(const NDArray& array, StorageType stype);
 
 // From a dense array, or from a sparse one of the same storage type.
-MXPOOL_API NDArray ToSparse(const NDArray& array, StorageType stype, DType dtype, Context context);
+NDArray ToSparse(const NDArray& array, StorageType stype, DType dtype, Context context);
 
 // Stores all of the form's values, including zeros.
 NDArray ToSparse(const SparseForm& form);
 
 // The values, the indices, and for csr the indptr. The values may be lazy.
-MXPOOL_API std::vector<ExprPtr> SparseParts(const NDArray& sparse);
+std::vector<ExprPtr> SparseParts(const NDArray& sparse);
 
 // A stored array that shares nothing with `array` as far as users can see.
 MXPOOL_API NDArray CopyTo(const NDArray& array, Context context, DType dtype, const char* origin);
 // Like CopyTo on the array's own context, but the two may share a buffer until one of them is
 // written to.
-MXPOOL_API NDArray Materialized(const NDArray& array);
+NDArray Materialized(const NDArray& array);
 
 // Overwrites `target`, which has the same shape and keeps its dtype, storage type and context.
-MXPOOL_API void CopyInto(const NDArray& array, NDArray& target);
+void CopyInto(const NDArray& array, NDArray& target);
 
 }  // namespace mxpool

@@ -9,8 +9,8 @@ void OverwriteAll(std::vector<NDArray> targets, std::vector<NDArray> sources) {
   CHECK_EQ(targets.size(), sources.size());
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i].stype() != StorageType::kDense || targets[i].can_repoint()) continue;
-    const std::optional<DenseArray> values = sources[i].StoredValues();
-    sources[i] = values && !sources[i].is_external() ? NDArray(*values) : Materialized(sources[i]);
+    if (sources[i].is_lazy() || sources[i].is_external()) sources[i] = Materialized(sources[i]);
+    sources[i] = sources[i].Share();
     targets[i].Modify(false, [](const DenseArray&) {});
   }
   const DeferInterrupts whole;

@@ -1,5 +1,6 @@
 #include "ops/families/convert/sparse_arithmetic.h"
 
+#include "ops/engine/array/operands.h"
 #include "ops/engine/read/upload.h"
 #include "ops/families/convert/convert_array.h"
 #include "ops/families/convert/find_sparse_form.h"
@@ -8,7 +9,6 @@
 #include "ops/families/shape/broadcast.h"
 #include "ops/families/sparse/row_sparse.h"
 #include "ops/families/sparse/row_update.h"
-#include "ops/mxnet/registry/operator.h"
 
 namespace mxpool {
 namespace {

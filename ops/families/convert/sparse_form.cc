@@ -105,9 +105,4 @@ CompactCsr RowsOf(const SparseForm& form) {
 
 CsrArray WholeCsr(const SparseForm& form) { return WithEmptyRows(RowsOf(form)); }
 
-ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr> inputs) {
-  return node.kind().Load({node.context(), shape, node.dtype(), std::move(inputs)},
-                          node.SettingsAsNumbers());
-}
-
 }  // namespace mxpool

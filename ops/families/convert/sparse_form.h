@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/engine/array/ndarray.h"
+#include "ops/engine/expr/dag.h"
 #include "ops/families/elementwise/map_kernel.h"
 #include "ops/families/sparse/csr_algebra.h"
 
@@ -38,8 +39,5 @@ DenseArray StoredValues(const SparseForm& form);
 CompactCsr RowsOf(const SparseForm& form);
 // Like RowsOf, but includes the empty rows.
 CsrArray WholeCsr(const SparseForm& form);
-
-// The same kind and settings as `node`, for inputs of other shapes.
-ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr> inputs);
 
 }  // namespace mxpool

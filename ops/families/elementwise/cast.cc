@@ -4,6 +4,7 @@
 
 #include "ops/engine/plan/planner.h"
 #include "ops/families/elementwise/cast_kernel.h"
+#include "ops/families/elementwise/map.h"
 
 namespace mxpool {
 namespace {
@@ -40,6 +41,10 @@ const Kind CastOp::kKind = Register<CastExpr>("cast", "astype");
 
 ExprPtr Cast(ExprPtr input, DType dtype) {
   if (input->dtype() == dtype) return input;
+  // A test's kernel gives 0 or 1 as numbers, so arithmetic on a mask need not pass through bools.
+  const MapOp* map = input->Is<CastOp>() ? input->input().As<MapOp>() : nullptr;
+  if (map != nullptr && RowOf(map->function).domain == Domain::kTest)
+    return Cast(input->inputs()[0], dtype);
   return MakeExpr<CastExpr>({input->context(), input->shape(), dtype, {input}});
 }
 

@@ -18,8 +18,9 @@ MXPOOL_HOST_DEVICE To Convert(From from) {
     return from;
   } else if constexpr (std::is_same_v<To, Bool>) {
     return Bool{static_cast<uint8_t>(value != 0)};
-  } else if constexpr (std::is_same_v<To, Half>) {
-    return Half::FromDouble(static_cast<double>(value));
+  } else if constexpr (kIsNarrowFloat<To>) {
+    return To::From(
+        static_cast<std::conditional_t<std::is_same_v<Value, float>, float, double>>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<Value>) {
     using Whole = std::conditional_t<sizeof(To) == 8, int64_t, int32_t>;
     constexpr Value kLimit = sizeof(To) == 8 ? 0x1p63 : 0x1p31;

@@ -26,7 +26,7 @@ __device__ __forceinline__ void Store(const Pack<T>& pack, T* out) {
   for (const Word& word : words) __stwb(target++, word);
 }
 
-// The dtypes are the same for every thread, so one kernel serves all 64 pairs at no cost.
+// The dtypes are the same for every thread, so one kernel serves all pairs at no cost.
 struct CastPacks {
   CastTask task;
 

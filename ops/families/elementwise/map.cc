@@ -2,10 +2,10 @@
 
 #include <utility>
 
+#include "ops/engine/array/operands.h"
 #include "ops/engine/plan/planner.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/shape/broadcast.h"
-#include "ops/mxnet/registry/operator.h"
 
 namespace mxpool {
 namespace {
@@ -38,10 +38,14 @@ ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs,
              bool scalar_first) {
   const DType dtype = inputs[0]->dtype();
   const Context context = inputs[0]->context();
-  const DType wide = IsFloat(dtype) || RowOf(function).domain == Domain::kAll ? ComputeType(dtype)
-                                                                              : DType::kFloat64;
-  // Round the scalar as a float16 array would, so that `a == 0.1` can be true.
-  if (dtype == DType::kFloat16) scalar.real = Half::FromDouble(scalar.real).ToFloat();
+  const Domain domain = RowOf(function).domain;
+  if (domain == Domain::kRounding && !IsFloat(dtype)) return inputs[0];
+  const DType wide =
+      IsFloat(dtype) || HasIntegerKernel(domain) ? ComputeType(dtype) : DType::kFloat64;
+  // Round the scalar as the array would, so that `a == 0.1` can be true.
+  VisitDType(dtype, [&](auto zero) {
+    if constexpr (kIsNarrowFloat<decltype(zero)>) scalar.real = zero.From(scalar.real).ToFloat();
+  });
   for (ExprPtr& input : inputs) input = Broadcast(Cast(input, wide), shape);
   return Cast(MakeExpr<MapExpr>({context, shape, wide, std::move(inputs)},
                                 {function, scalar, scalar_first}),

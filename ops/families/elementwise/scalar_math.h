@@ -60,6 +60,19 @@ MXPOOL_HOST_DEVICE T Remainder(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+// NumPy's steps. floor(a / b) would be wrong where a / b rounds up, as 1 / 0.1 does.
+template <typename T>
+MXPOOL_HOST_DEVICE T FlooredQuotient(T a, T b) {
+  if (b == 0) return Quotient(a, b);
+  if constexpr (std::is_integral_v<T>) {
+    return Quotient(a, b) - (Remainder(a, b) != 0 && (a < 0) != (b < 0) ? 1 : 0);
+  } else {
+    const T rest = std::fmod(a, b);
+    const T near = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+    return near - std::floor(near) > T{0.5} ? std::ceil(near) : std::floor(near);
+  }
+}
+
 template <typename T>
 MXPOOL_HOST_DEVICE T Power(T a, T b) {
   if constexpr (std::is_integral_v<T>) {

@@ -1,10 +1,10 @@
 #include "ops/families/elementwise/select.h"
 
+#include "ops/engine/array/operands.h"
 #include "ops/families/elementwise/arange.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/shape/reshape.h"
-#include "ops/mxnet/registry/operator.h"
 
 namespace mxpool {
 

@@ -4,14 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "mxpool/choices.h"
 #include "storage/array/dtype.h"
 #include "storage/base/arithmetic.h"
 #include "storage/device/stream.h"
 
 namespace mxpool {
-
-// What becomes of an id outside [0, limit).
-enum class IdMode { kClip, kWrap, kRaise };
 
 constexpr int64_t kBadId = -1;
 // Past this, float32 no longer holds every integer.

@@ -43,13 +43,6 @@ class TakeExpr final : public Primitive<TakeOp> {
   }
 };
 
-NDArray LookUp(const char* name, const NDArray& table, int axis, const NDArray& ids, IdMode mode,
-               Context context) {
-  ExprPtr values = table.Snapshot();
-  DenseArray indices = ResolveIds(name, ids, table.shape()[axis], mode, context);
-  return NDArray::Result(Take(name, std::move(values), axis, std::move(indices)));
-}
-
 }  // namespace
 
 const Kind TakeOp::kKind = Register<TakeExpr>("take", "take");
@@ -63,26 +56,6 @@ ExprPtr Take(const char* name, const ExprPtr& table, int axis, const ExprPtr& in
   const Shape shape = table->shape().Replace(axis, indices->shape());
   return MakeExpr<TakeExpr>({indices->context(), shape, table->dtype(), {table, indices}, name},
                             {axis});
-}
-
-NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode) {
-  return LookUp("take", table, table.shape().CheckAxis(axis), ids, mode,
-                OperatorContext({table.context(), ids.context()}));
-}
-
-NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
-                  int64_t output_dim) {
-  if (input_dim < 1 || output_dim < 1) {
-    throw InvalidArgument(StrCat("Embedding: input_dim and output_dim must be positive, not ",
-                                 input_dim, " and ", output_dim));
-  }
-  if (const Shape expected{input_dim, output_dim}; weight.shape() != expected) {
-    throw InvalidArgument(StrCat("Embedding: the weight has shape ", weight.shape(),
-                                 ", but (input_dim, output_dim) is ", expected));
-  }
-  const IdMode mode = weight.stype() == StorageType::kDense ? IdMode::kClip : IdMode::kRaise;
-  return LookUp("Embedding", weight, 0, ids, mode,
-                OperatorContext({ids.context(), weight.context()}));
 }
 
 }  // namespace mxpool

@@ -22,9 +22,4 @@ MXPOOL_API ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray in
 // The same, for a table and indices that are both on that device already.
 ExprPtr Take(const char* name, const ExprPtr& table, int axis, const ExprPtr& indices);
 
-// MXNet's operators.
-NDArray Take(const NDArray& table, const NDArray& ids, int64_t axis, IdMode mode);
-MXPOOL_API NDArray Embedding(const NDArray& ids, const NDArray& weight, int64_t input_dim,
-                             int64_t output_dim);
-
 }  // namespace mxpool

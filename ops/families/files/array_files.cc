@@ -17,24 +17,24 @@ namespace {
 
 constexpr size_t kWorthMapping = 64 * kKiB;
 
-NDArray LoadRowSparse(const ParamsRecord& record, bool map) {
-  const NDArray rows = LoadRawArray(record.indices[0], map);
+NDArray LoadRowSparse(const ParamsRecord& record, Loading how) {
+  const NDArray rows = LoadRawArray(record.indices[0], how);
   const ExprPtr values =
-      Reshape(LoadRawArray(record.values, map).Snapshot(), record.shape.Replace(0, rows.shape()));
+      Reshape(LoadRawArray(record.values, how).Snapshot(), record.shape.Replace(0, rows.shape()));
   return ShareRowSparse(record.shape, values, rows);
 }
 
-NDArray LoadCsr(const ParamsRecord& record) {
+NDArray LoadCsr(const ParamsRecord& record, Loading how) {
   ExprPtr indptr = RawValues(record.indices[0]);
   if (indptr->shape().size() == 0)
     indptr = Constant(Context::Cpu(), {record.shape[0] + 1}, DType::kInt64);
-  return MakeCsr(record.shape, RawValues(record.values), NDArray(RawValues(record.indices[1])),
-                 NDArray(indptr), Context::Cpu());
+  return MakeCsr(record.shape, RawValues(record.values, how.keeps_dtype),
+                 NDArray(RawValues(record.indices[1])), NDArray(indptr), Context::Cpu());
 }
 
-NDArray Load(const ParamsRecord& record, bool map) {
-  if (record.stype == StorageType::kDense) return LoadRawArray(record.values, map);
-  return record.stype == StorageType::kCsr ? LoadCsr(record) : LoadRowSparse(record, map);
+NDArray Load(const ParamsRecord& record, Loading how) {
+  if (record.stype == StorageType::kDense) return LoadRawArray(record.values, how);
+  return record.stype == StorageType::kCsr ? LoadCsr(record, how) : LoadRowSparse(record, how);
 }
 
 // What follows a record's header, in the file's order.
@@ -54,15 +54,15 @@ void AppendTo(AtomicFile& file, const ExprPtr& expr) {
 
 }  // namespace
 
-NDArray LoadRawArray(const RawArray& raw, bool map) {
-  const ExprPtr values = RawValues(raw);
-  if (map && raw.bits.bytes() >= kWorthMapping) {
+NDArray LoadRawArray(const RawArray& raw, Loading how) {
+  const ExprPtr values = RawValues(raw, how.keeps_dtype);
+  if (how.maps && raw.bits.bytes() >= kWorthMapping) {
     return StoredArray(*values) != nullptr ? NDArray::Of(raw.bits) : NDArray(values);
   }
   return NDArray(Materialize(values, Context::Cpu(), "load"));
 }
 
-NamedArrays LoadParams(const std::string& path, bool map,
+NamedArrays LoadParams(const std::string& path, Loading how,
                        const std::function<bool(const std::string&)>& wants) {
   std::string place;
   const auto mapped = std::make_shared<MappedFile>(path);
@@ -80,7 +80,7 @@ NamedArrays LoadParams(const std::string& path, bool map,
         place = StrCat("array '", Excerpt(file.names[number]), "' is damaged: ");
         loaded.names.push_back(file.names[number]);
       }
-      loaded.arrays.push_back(Load(file.records[number], map));
+      loaded.arrays.push_back(Load(file.records[number], how));
     }
     mapped->CheckUnchanged();
     return loaded;

@@ -17,11 +17,16 @@ struct NamedArrays {
   std::vector<std::string> names;  // none, or one for each array
 };
 
-// Loads onto the host. With `map`, large arrays stay in the file. An array whose name `wants`
+struct Loading {
+  bool maps = true;          // large arrays stay in the file
+  bool keeps_dtype = false;  // as in RawValues
+};
+
+// Loads onto the host. An array whose name `wants`
 // declines is left out, unread.
-MXPOOL_API NamedArrays LoadParams(const std::string& path, bool map,
+MXPOOL_API NamedArrays LoadParams(const std::string& path, Loading how,
                                   const std::function<bool(const std::string&)>& wants = {});
-MXPOOL_API NDArray LoadRawArray(const RawArray& raw, bool map);
+MXPOOL_API NDArray LoadRawArray(const RawArray& raw, Loading how);
 
 // Lazy arrays are streamed. The file takes the place of `path` when the caller commits it.
 MXPOOL_API std::unique_ptr<AtomicFile> WriteParams(const std::string& path,

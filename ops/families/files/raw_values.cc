@@ -2,6 +2,7 @@
 
 #include "ops/engine/expr/stored.h"
 #include "ops/engine/plan/planner.h"
+#include "ops/families/elementwise/cast.h"
 
 namespace mxpool {
 namespace {
@@ -17,7 +18,6 @@ void WidenAll(const std::byte* in, std::byte* out, int64_t count, int shift = 0)
 }
 
 DType WidenedType(int64_t code) {
-  if (code == RawArray::kBfloat16) return DType::kFloat32;
   return code <= RawArray::kUint16 ? DType::kInt32 : DType::kInt64;
 }
 
@@ -37,7 +37,8 @@ class WidenExpr final : public Primitive<WidenOp> {
       case RawArray::kInt16: return WidenAll<int16_t, int32_t>(in, out, count);
       case RawArray::kUint16: return WidenAll<uint16_t, int32_t>(in, out, count);
       case RawArray::kUint32: return WidenAll<uint32_t, int64_t>(in, out, count);
-      case RawArray::kBfloat16: return WidenAll<uint16_t, uint32_t>(in, out, count, 16);
+      case static_cast<int>(DType::kBfloat16):  // in pickles, over bits that are typed as float16
+        return WidenAll<uint16_t, uint32_t>(in, out, count, 16);
       default: WidenAll<uint64_t, int64_t>(in, out, count);
     }
     const auto* values = reinterpret_cast<const int64_t*>(out);
@@ -46,22 +47,16 @@ class WidenExpr final : public Primitive<WidenOp> {
           StrCat("the uint64 value ", static_cast<uint64_t>(lowest), " does not fit in int64"));
     }
   }
-
-  std::optional<FloatLines> AsLines() const override {
-    const DenseArray* bits = StoredArray(input());
-    if (op().code != RawArray::kBfloat16 || bits == nullptr || shape().rank() != 2)
-      return std::nullopt;
-    return FloatLines{bits->data(), FloatFormat::kBfloat16, shape()[1]};
-  }
 };
 
 }  // namespace
 
 const Kind WidenOp::kKind = Register<WidenExpr>("widen", "load");
 
-ExprPtr RawValues(const RawArray& raw) {
+ExprPtr RawValues(const RawArray& raw, bool keeps_dtype) {
   ExprPtr bits = Stored(raw.bits);
-  if (raw.code < kNumDTypes) return bits;
+  if (const std::optional<DType> dtype = DTypeNumbered(raw.code))
+    return keeps_dtype || *RowOf(*dtype).npy != '\0' ? bits : Cast(bits, ComputeType(*dtype));
   return MakeExpr<WidenExpr>({bits->context(), bits->shape(), WidenedType(raw.code), {bits}},
                              {raw.code});
 }

@@ -17,7 +17,8 @@ struct WidenOp {
 };
 
 // A file's values, read where they are needed. Those of a dtype that arrays do not have are
-// widened: bfloat16 to float32, int16 and uint16 to int32, uint32 and uint64 to int64.
-ExprPtr RawValues(const RawArray& raw);
+// widened: int16 and uint16 to int32, uint32 and uint64 to int64. So is bfloat16, which NumPy
+// lacks, to float32 unless `keeps_dtype`.
+ExprPtr RawValues(const RawArray& raw, bool keeps_dtype = false);
 
 }  // namespace mxpool

@@ -22,8 +22,6 @@
 namespace mxpool {
 namespace {
 
-constexpr int64_t kSmallPart = 8;
-
 // The selection as a region, with a placeholder for each list.
 Region RegionOf(const NDArray& array, const Selection& selection) {
   const Shape& shape = array.shape();
@@ -128,10 +126,10 @@ NDArray Select(const NDArray& array, const Selection& selection) {
                ResolveIds("index", *list, array.shape()[i], IdMode::kRaise, array.context())));
     }
   }
-  // Left lazy, a small part would hold the whole buffer, and make the next write copy all of it.
-  const bool is_small_part =
-      !array.is_lazy() && SizeOf(region) <= array.shape().size() / kSmallPart;
-  return NDArray::Result(Reshape(chosen, selection.shape), is_small_part || array.is_external());
+  const Use use = array.is_external() ? Use::kBorrowed
+                  : array.is_lazy()   ? Use::kResult
+                                      : Use::kPart;
+  return NDArray::Result(Reshape(chosen, selection.shape), use, array.bytes());
 }
 
 void Assign(NDArray& array, const Selection& selection, const NDArray& value) {

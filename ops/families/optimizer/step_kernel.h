@@ -6,24 +6,13 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "mxpool/training.h"
 #include "ops/families/elementwise/convert.h"
 #include "storage/base/arithmetic.h"
 #include "storage/device/stream.h"
 
 namespace mxpool {
 
-enum class Method {
-  kSgd,
-  kMomentum,
-  kAdam,
-  kAdaGrad,
-  kFtrl,
-  kGroupAdaGrad,
-  kNesterov,
-  kRmsProp,
-  kCentredRmsProp,
-  kAdaDelta,
-};
 constexpr int kNumMethods = static_cast<int>(Method::kAdaDelta) + 1;
 constexpr int kMostStates = 3;
 
@@ -37,21 +26,11 @@ MXPOOL_HOST_DEVICE T Clipped(T x, T limit) {
   return x > limit ? limit : (x < -limit ? -limit : x);
 }
 
-template <typename T>
-struct Rates {
-  T lr, wd, rescale;
-  T clip;    // infinite for none
-  T first;   // the momentum, Adam's beta1, Ftrl's lamda1, RMSProp's gamma1 or AdaDelta's rho
-  T second;  // Adam's beta2, Ftrl's beta or RMSProp's gamma2
-  T epsilon;
-  T clip_weight;  // RMSProp's; infinite for none
-
-  template <typename To>
-  MXPOOL_HOST_DEVICE Rates<To> As() const {
-    return {To(lr),    To(wd),     To(rescale), To(clip),
-            To(first), To(second), To(epsilon), To(clip_weight)};
-  }
-};
+template <typename To>
+MXPOOL_HOST_DEVICE Rates<To> RatesAs(const Rates<double>& r) {
+  return {To(r.lr),    To(r.wd),     To(r.rescale), To(r.clip),
+          To(r.first), To(r.second), To(r.epsilon), To(r.clip_weight)};
+}
 
 // `a`, `b` and `c` are the method's states. GroupAdaGrad's `a` is its row's divisor.
 template <Method kMethod, typename T>
@@ -146,7 +125,7 @@ struct StepElements {
   }
 
   MXPOOL_HOST_DEVICE void Run(int64_t row, int64_t begin, int64_t end) const {
-    const auto rates = task.rates.As<Wide>();
+    const auto rates = RatesAs<Wide>(task.rates);
     const bool has_master = !std::is_same_v<T, S> && task.has_master;
     const T* __restrict g = reinterpret_cast<const T*>(task.gradient) + row * task.width;
     T* __restrict w = task.targets[0].Row<T>(row, task.width);
@@ -182,7 +161,7 @@ struct AddMeanSquare {
   StepTask task;
 
   MXPOOL_HOST_DEVICE void operator()(int64_t row) const {
-    const auto rates = task.rates.As<Wide>();
+    const auto rates = RatesAs<Wide>(task.rates);
     const T* g = reinterpret_cast<const T*>(task.gradient) + row * task.width;
     const auto square = [&](int64_t i) {
       const Wide clipped = Clipped(rates.rescale * Widen(g[i]), rates.clip);
@@ -213,10 +192,13 @@ void VisitMethod(const StepTask& task, const Visit& visit) {
 // Calls visit(StepElements, AddMeanSquare) of the task's method and dtypes.
 template <typename Visit>
 void VisitStep(const StepTask& task, const Visit& visit) {
-  if (task.dtype == DType::kFloat32) return VisitMethod<float, float>(task, visit);
-  if (task.dtype == DType::kFloat64) return VisitMethod<double, double>(task, visit);
-  if (task.state_dtype == DType::kFloat16) return VisitMethod<Half, Half>(task, visit);
-  VisitMethod<Half, float>(task, visit);
+  VisitDType(task.dtype, [&](auto zero) {
+    using T = decltype(zero);
+    if constexpr (kIsNarrowFloat<T>) {
+      if (task.state_dtype != task.dtype) return VisitMethod<T, float>(task, visit);
+    }
+    if constexpr (std::is_floating_point_v<decltype(Widen(zero))>) VisitMethod<T, T>(task, visit);
+  });
 }
 
 void StepOnCpu(const StepTask& task);

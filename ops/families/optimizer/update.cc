@@ -61,7 +61,7 @@ void Check(const Job& job) {
   require("weight", weight, weight.dtype(), true);
   require("gradient", update.gradient, weight.dtype(), update.gradient.shape() == weight.shape());
   if (const std::optional<NDArray>& master = update.master) {
-    CHECK(weight.dtype() == DType::kFloat16);
+    CHECK(weight.dtype() != ComputeType(weight.dtype()));
     require("master copy", *master, DType::kFloat32, master->shape() == weight.shape());
   }
   for (const NDArray& state : update.states) {
@@ -119,7 +119,7 @@ void FindGradient(Job& job) {
   const bool are_dense = std::all_of(job.targets.begin(), job.targets.end(), IsDense);
   const bool is_lazy = (update.is_lazy && !IsDense(update.gradient)) || ZerosChangeNothing(update);
   if (are_dense && !(is_lazy && (!IsDense(update.gradient) || all->Is<SpreadRowsOp>()))) {
-    if (all->AllInPlace() != nullptr) job.gradient = Computed(all, kOrigin);
+    if (all->AllInPlace() != nullptr) job.gradient = StoredNow(all, kOrigin);
     return;
   }
   const SortedRows own =
@@ -127,11 +127,11 @@ void FindGradient(Job& job) {
           ? SortedRows{StoredInput(*all, 1), all->inputs()[0]}
           : SortedRowsOf(ToStorageType(update.gradient, StorageType::kRowSparse).Snapshot());
   job.rows = is_lazy ? IndexList(own.indices) : RowsInUse(job, IndexList(own.indices));
-  job.gradient =
-      Computed(is_lazy ? own.values : Take(kOrigin, all, 0, job.rows->On(all->context())), kOrigin);
+  job.gradient = StoredNow(
+      is_lazy ? own.values : Take(kOrigin, all, 0, job.rows->On(all->context())), kOrigin);
 }
 
-bool IsWide(const Job& job) { return job.update.gradient.Snapshot()->bytes() > kWideBytes; }
+bool IsWide(const Job& job) { return mxpool::IsWide(*job.update.gradient.Snapshot()); }
 
 // Groups the jobs whose gradients are to be streamed, and stores the other lazy gradients.
 std::vector<std::vector<Job*>> GroupStreamed(std::vector<Job>& jobs) {
@@ -154,7 +154,7 @@ std::vector<std::vector<Job*>> GroupStreamed(std::vector<Job>& jobs) {
         // A gradient that may hold a weight is stored in its own array, which releases the weight.
         if (is_of_loss && !gradient.is_lazy_part())
           gradient.Modify(false, [](const DenseArray&) {});
-        job.gradient = Computed(gradient.Snapshot(), kOrigin);
+        job.gradient = StoredNow(gradient.Snapshot(), kOrigin);
       }
     }
   }
@@ -204,6 +204,7 @@ void Apply(const Job& job, const Axis& rows, const std::byte* gradient) {
 }  // namespace
 
 void ApplyUpdates(std::vector<Update> updates) {
+  const RefuseToCrawl brisk;
   std::vector<Job> jobs;
   for (Update& update : updates) {
     Check(jobs.emplace_back(std::move(update)));

@@ -14,9 +14,9 @@ struct Update {
   bool is_lazy;  // a row_sparse gradient then touches only its own rows
   NDArray weight;
   NDArray gradient;
-  // In the weight's dtype, or all float32 under a float16 weight.
+  // In the weight's dtype, or all float32 under a narrower weight.
   std::vector<NDArray> states;
-  // A float32 copy of a float16 weight, which keeps the steps that are too small for float16.
+  // A float32 copy of a narrower weight, which keeps the steps that are too small for that.
   std::optional<NDArray> master;
 };
 

@@ -120,9 +120,7 @@ ExprPtr Mean(ExprPtr input, const Dims& axes) {
 }
 
 void RequireIndicesFit(DType dtype, int64_t length) {
-  constexpr int64_t kLargest[kNumDTypes] = {
-      int64_t{1} << 24, int64_t{1} << 53, 2048, UINT8_MAX, INT32_MAX, INT8_MAX, INT64_MAX, 1};
-  if (const int64_t largest = kLargest[static_cast<int>(dtype)]; length - 1 > largest) {
+  if (const int64_t largest = RowOf(dtype).exact_up_to; length - 1 > largest) {
     throw InvalidArgument(StrCat("the axis has ", length, " elements, but ", dtype,
                                  " holds indices only up to ", largest, "; pass dtype=\"int64\""));
   }

@@ -30,7 +30,7 @@ std::optional<HeadStep> MapStep(const Expr& expr) {
   }
   if (trend == Trend::kNone) return std::nullopt;
   step.reverses = trend == Trend::kFalls;
-  step.is_exact = function.domain == Domain::kAll;
+  step.is_exact = HasIntegerKernel(function.domain);
   step.needs_positive = trend == Trend::kBySign || trend == Trend::kRisesIfPositive;
   step.may_give_nan = trend == Trend::kRisesFromZero;
   return step;

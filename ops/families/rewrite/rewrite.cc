@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "ops/engine/expr/dag.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/embedding/pick.h"
@@ -25,12 +26,6 @@ constexpr int kMostDepth = Expr::kMaxDepth / 2;
 constexpr int64_t kElementsPerId = 8;
 constexpr size_t kSmallArray = kMiB;
 
-// A node of the same kind and settings, in another shape.
-ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr> inputs) {
-  return node.kind().Load({node.context(), shape, node.dtype(), std::move(inputs), node.origin()},
-                          node.SettingsAsNumbers());
-}
-
 // Whether an operand lies beside the spine, so that selecting from it repeats no arithmetic.
 bool IsSide(const Expr& operand) {
   return operand.Is<BroadcastOp>() || operand.AllInPlace() != nullptr;
@@ -43,20 +38,6 @@ std::optional<size_t> SpineOfStep(const Expr& expr) {
   if (expr.inputs().size() != 2 || IsSide(expr.input(0)) == IsSide(expr.input(1)))
     return std::nullopt;
   return IsSide(expr.input(0)) ? 1 : 0;
-}
-
-// The vector that every row of `expr` equals, or null.
-ExprPtr SharedRow(const ExprPtr& expr) {
-  const ExprPtr& row = expr->Is<BroadcastOp>() ? expr->inputs()[0] : expr;
-  const int64_t length = expr->shape().back();
-  return row->shape().size() == length && row->shape().back() == length ? Reshape(row, {length})
-                                                                        : nullptr;
-}
-
-// The column that every column of a broadcast equals, or null.
-ExprPtr SharedColumn(const Expr& expr) {
-  if (!expr.Is<BroadcastOp>() || expr.input().shape().back() != 1) return nullptr;
-  return Broadcast(expr.inputs()[0], expr.shape().With(LastAxis(expr), 1));
 }
 
 // The rules. Each returns null where it does not apply.
@@ -180,7 +161,8 @@ ExprPtr SinkPickThroughBroadcast(const Expr& expr) {
 // pick(softmax(x)) -> normalise(pick(x), sums(x)), so that one sweep serves all rows.
 ExprPtr SinkPickThroughSoftmax(const Expr& expr) {
   const auto* softmax = expr.Is<PickOp>() ? expr.input().As<SoftmaxOp>() : nullptr;
-  if (softmax == nullptr) return nullptr;
+  // Gradients and the wide loss are found from the softmax itself.
+  if (softmax == nullptr || expr.bulk().abstract) return nullptr;
   const std::vector<ExprPtr>& in = expr.input().inputs();
   return Normalised(Rewrite(Pick(in[0], expr.inputs()[1])), Reshape(in[1], expr.shape()),
                     softmax->logarithm);

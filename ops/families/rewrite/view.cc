@@ -1,6 +1,7 @@
 #include "ops/families/rewrite/view.h"
 
 #include "ops/families/embedding/take.h"
+#include "ops/families/shape/broadcast.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/slice.h"
 
@@ -60,6 +61,18 @@ ExprPtr View::Columns(const ExprPtr& other, int axis) const {
 }
 
 ExprPtr View::Both(const ExprPtr& other) const { return Rows(Columns(other, LastAxis(*other))); }
+
+ExprPtr SharedRow(const ExprPtr& expr) {
+  const ExprPtr& row = expr->Is<BroadcastOp>() ? expr->inputs()[0] : expr;
+  const int64_t length = expr->shape().back();
+  return row->shape().size() == length && row->shape().back() == length ? Reshape(row, {length})
+                                                                        : nullptr;
+}
+
+ExprPtr SharedColumn(const Expr& expr) {
+  if (!expr.Is<BroadcastOp>() || expr.input().shape().back() != 1) return nullptr;
+  return Broadcast(expr.inputs()[0], expr.shape().With(LastAxis(expr), 1));
+}
 
 ExprPtr WithoutRegrouping(const ExprPtr& expr) {
   return RegroupsRows(*expr) ? expr->inputs()[0] : expr;

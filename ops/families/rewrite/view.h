@@ -32,6 +32,11 @@ class View {
   const Expr* node_;
 };
 
+// The vector that every row of `expr` equals, or null.
+ExprPtr SharedRow(const ExprPtr& expr);
+// The column that every column of a broadcast equals, or null.
+ExprPtr SharedColumn(const Expr& expr);
+
 // The expression under any reshape that only regroups rows.
 ExprPtr WithoutRegrouping(const ExprPtr& expr);
 

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "ops/engine/array/operands.h"
 #include "ops/engine/expr/stored.h"
 #include "ops/engine/plan/planner.h"
-#include "ops/mxnet/registry/operator.h"
 
 namespace mxpool {
 namespace {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "ops/engine/array/ndarray.h"
 #include "ops/engine/expr/primitive.h"
 
@@ -16,6 +18,14 @@ MXPOOL_API NDArray ReshapedView(const NDArray& array, const Shape& shape);
 
 // MXNet's results have the shape (1,) where NumPy's have ().
 inline Shape AtLeastOneAxis(const Shape& shape) { return shape.rank() == 0 ? Shape{1} : shape; }
+// With a new axis of length 1, which is `axis` of the result.
+inline Shape WithNewAxis(const Shape& shape, int64_t axis) {
+  std::vector<int64_t> dims = shape;
+  dims.push_back(1);
+  std::rotate(dims.begin() + Shape(dims).CheckAxis(axis), dims.end() - 1, dims.end());
+  return Shape(dims);
+}
+
 // The first axis, and all the others merged.
 inline Shape AsMatrix(const Shape& shape) { return {shape[shape.CheckAxis(0)], shape.SizeFrom(1)}; }
 

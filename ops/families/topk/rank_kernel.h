@@ -1,12 +1,10 @@
 #pragma once
 
+#include "mxpool/choices.h"
 #include "ops/families/topk/order.h"
 #include "storage/device/stream.h"
 
 namespace mxpool {
-
-// Which of the scores that equal an item's count as ahead of it.
-enum class Ties { kIndex, kOptimistic, kPessimistic };
 
 constexpr int64_t kRankBlock = 256;
 

@@ -8,22 +8,21 @@ CustomOperators& Supplied() {
   return operators;
 }
 
-Call Configure(const Attributes& settings) {
-  if (!Supplied().run) throw InvalidArgument("no custom operator is registered");
-  return {Call::kAnyNumber,
-          Supplied().count_outputs(settings),
-          [settings](const Arrays& in) { return Supplied().run(settings, in); },
-          {}};
-}
-
 Operator& DefineCustom() {
-  Operator& op = NewOperator("Custom").Ignores<std::string>({"*"});
+  Operator& op = NewOperator("Custom").MixesDTypes();
   op.summary = "An operator that was registered as op_type, with its own settings.";
-  op.configure = Configure;
-  op.shape_rule = [](const Call& call, Shapes& known) {
-    if (known.in[0]) Supplied().infer(call.attributes, known);
+  op.num_inputs = Call::kAnyNumber;
+  op.takes_any_setting = true;
+  op.run = [](const Call& call, const Arrays& in, Dialect) {
+    return Supplied().run(call.others, in);
   };
-  return op;
+  op.shape_rule = [](const Call& call, Shapes& known) {
+    if (known.in[0]) Supplied().infer(call.others, known);
+  };
+  return op.Counts([](Call& call) {
+    if (!Supplied().run) throw InvalidArgument("no custom operator is registered");
+    call.num_outputs = Supplied().count_outputs(call.others);
+  });
 }
 
 [[maybe_unused]] const Operator& kCustom = DefineCustom();

@@ -1,59 +1,27 @@
 // MXNet's elementwise operators.
-#include <cmath>
-
-#include "ops/engine/array/mode.h"
+#include "ops/families/convert/functions.h"
 #include "ops/families/elementwise/cast.h"
-#include "ops/families/elementwise/map.h"
 #include "ops/families/elementwise/term.h"
 #include "ops/families/random/random.h"
-#include "ops/families/rewrite/rewrite.h"
 #include "ops/families/shape/reshape.h"
-#include "ops/mxnet/catalog/shared_params.h"
+#include "ops/mxnet/catalog/python_names.h"
+#include "ops/mxnet/registry/define.h"
 
 namespace mxpool {
-
-DMLC_REGISTER_PARAMETER(ClipParams);
-DMLC_REGISTER_PARAMETER(ScalarParams);
-
 namespace {
 
-struct ActivationParams : Parameters<ActivationParams> {
-  std::string act_type;
-  DMLC_DECLARE_PARAMETER(ActivationParams) { DMLC_DECLARE_FIELD(act_type); }
-};
+using Scalar = const nd::Operand&;
 
-struct LeakyParams : Parameters<LeakyParams> {
-  std::string act_type;
-  Number slope, lower_bound, upper_bound;
-  DMLC_DECLARE_PARAMETER(LeakyParams) {
-    DMLC_DECLARE_FIELD(act_type).set_default("leaky");
-    DMLC_DECLARE_FIELD(slope).set_default("0.25");
-    DMLC_DECLARE_FIELD(lower_bound).set_default("0.125");
-    DMLC_DECLARE_FIELD(upper_bound).set_default("0.334");
-  }
-  int64_t NumInputs(int64_t /*declared*/) const { return act_type == "prelu" ? 2 : 1; }
-};
-
-struct HardSigmoidParams : Parameters<HardSigmoidParams> {
-  Number alpha, beta;
-  DMLC_DECLARE_PARAMETER(HardSigmoidParams) {
-    DMLC_DECLARE_FIELD(alpha).set_default("0.2");
-    DMLC_DECLARE_FIELD(beta).set_default("0.5");
-  }
-};
-
-DMLC_REGISTER_PARAMETER(HardSigmoidParams);
-DMLC_REGISTER_PARAMETER(ActivationParams);
-DMLC_REGISTER_PARAMETER(LeakyParams);
-
-NDArray MapArray(Function function, const NDArray& array, Number scalar = {}) {
-  return NDArray::Result(Map(function, Operand(array), scalar));
+NDArray Applied(Dialect dialect, Function function, const nd::Operand& a,
+                const nd::Operand& b = 0) {
+  const nd::MaybeArray& first = a.array ? a.array : b.array;
+  return dialect.is_graph && first ? nd::ApplyIn(first->dtype(), function, a, b)
+                                   : nd::Apply(function, a, b);
 }
 
-Operator& DefineUnary(const char* name, Function function, const char* summary) {
-  return Define<NoParams>(
-             name, {"data"}, summary,
-             [function](const NoParams&, const Arrays& in) { return MapArray(function, in[0]); })
+void DefineUnary(const std::string& name, Function function, const std::string& summary) {
+  Define(name + "(data)", summary,
+         [function](In data, Dialect dialect) { return Applied(dialect, function, data); })
       .Applies(function)
       .KeepsShape();
 }
@@ -66,7 +34,8 @@ void RequireEqualShapes(const Arrays& in) {
   }
 }
 
-// The names of one function's forms: the first of each is MXNet 1.9's, and the others are aliases.
+// The names of one function's forms. The first of each is MXNet 1.9's, and the others are aliases.
+// Python's operators on symbols use the second, if there is one.
 struct Binary {
   Function function;
   const char* what;
@@ -78,36 +47,37 @@ struct Binary {
 
 void DefineBinary(const Binary& binary) {
   const Function function = binary.function;
-  const auto aliases = [](const Names& names) { return Names(names.begin() + 1, names.end()); };
-  for (const bool broadcasts : {true, false}) {
-    const Names& names = broadcasts ? binary.broadcast : binary.elementwise;
-    Operator& op =
-        Define<NoParams>(
-            names[0], {"lhs", "rhs"},
-            StrCat(binary.what, broadcasts ? ", with broadcasting." : ", of arrays of one shape."),
-            [function, broadcasts](const NoParams&, const Arrays& in) {
-              if (!broadcasts) RequireEqualShapes(in);
-              const std::vector<ExprPtr> operands = Operands(in);
-              return NDArray::Result(Simplify(Map(function, operands[0], operands[1])));
-            })
-            .Aliases(aliases(names))
-            .Applies(function);
-    if (!broadcasts) op.KeepsShape();
-  }
+  const auto define = [&](const Names& names, const char* arguments, const char* how,
+                          const auto& run) -> Operator& {
+    return Define(names[0] + arguments, StrCat(binary.what, how), run)
+        .Aliases({names.begin() + 1, names.end()})
+        .Applies(function);
+  };
+  define(
+      binary.broadcast, "(lhs, rhs)", ", with broadcasting.",
+      [function](In lhs, In rhs, Dialect dialect) { return Applied(dialect, function, lhs, rhs); });
+  define(binary.elementwise, "(lhs, rhs)", ", of arrays of one shape.",
+         [function](In lhs, In rhs, Dialect dialect) {
+           RequireEqualShapes({lhs, rhs});
+           return Applied(dialect, function, lhs, rhs);
+         })
+      .KeepsShape();
   for (const bool first : {false, true}) {
     const Names& names = first ? binary.scalar_first : binary.scalar;
     if (names.empty()) continue;
-    Operator& op =
-        Define<ScalarParams>(names[0], {"data"}, StrCat(binary.what, ", with a scalar."),
-                             [function, first](const ScalarParams& params, const Arrays& in) {
-                               if (!first) return MapArray(function, in[0], params.scalar);
-                               return NDArray::Result(Map(function, params.scalar, Operand(in[0])));
-                             })
-            .Aliases(aliases(names))
-            .Ignores<bool>({"is_int"})
-            .KeepsShape();
-    if (!first) op.Applies(function);
+    define(names, "(data, scalar=1)", ", with a scalar.",
+           [function, first](In data, Scalar scalar, Dialect dialect) {
+             return first ? Applied(dialect, function, scalar, data)
+                          : Applied(dialect, function, data, scalar);
+           })
+        .Ignores<bool>({"is_int"})
+        .KeepsShape();
   }
+  const auto used = [](const Names& names) { return names[std::min<size_t>(names.size() - 1, 1)]; };
+  const Names& reflected = binary.scalar_first.empty() ? binary.scalar : binary.scalar_first;
+  Arithmetic()[RowOf(function).name] = {
+      binary.what, used(binary.elementwise), used(binary.scalar),
+      RowOf(function).domain == Domain::kTest ? "" : used(reflected)};
 }
 
 void DefineArithmetic() {
@@ -141,7 +111,7 @@ void DefineTableRows() {
     const std::string name = row.name;
     if (*row.summary == '\0') continue;
     if (row.operands == 1) {
-      DefineUnary(row.name, row.function, StrCat(row.summary, '.').c_str());
+      DefineUnary(row.name, row.function, StrCat(row.summary, '.'));
     } else {
       DefineBinary({row.function,
                     row.summary,
@@ -152,12 +122,12 @@ void DefineTableRows() {
   }
 }
 
-NDArray RunActivation(const ActivationParams& params, const Arrays& in) {
+NDArray Activation(In data, Text act_type, Dialect dialect) {
   constexpr Function kFunctions[] = {Function::kRelu, Function::kSigmoid, Function::kTanh,
                                      Function::kSoftrelu, Function::kSoftsign};
   const int choice =
-      Choose("act_type", params.act_type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
-  return NDArray::Result(Map(kFunctions[choice], Operand(in[0])));
+      Choose("act_type", act_type, {"relu", "sigmoid", "tanh", "softrelu", "softsign"});
+  return Applied(dialect, kFunctions[choice], nd::DenseForm(data));
 }
 
 // Lines PReLU's slopes up with the channels and the batch, which are axes 1 and 0, from the back.
@@ -174,146 +144,90 @@ ExprPtr AlignedSlopes(const ExprPtr& slopes, const Shape& data) {
   return Reshape(slopes, aligned);
 }
 
-ExprPtr Leaky(const LeakyParams& params, const std::vector<ExprPtr>& in) {
+NDArray LeakyRelu(In data, MaybeIn gamma, Text type, double slope, double lower, double upper,
+                  Dialect dialect) {
   constexpr double kSeluAlpha = 1.6732632423543772;
   constexpr double kSeluScale = 1.0507009873554805;
-  const std::string& type = params.act_type;
   Choose("act_type", type, {"leaky", "elu", "gelu", "prelu", "rrelu", "selu"});
-  if (type == "leaky") return Map(Function::kLeaky, in[0], params.slope);
-  if (type == "elu") return Map(Function::kElu, in[0], params.slope);
-  if (type == "gelu") return Map(Function::kGelu, in[0]);
-  if (type == "rrelu" && ThreadMode().is_training) {
-    const Term unit =
-        Random(Distribution::kUniform, in[0]->context(), in[0]->shape(), in[0]->dtype());
-    const Term slopes =
-        unit * (params.upper_bound.real - params.lower_bound.real) + params.lower_bound.real;
-    return Map(Function::kLeaky, in[0], Cast(slopes.expr, in[0]->dtype()));
-  }
-  if (type == "rrelu") {
-    return Map(Function::kLeaky, in[0],
-               Number::Of((params.lower_bound.real + params.upper_bound.real) / 2));
-  }
-  if (type == "selu") {
-    return Map(Function::kMultiply, Map(Function::kElu, in[0], Number::Of(kSeluAlpha)),
-               Number::Of(kSeluScale));
-  }
-  return Map(Function::kLeaky, in[0], AlignedSlopes(in[1], in[0]->shape()));
+  const DType dtype = dialect.is_graph
+                          ? data.dtype()
+                          : FloatFor(gamma ? PromotedType({data, *gamma}) : data.dtype());
+  return Derived("LeakyReLU", gamma ? Arrays{data, *gamma} : Arrays{data}, [=](const Arrays& in) {
+    const std::vector<ExprPtr> values = Operands(in);
+    const ExprPtr x = Cast(values[0], dtype);
+    if (type == "gelu") return Map(Function::kGelu, x);
+    if (type == "elu") return Of(Function::kElu, x, slope).expr;
+    if (type == "selu") return (Of(Function::kElu, x, kSeluAlpha) * kSeluScale).expr;
+    if (type == "prelu")
+      return Map(Function::kLeaky, x, AlignedSlopes(Cast(values[1], dtype), x->shape()));
+    if (type == "leaky" || !ThreadMode().is_training)
+      return Of(Function::kLeaky, x, type == "leaky" ? slope : (lower + upper) / 2).expr;
+    const Term unit = Random(Distribution::kUniform, x->context(), x->shape(), dtype);
+    return Map(Function::kLeaky, x, Cast((unit * (upper - lower) + lower).expr, dtype));
+  });
 }
 
-NDArray RunHardSigmoid(const HardSigmoidParams& params, const Arrays& in) {
-  RequireFloats(in[0].dtype());
-  const Term line =
-      Term(Cast(Operand(in[0]), ComputeType(in[0].dtype()))) * params.alpha.real + params.beta.real;
-  // The bounds come first, so that a value that lies on one gets no gradient.
-  return NDArray::Result(
-      Cast(Of(Function::kMinimum, 1, Of(Function::kMaximum, 0, line)).expr, in[0].dtype()));
+NDArray HardSigmoid(In data, double alpha, double beta) {
+  return Derived("hard_sigmoid", {data}, [=](const Arrays& in) {
+    const DType dtype = FloatFor(in[0].dtype());
+    const Term line = Term(Cast(ValuesOf(in[0]), ComputeType(dtype))) * alpha + beta;
+    // The bounds come first, so that a value that lies on one gets no gradient.
+    return Cast(Of(Function::kMinimum, 1, Of(Function::kMaximum, 0, line)).expr, dtype);
+  });
 }
 
-void LeakyShapes(const LeakyParams& /*params*/, Shapes& shapes) {
-  if (const auto& data = shapes.in[0]) shapes.Suggest(1, {data->rank() > 1 ? (*data)[1] : 1});
+NDArray Clip(In data, Scalar least, Scalar most, Dialect dialect) {
+  return Recorded("clip", {data}, [=](const Arrays& in) {
+    return Applied(dialect, Function::kMinimum, Applied(dialect, Function::kMaximum, in[0], least),
+                   most);
+  });
 }
 
-// Adds in pairs, so that the expression's depth grows with the logarithm of the number of inputs.
-NDArray RunAddN(const NoParams& /*params*/, const Arrays& in) {
+NDArray AddN(const Arrays& in, Dialect dialect) {
   RequireEqualShapes(in);
-  std::vector<ExprPtr> sums = Operands(in);
-  for (size_t gap = 1; gap < sums.size(); gap *= 2) {
-    for (size_t i = 0; i + gap < sums.size(); i += 2 * gap)
-      sums[i] = Map(Function::kAdd, sums[i], sums[i + gap]);
-  }
-  return NDArray::Result(sums[0]);
-}
-
-NDArray Identity(const NoParams& /*params*/, const Arrays& in) {
-  return NDArray::Result(Operand(in[0]));
-}
-
-// A column of predictions has a vector of labels.
-void RegressionShapes(const NoParams& /*params*/, Shapes& shapes) {
-  const std::optional<Shape>& data = shapes.in[0];
-  if (data) shapes.Suggest(1, data->rank() == 2 && data->back() == 1 ? Shape{(*data)[0]} : *data);
-}
-
-void SvmShapes(const NoParams& /*params*/, Shapes& shapes) {
-  const std::optional<Shape>& data = shapes.in[0];
-  if (data && data->rank() > 0)
-    shapes.Suggest(1, AtLeastOneAxis(data->Replace(data->rank() - 1, {})));
-}
-
-void DefineHeads() {
-  const char* same = "The input. In training, its gradient is that of the layer's loss.";
-  const std::vector<Role> labelled = {Role::kData, Role::kLabel};
-  Define<NoParams>("_copy", {"data"}, "The input.", Identity)
-      .Aliases({"identity"})
-      .Roles({Role::kMoved})
-      .KeepsShape();
-  Define<NoParams>("BlockGrad", {"data"}, "The input, through which no gradient flows.", Identity)
-      .Aliases({"stop_gradient"})
-      .Roles({Role::kMoved})
-      .KeepsShape();
-  Define<NoParams>("MakeLoss", {"data"}, "The input, marked as a loss to minimise.", Identity)
-      .Aliases({"make_loss"})
-      .Ignores<Number>({"grad_scale", "valid_thresh"})
-      .Ignores<std::string>({"normalization"})
-      .KeepsShape();
-  for (const char* name : {"LinearRegressionOutput", "MAERegressionOutput"}) {
-    Define<NoParams>(name, {"data", "label"}, same, Identity)
-        .Roles(labelled)
-        .InfersShapes(RegressionShapes)
-        .Ignores<Number>({"grad_scale"});
-  }
-  Define<NoParams>("SVMOutput", {"data", "label"}, same, Identity)
-      .Roles(labelled)
-      .InfersShapes(SvmShapes)
-      .Ignores<Number>({"margin", "regularization_coefficient"})
-      .Ignores<bool>({"use_linear"});
-  Define<NoParams>(
-      "LogisticRegressionOutput", {"data", "label"}, "The sigmoid of the data.",
-      [](const NoParams&, const Arrays& in) { return MapArray(Function::kSigmoid, in[0]); })
-      .Roles(labelled)
-      .InfersShapes(RegressionShapes)
-      .Ignores<Number>({"grad_scale"});
+  const nd::Array sum = nd::AddAll({in.begin(), in.end()});
+  return dialect.is_graph && sum.dtype() != in[0].dtype() ? nd::AsType(sum, in[0].dtype()) : sum;
 }
 
 const bool kElementwiseDefined = [] {
   DefineArithmetic();
-  DefineHeads();
   DefineTableRows();
   DefineUnary("fix", Function::kTrunc, "The values rounded towards 0.");
-  Define<HardSigmoidParams>("hard_sigmoid", {"data"}, "alpha * x + beta, limited to 0 and 1.",
-                            RunHardSigmoid)
+  Define("hard_sigmoid(data, alpha=0.2, beta=0.5)", "alpha * x + beta, limited to 0 and 1.",
+         HardSigmoid)
+      .TakesFloats()
+      .Elementwise()
       .KeepsShape();
-  Define<ActivationParams>("Activation", {"data"}, "relu, sigmoid, tanh, softrelu or softsign.",
-                           RunActivation)
+  Define("Activation(data, act_type)", "relu, sigmoid, tanh, softrelu or softsign.", Activation)
+      .Elementwise()
       .KeepsShape();
-  Define<LeakyParams>("LeakyReLU", {"data", "gamma"}, "leaky, elu, gelu, prelu, rrelu or selu.",
-                      [](const LeakyParams& params, const Arrays& in) {
-                        return NDArray::Result(Leaky(params, Operands(in)));
-                      })
+  Define("LeakyReLU(data, gamma, act_type=leaky, slope=0.25, lower_bound=0.125, upper_bound=0.334)",
+         "leaky, elu, gelu, prelu, rrelu or selu.", LeakyRelu)
+      .Counts([](Call& call) {
+        call.num_inputs = call.Get<std::string>("act_type") == "prelu" ? 2 : 1;
+      })
       .Roles({Role::kData, Role::kWeight})
-      .Initialises("gamma", R"(["Constant", {"value": 0.25}])")
-      .InfersShapes(LeakyShapes);
-  Define<ClipParams>("clip", {"data"}, "The values, limited to a range.",
-                     [](const ClipParams& params, const Arrays& in) {
-                       return MapArray(Function::kMinimum,
-                                       MapArray(Function::kMaximum, in[0], params.a_min),
-                                       params.a_max);
-                     })
+      .Initialises({{"gamma", R"(["Constant", {"value": 0.25}])"}})
+      .Elementwise()
+      .InfersShapes([](const Call&, Shapes& shapes) {
+        if (const auto& data = shapes.in[0]) shapes.Suggest(1, {data->rank() > 1 ? (*data)[1] : 1});
+      });
+  Define("clip(data, a_min, a_max)", "The values, limited to a range.", Clip)
+      .Elementwise()
       .KeepsShape();
-  Define<NoParams>("add_n", {}, "The sum of arrays of one shape.", RunAddN)
+  Define("add_n()", "The sum of arrays of one shape.", AddN)
       .Aliases({"ElementWiseSum"})
       .Ignores<int64_t>({"num_args"})
+      .Applies(Function::kAdd)
       .KeepsShape();
-  for (const auto& [name, value] : {std::pair("zeros_like", 0), std::pair("ones_like", 1)}) {
-    Define<NoParams>(
-        name, {"data"}, StrCat("An array like the data that holds only ", value, '.'),
-        [number = Number::Of(value)](const NoParams&, const Arrays& in) {
-          return NDArray::Result(Constant(in[0].context(), in[0].shape(), in[0].dtype(), number));
-        })
-        .KeepsShape();
-  }
   return true;
 }();
 
 }  // namespace
+
+std::map<std::string, ArithmeticForms>& Arithmetic() {
+  static auto* const forms = new std::map<std::string, ArithmeticForms>;
+  return *forms;
+}
+
 }  // namespace mxpool

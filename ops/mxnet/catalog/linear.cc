@@ -1,153 +1,110 @@
 // MXNet's products.
-#include "ops/engine/read/upload.h"
-#include "ops/families/convert/convert_array.h"
-#include "ops/families/elementwise/cast.h"
-#include "ops/families/linear/product.h"
+#include <numeric>
+
+#include "ops/families/loss/functions.h"
 #include "ops/families/shape/reshape.h"
-#include "ops/families/shape/transpose.h"
-#include "ops/mxnet/catalog/shared_params.h"
+#include "ops/mxnet/registry/define.h"
 
 namespace mxpool {
-
-DMLC_REGISTER_PARAMETER(DotParams);
-DMLC_REGISTER_PARAMETER(LayerParams);
-
 namespace {
 
-// The weight in the dtype that a product with `data` is accumulated in. Weights are not copied,
-// wherever they lie, and may be float16 when the data is float32.
-ExprPtr Weight(const NDArray& weight, const NDArray& data, Context context) {
-  RequireFloats(data.dtype());
-  if (weight.dtype() != DType::kFloat16 || data.dtype() != DType::kFloat32) {
-    RequireSameDType(data.dtype(), weight.dtype());
-  }
-  // Put the cast under any transpose, so that the product can absorb the transpose.
-  const ExprPtr values = weight.Snapshot();
-  const ExprPtr flipped = Untransposed(*values);
-  const ExprPtr ready =
-      Cast(Upload(flipped != nullptr ? flipped : values, context), ComputeType(data.dtype()));
-  const int last = values->shape().rank() - 1;
-  return flipped != nullptr ? MoveAxis(ready, last, last - 1) : ready;
+using MaybeText = const std::optional<std::string>&;
+
+NDArray FullyConnected(In data, In weight, MaybeIn bias, int64_t num_hidden, bool /*no_bias*/,
+                       bool flatten) {
+  const Shape rows = flatten ? AsMatrix(data.shape()) : data.shape();
+  if (num_hidden < 1)
+    throw InvalidArgument(StrCat("num_hidden must be positive, not ", num_hidden));
+  RequireShape("weight", weight.shape(), {num_hidden, rows[rows.CheckAxis(-1)]});
+  if (rows == data.shape()) return nd::Linear(data, weight, bias);
+  return Recorded("FullyConnected", bias ? Arrays{data, weight, *bias} : Arrays{data, weight},
+                  [=](const Arrays& in) {
+                    return nd::Linear(nd::Reshape(in[0], rows), in[1],
+                                      in.size() > 2 ? nd::MaybeArray(in[2]) : std::nullopt);
+                  });
 }
 
-ExprPtr Data(const NDArray& data, Context context) {
-  return Cast(data.Operand(context), ComputeType(data.dtype()));
-}
-
-NDArray Multiply(const Factors& factors, DType dtype) {
-  const ExprPtr product = Product(factors.left, factors.right, factors.bias);
-  return NDArray::Result(Reshape(Cast(product, dtype), factors.result));
-}
-
-NDArray RunLayer(const LayerParams& params, const Arrays& in) {
-  return Multiply(FactorsOf(params, in), in[0].dtype());
-}
-
-void LayerShapes(const LayerParams& params, Shapes& shapes) {
+void LayerShapes(const Call& call, Shapes& shapes) {
   const std::optional<Shape>& data = shapes.in[0];
-  if (!data || data->rank() == 0 || params.num_hidden < 1) return;
-  shapes.Suggest(1, {params.num_hidden, params.flatten ? data->SizeFrom(1) : data->back()});
-  shapes.Suggest(2, {params.num_hidden});
+  const auto num_hidden = call.Get<int64_t>("num_hidden");
+  if (!data || data->rank() == 0 || num_hidden < 1) return;
+  shapes.Suggest(1, {num_hidden, call.Get<bool>("flatten") ? data->SizeFrom(1) : data->back()});
+  shapes.Suggest(2, {num_hidden});
 }
 
-int64_t LayerWidth(const LayerParams& /*params*/, const Shapes& shapes) {
+std::optional<StorageType> AskedFor(MaybeText stype) {
+  return stype ? std::optional(ChooseStorageType("forward_stype", *stype)) : std::nullopt;
+}
+
+NDArray MxnetDot(In lhs, In rhs, bool transpose_a, bool transpose_b, MaybeText stype) {
+  const NDArray product = nd::Dot(lhs, rhs, transpose_a, transpose_b, AskedFor(stype));
+  return ShapedAs(product, AtLeastOneAxis(product.shape()));
+}
+
+NDArray BatchDot(In lhs, In rhs, bool transpose_a, bool transpose_b, MaybeText stype) {
+  const int rank = lhs.shape().rank();
+  if (rank < 3 || rhs.shape().rank() != rank ||
+      !std::equal(lhs.shape().begin(), lhs.shape().end() - 2, rhs.shape().begin()))
+    throw InvalidArgument(StrCat("cannot multiply shape ", lhs.shape(), " by shape ", rhs.shape()));
+  Integers order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[rank - 1], order[rank - 2]);
+  const nd::Array product = Recorded("batch_dot", {lhs, rhs}, [=](const Arrays& in) {
+    return nd::Matmul(transpose_a ? nd::Transpose(in[0], order) : nd::Array(in[0]),
+                      transpose_b ? nd::Transpose(in[1], order) : nd::Array(in[1]));
+  });
+  const std::optional<StorageType> asked = AskedFor(stype);
+  return asked ? nd::AsStorage(product, *asked) : product;
+}
+
+void LossShapes(const Call& /*call*/, Shapes& shapes) {
+  const std::optional<Shape>& data = shapes.in[0];
   const std::optional<Shape>& weight = shapes.in[1];
-  return weight ? (*weight)[weight->CheckAxis(-1)] : 0;
-}
-
-int64_t DotWidth(const DotParams& params, const Shapes& shapes) {
-  const std::optional<Shape>& right = shapes.in[1];
-  return right && !params.transpose_a ? (*right)[right->CheckAxis(params.transpose_b ? -1 : 0)] : 0;
-}
-
-// The right operand may be float16 when the left is float32.
-void DotTypes(const DotParams& /*params*/, DTypes& dtypes) { dtypes.out[0] = dtypes.in[0]; }
-
-[[noreturn]] void RefuseShapes(const DotParams& params, const Arrays& in) {
-  throw InvalidArgument(StrCat("cannot multiply shape ", in[0].shape(),
-                               params.transpose_a ? ", transposed," : "", " by shape ",
-                               in[1].shape(), params.transpose_b ? ", transposed" : ""));
-}
-
-NDArray AsAsked(const DotParams& params, const NDArray& result) {
-  if (!params.forward_stype) return result;
-  const StorageType stype = ChooseStorageType("forward_stype", *params.forward_stype);
-  return result.Snapshot()->bulk().abstract ? result : ToStorageType(result, stype);
-}
-
-NDArray RunDot(const DotParams& params, const Arrays& in) {
-  return AsAsked(params, Multiply(FactorsOf(params, in), in[0].dtype()));
-}
-
-NDArray RunBatchDot(const DotParams& params, const Arrays& in) {
-  const Context context = ContextOf(in);
-  const int last = in[0].shape().rank() - 1;
-  if (last < 2 || in[1].shape().rank() != last + 1) RefuseShapes(params, in);
-  RequireFloats(in[0].dtype());
-  RequireSameDType(in[0].dtype(), in[1].dtype());
-  const ExprPtr left = MoveAxis(Data(in[0], context), last, params.transpose_a ? last - 1 : last);
-  const ExprPtr right = MoveAxis(Data(in[1], context), last, params.transpose_b ? last - 1 : last);
-  if (!std::equal(left->shape().begin(), left->shape().end() - 2, right->shape().begin()) ||
-      left->shape()[last] != right->shape()[last - 1]) {
-    RefuseShapes(params, in);
-  }
-  return AsAsked(params, NDArray::Result(Cast(Product(left, right), in[0].dtype())));
+  if (weight && weight->rank() == 2) shapes.Suggest(3, {(*weight)[0]});
+  if (!data || (!weight && data->rank() == 0)) return;
+  const Shape losses = ShapeOfLosses(*data, weight ? *weight : Shape{1, data->back()});
+  if (const auto& label = shapes.in[2]; label && *label != data->With(data->rank() - 1, 1))
+    RequireShape("label", *label, losses);
+  shapes.Suggest(2, losses);
+  shapes.out[0] = losses;
 }
 
 const bool kLinearDefined = [] {
-  Define<LayerParams>("FullyConnected", {"data", "weight", "bias"},
-                      "data times the transposed weight, plus the bias.", RunLayer)
+  Define("FullyConnected(data, weight, bias, num_hidden, no_bias=False, flatten=True)",
+         "data times the transposed weight, plus the bias.", FullyConnected)
+      .LastInputIf("no_bias", false)
       .Roles({Role::kData, Role::kWeight, Role::kWeight})
+      .TakesFloats()
       .InfersShapes(LayerShapes)
-      .NeedsWidth(LayerWidth);
-  Define<DotParams>("dot", {"lhs", "rhs"},
-                    "The product over the last axis of lhs and the first of rhs.", RunDot)
-      .InfersTypes(DotTypes)
-      .NeedsWidth(DotWidth);
-  Define<DotParams>("batch_dot", {"lhs", "rhs"},
-                    "The matrix product for each index of the first axes.", RunBatchDot);
+      .NeedsWidth([](const Call&, const Shapes& shapes) {
+        const std::optional<Shape>& weight = shapes.in[1];
+        return weight ? (*weight)[weight->CheckAxis(-1)] : 0;
+      });
+  Define("dot(lhs, rhs, transpose_a=False, transpose_b=False, forward_stype=None)",
+         "The product over the last axis of lhs and the first of rhs.", MxnetDot)
+      .TakesFloats()
+      .InfersTypes([](const Call&, DTypes& dtypes) { dtypes.out[0] = dtypes.in[0]; })
+      .NeedsWidth([](const Call& call, const Shapes& shapes) {
+        const std::optional<Shape>& right = shapes.in[1];
+        return right && !call.Get<bool>("transpose_a")
+                   ? (*right)[right->CheckAxis(call.Get<bool>("transpose_b") ? -1 : 0)]
+                   : 0;
+      });
+  Define("batch_dot(lhs, rhs, transpose_a=False, transpose_b=False, forward_stype=None)",
+         "The matrix product for each index of the first axes.", BatchDot)
+      .TakesFloats();
+  Define("linear_cross_entropy(data, weight, label, bias, no_bias=False, ignore_label=None)",
+         "For each row, minus its label's log-probability under the layer's softmax.",
+         [](In data, In weight, In label, MaybeIn bias, bool /*no_bias*/,
+            std::optional<double> ignored) {
+           return nd::LinearCrossEntropy(data, weight, label, bias, ignored);
+         })
+      .LastInputIf("no_bias", false)
+      .Roles({Role::kData, Role::kWeight, Role::kIds, Role::kWeight})
+      .TakesFloats()
+      .InfersShapes(LossShapes);
   return true;
 }();
 
 }  // namespace
-
-Factors FactorsOf(const LayerParams& params, const Arrays& in) {
-  const Context context = ContextOf(in);
-  const NDArray& data = in[0];
-  data.shape().CheckAxis(0);
-  const Shape rows = params.flatten ? AsMatrix(data.shape()) : data.shape();
-  if (params.num_hidden < 1)
-    throw InvalidArgument(StrCat("num_hidden must be positive, not ", params.num_hidden));
-  RequireShape("weight", in[1].shape(), {params.num_hidden, rows.back()});
-  const ExprPtr weight = MoveAxis(Weight(in[1], data, context), 0, 1);
-  ExprPtr bias;
-  if (!params.no_bias) {
-    if (in[2].shape() != Shape{params.num_hidden, 1})
-      RequireShape("bias", in[2].shape(), {params.num_hidden});
-    bias = Reshape(Weight(in[2], data, context), {params.num_hidden});
-  }
-  return {Reshape(Data(data, context), rows), weight, bias,
-          rows.With(rows.rank() - 1, params.num_hidden)};
-}
-
-// Contracts the last axis of the left with the first axis of the right. A transposed operand uses
-// the axis at its other end.
-Factors FactorsOf(const DotParams& params, const Arrays& in) {
-  const Context context = ContextOf(in);
-  const int left_rank = in[0].shape().rank();
-  const int right_rank = in[1].shape().rank();
-  if (left_rank == 0 || right_rank == 0) RefuseShapes(params, in);
-  const int left_axis = params.transpose_a ? 0 : left_rank - 1;
-  const int right_axis = params.transpose_b ? right_rank - 1 : 0;
-  const int64_t depth = in[0].shape()[left_axis];
-  if (in[1].shape()[right_axis] != depth) RefuseShapes(params, in);
-
-  const Shape columns = in[1].shape().Replace(right_axis, {});
-  ExprPtr right = Weight(in[1], in[0], context);
-  right = params.transpose_b ? MoveAxis(Reshape(right, {columns.size(), depth}), 0, 1)
-                             : Reshape(right, {depth, columns.size()});
-  const ExprPtr left = MoveAxis(Data(in[0], context), left_axis, left_rank - 1);
-  return {left, right, nullptr, AtLeastOneAxis(left->shape().Replace(left_rank - 1, columns))};
-}
-
 }  // namespace mxpool

@@ -20,10 +20,6 @@ bool IsParameter(Role role) {
   return role == Role::kWeight || role == Role::kState || role == Role::kLabel;
 }
 
-bool HasOwnType(Role role) {
-  return role == Role::kIds || role == Role::kSelector || role == Role::kTemplate;
-}
-
 class Inference {
  public:
   Inference(const Symbol& symbol, Reach reach) : symbol_(symbol), reach_(reach) {
@@ -212,7 +208,7 @@ class Inference {
       const std::optional<DType> dtype = uses_types_ ? In(node, i).dtype : std::nullopt;
       placeholders.emplace_back(Placeholder(*shape, dtype.value_or(kAnyType)));
     }
-    const Arrays results = node.op->Run(*node.call, placeholders);
+    const Arrays results = node.op->Run(*node.call, placeholders, {true});
     for (size_t i = 0; i < results.size(); ++i) known.out[i] = results[i].shape();
     return known;
   }

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "ops/engine/array/mode.h"
-#include "ops/families/embedding/ids.h"
 
 namespace mxpool {
 namespace {
@@ -25,20 +24,6 @@ Names Described(const Arrays& arrays) {
   for (const NDArray& array : arrays)
     descriptions.push_back(StrCat(' ', array.shape(), ' ', array.dtype()));
   return descriptions;
-}
-
-// Replaces the ids among a node's inputs with indices that are in range, or throws.
-void CheckIds(const Node& node, Arrays& arrays) {
-  const Operator& op = *node.op;
-  if (!op.id_limit) return;
-  Shapes shapes;
-  for (const NDArray& array : arrays) shapes.in.emplace_back(array.shape());
-  const int64_t limit = op.id_limit(*node.call, shapes);
-  for (size_t i = 0; limit > 0 && i < arrays.size(); ++i) {
-    if (op.RoleOf(i) != Role::kIds) continue;
-    arrays[i] =
-        NDArray(ResolveIds(op.name.c_str(), arrays[i], limit, IdMode::kRaise, arrays[i].context()));
-  }
 }
 
 }  // namespace
@@ -64,7 +49,8 @@ Names ProblemsIn(const Symbol& symbol, Reach reach) {
   return problems;
 }
 
-Program::Program(const Symbol& symbol, bool checks_ids, Reach reach) : checks_ids_(checks_ids) {
+Program::Program(const Symbol& symbol, std::optional<IdMode> ids, Reach reach)
+    : dialect_{true, ids} {
   if (const Names problems = ProblemsIn(symbol, reach); !problems.empty()) {
     throw Unsupported(StrCat("the outputs need operators that are not supported: ", Join(problems),
                              ". Cut the graph before them with get_internals()"));
@@ -106,8 +92,7 @@ Arrays Program::Run(const Arrays& given) const {
     Arrays arrays;
     for (const size_t value : step.reads) arrays.push_back(*values[value]);
     try {
-      if (checks_ids_) CheckIds(*step.node, arrays);
-      const Arrays results = step.node->op->Run(*step.node->call, arrays);
+      const Arrays results = step.node->op->Run(*step.node->call, arrays, dialect_);
       std::copy(results.begin(), results.end(), values.begin() + step.first_output);
     } catch (const InvalidArgument& error) {
       throw InvalidArgument(error.what() + Whereabouts(*step.node, Described(arrays)));
@@ -122,7 +107,7 @@ Arrays Program::Run(const Arrays& given) const {
   for (const size_t value : outputs_) {
     // An output that is also an input must not change when the input is refilled.
     const NDArray& array = *values[value];
-    outputs.push_back(value < inputs_.size() ? NDArray(Operand(array), array.stype()) : array);
+    outputs.push_back(value < inputs_.size() ? NDArray(ValuesOf(array), array.stype()) : array);
     if (ThreadMode().is_recording) outputs.back().set_source(array.source());
   }
   return outputs;

@@ -13,10 +13,10 @@ std::string Whereabouts(const Node& node, const Names& descriptions);
 // The part of a graph that its outputs need, ready to be run on batch after batch.
 class MXPOOL_API Program {
  public:
-  // Throws if some of the graph's operators cannot run, naming them all. With `checks_ids`, a
-  // lookup throws for an id outside its table instead of taking the nearest row. For training, pass
-  // Reach::kEverything, which makes the labels inputs too.
-  explicit Program(const Symbol& symbol, bool checks_ids = false, Reach reach = Reach::kWhatIsRead);
+  // Throws if some of the graph's operators cannot run, naming them all. `ids` is as in Dialect.
+  // For training, pass Reach::kEverything, which makes the labels inputs too.
+  explicit Program(const Symbol& symbol, std::optional<IdMode> ids = {},
+                   Reach reach = Reach::kWhatIsRead);
 
   const Names& inputs() const { return inputs_; }
 
@@ -31,7 +31,7 @@ class MXPOOL_API Program {
     size_t first_output;
   };
 
-  bool checks_ids_;
+  Dialect dialect_;
   Names inputs_;
   std::vector<Step> steps_;
   std::vector<size_t> outputs_;

@@ -220,7 +220,7 @@ std::string SymbolToJson(const Symbol& symbol) {
     if (node->is_variable()) graph["arg_nodes"].push_back(number);
     Attributes attributes = node->attributes;
     // MXNet needs num_args, although the list of inputs implies it.
-    if (node->call && node->call->num_inputs == Call::kAnyNumber && node->op_name != "Custom")
+    if (node->call && node->call->num_inputs == Call::kAnyNumber && !node->op->takes_any_setting)
       attributes["num_args"] = std::to_string(node->inputs.size());
     Json entry{{"op", node->is_variable() ? "null" : node->op_name},
                {"name", node->name},

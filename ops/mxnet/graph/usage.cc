@@ -14,12 +14,6 @@ std::optional<T> Attribute(const Node& node, const char* key) {
   return value;
 }
 
-template <typename Enum>
-std::optional<Enum> Enumerator(const Node& node, const char* key, int64_t count) {
-  const int64_t code = Attribute<int64_t>(node, key).value_or(-1);
-  return code >= 0 && code < count ? std::optional(static_cast<Enum>(code)) : std::nullopt;
-}
-
 void AddUses(const Usage& from, Usage& to) {
   to.holds_ids |= from.holds_ids;
   to.holds_numbers |= from.holds_numbers;
@@ -71,9 +65,10 @@ void AddUseAsInput(const Node& node, size_t number, const Usage& own,
 }  // namespace
 
 Annotations AnnotationsOf(const Node& variable) {
-  constexpr int64_t kNumStorageTypes = static_cast<int64_t>(StorageType::kCsr) + 1;
-  Annotations stated{std::nullopt, Enumerator<DType>(variable, "__dtype__", kNumDTypes),
-                     Enumerator<StorageType>(variable, "__storage_type__", kNumStorageTypes)};
+  Annotations stated{{}, DTypeNumbered(Attribute<int64_t>(variable, "__dtype__").value_or(-1)), {}};
+  const int64_t stype = Attribute<int64_t>(variable, "__storage_type__").value_or(-1);
+  if (stype >= 0 && stype <= static_cast<int64_t>(StorageType::kCsr))
+    stated.stype = static_cast<StorageType>(stype);
   PartialShape shape = Attribute<PartialShape>(variable, "__shape__").value_or(PartialShape{});
   for (int64_t& dim : shape) dim = dim > 0 ? dim : kUnknownDim;
   if (!shape.empty()) stated.shape = shape;
@@ -104,7 +99,7 @@ bool NamesOtherFloats(const Symbol& symbol) {
   return std::any_of(nodes.begin(), nodes.end(), [](const std::shared_ptr<const Node>& node) {
     const std::optional<DType> dtype =
         node->is_variable() ? AnnotationsOf(*node).dtype : Attribute<DType>(*node, "dtype");
-    return dtype == DType::kFloat16 || dtype == DType::kFloat64;
+    return dtype && IsFloat(*dtype) && dtype != DType::kFloat32;
   });
 }
 

@@ -28,7 +28,7 @@ struct Usage {
 // The usage of each variable. `shapes` holds the shapes of the parameters that are available.
 MXPOOL_API ByName<Usage> UsagesIn(const Symbol& symbol, const ByName<PartialShape>& shapes);
 
-// Whether anything in the graph asks for float16 or float64.
+// Whether anything in the graph asks for floats other than float32.
 MXPOOL_API bool NamesOtherFloats(const Symbol& symbol);
 
 }  // namespace mxpool

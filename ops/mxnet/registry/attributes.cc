@@ -38,23 +38,23 @@ const char* Parse(std::string_view text, int64_t& value) {
   return ParseNumber(text, value) ? nullptr : "an integer of up to 64 bits";
 }
 
-const char* Parse(std::string_view text, Number& value) {
-  if (int64_t whole = 0; Parse(text, whole) == nullptr) {
-    value = {static_cast<double>(whole), whole};
-    return nullptr;
-  }
-  double real = 0;
-  if (!ParseNumber(Trim(text), real)) return "a number";
-  value = Number::Of(real);
-  return nullptr;
+const char* Parse(std::string_view text, double& value) {
+  text = Trim(text);
+  if (!text.empty() && text.back() == 'L') text.remove_suffix(1);
+  return ParseNumber(text, value) ? nullptr : "a number";
+}
+
+const char* Parse(std::string_view text, nd::Operand& value) {
+  if (Parse(text, value.integer.emplace()) != nullptr) value.integer.reset();
+  return Parse(text, value.real);
 }
 
 const char* Parse(std::string_view text, DType& value) {
-  for (int code = 0; code < kNumDTypes; ++code) {
-    value = static_cast<DType>(code);
-    if (Trim(text) == NameOf(value)) return nullptr;
+  for (const DTypeRow& row : kDTypeTable) {
+    value = row.dtype;
+    if (Trim(text) == row.name) return nullptr;
   }
-  return "one of float32, float64, float16, uint8, int32, int8, int64 and bool";
+  return "a dtype, such as float32 or int64";
 }
 
 const char* Parse(std::string_view text, std::string& value) {

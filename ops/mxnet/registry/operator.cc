@@ -4,9 +4,6 @@
 
 #include <algorithm>
 
-#include "ops/engine/array/mode.h"
-#include "ops/engine/read/upload.h"
-
 namespace dmlc {
 DMLC_REGISTRY_ENABLE(mxpool::Operator);
 }
@@ -16,8 +13,32 @@ namespace {
 
 using Registry = dmlc::Registry<Operator>;
 
-Dispatch the_dispatch = nullptr;
-Recorder the_recorder = nullptr;
+// Replaces dmlc's own fields, which misround floats, cannot parse tuples, and give messages that
+// name no setting. Its struct is a Call.
+class Field final : public dmlc::parameter::FieldAccessEntry {
+ public:
+  Field(const std::string& key, const std::string& usual, Operator::Parser parse) : parse_(parse) {
+    key_ = key;
+    description_ = usual;
+    CHECK(usual.empty() || parse(usual, usual_) == nullptr) << key;
+  }
+
+  void SetDefault(void* call) const override {
+    if (description_.empty()) throw InvalidArgument(StrCat(key_, " must be given"));
+    static_cast<Call*>(call)->values[index_] = usual_;
+  }
+  void Set(void* call, const std::string& text) const override {
+    RequireParsed(key_, text, parse_(text, static_cast<Call*>(call)->values[index_]));
+  }
+  dmlc::ParamFieldInfo GetFieldInfo() const override { return {key_, "", "", description_}; }
+  std::string GetStringValue(void* /*call*/) const override { return description_; }
+
+ private:
+  void PrintDefaultValueString(std::ostream& out) const override { out << description_; }
+
+  Operator::Parser parse_;
+  std::any usual_;
+};
 
 template <typename Step>
 auto Naming(const std::string& name, const Step& step) {
@@ -31,16 +52,16 @@ auto Naming(const std::string& name, const Step& step) {
 
 }  // namespace
 
-DMLC_REGISTER_PARAMETER(NoParams);
+const std::any& Call::Find(std::string_view key) const {
+  const auto is_it = [&](const auto& setting) { return setting.first == key; };
+  return values.at(std::find_if(op->settings.begin(), op->settings.end(), is_it) -
+                   op->settings.begin());
+}
 
 Operator& NewOperator(const std::string& name) {
   CHECK(Registry::Find(name) == nullptr) << name;
   return Registry::Get()->__REGISTER__(name);
 }
-
-void SetDispatch(Dispatch dispatch) { the_dispatch = dispatch; }
-
-void SetRecorder(Recorder recorder) { the_recorder = recorder; }
 
 const Operator* Operator::Find(const std::string& name) {
   constexpr std::string_view kSparse = "_sparse_";
@@ -53,29 +74,24 @@ Names Operator::AllNames() { return Registry::ListAllNames(); }
 
 Call Operator::Configure(const Attributes& attributes) const {
   return Naming(name, [&] {
-    for (const auto& attribute : attributes) {
-      const std::string& key = attribute.first;
-      const auto unread = std::find_if(ignored.begin(), ignored.end(), [&](const Ignored& each) {
-        return each.key == key || each.key == "*";
-      });
-      if (unread != ignored.end()) {
-        RequireParsed(key, attribute.second, unread->check(attribute.second));
-        continue;
-      }
-      const auto is_it = [&](const auto& setting) { return setting.first == key; };
-      if (std::any_of(settings.begin(), settings.end(), is_it) || IsAnnotation(key)) continue;
+    Call call{this, num_inputs, 1, std::vector<std::any>(settings.size())};
+    for (const auto& [key, text] : attributes) {
+      if (fields_.Find(key) != nullptr) continue;
+      call.others.emplace(key, text);
+      if (takes_any_setting || IsAnnotation(key)) continue;
       Names known;
       for (const auto& setting : settings) known.push_back(setting.first);
       throw InvalidArgument(StrCat("there is no setting '", Excerpt(key), "'; it has ",
                                    known.empty() ? "none" : Join(known)));
     }
-    Call call = configure(attributes);
-    call.attributes = attributes;
+    fields_.RunInit(&call, attributes.begin(), attributes.end(), nullptr,
+                    dmlc::parameter::kAllowUnknown);
+    if (count_rule) count_rule(call);
     return call;
   });
 }
 
-Arrays Operator::Run(const Call& call, const Arrays& arrays) const {
+Arrays Operator::Run(const Call& call, const Arrays& arrays, Dialect dialect) const {
   return Naming(name, [&] {
     const auto given = static_cast<int64_t>(arrays.size());
     const int64_t wanted = call.num_inputs - (takes_label() ? 1 : 0);
@@ -86,14 +102,31 @@ Arrays Operator::Run(const Call& call, const Arrays& arrays) const {
                                    Join({inputs.begin(), inputs.begin() + wanted}), ", but got ",
                                    given));
     }
-    const Dispatch without_label = [](const Operator& op, const Call& own, const Arrays& all) {
-      if (!op.takes_label() || static_cast<int64_t>(all.size()) < own.num_inputs)
-        return the_dispatch(op, own, all);
-      return the_dispatch(op, own, {all.begin(), all.end() - 1});
-    };
-    return ThreadMode().is_recording ? the_recorder(*this, call, arrays, without_label)
-                                     : without_label(*this, call, arrays);
+    if (dialect.is_graph) CheckDTypesInGraph(arrays);
+    return run(call, arrays, dialect);
   });
+}
+
+void Operator::CheckDTypesInGraph(const Arrays& arrays) const {
+  std::optional<DType> first;
+  for (size_t i = 0; i < arrays.size() && !(first && mixes_dtypes); ++i) {
+    if (RoleOf(i) != Role::kData && RoleOf(i) != Role::kMoved && RoleOf(i) != Role::kWeight)
+      continue;
+    const DType dtype = arrays[i].dtype();
+    first = first.value_or(dtype);
+    if (takes_floats) RequireFloats(*first);
+    if (!takes_floats || !IsFloat(dtype) || Promote(*first, dtype) != *first)
+      RequireSameDType(*first, dtype);
+  }
+}
+
+Role Operator::RoleOf(size_t input) const {
+  return roles.empty() ? Role::kData : roles[std::min(input, roles.size() - 1)];
+}
+
+void Operator::AddSetting(const std::string& key, const std::string& usual, Parser parse) {
+  settings.emplace_back(key, usual);
+  fields_.AddEntry(key, new Field(key, usual, parse));  // takes ownership
 }
 
 Operator& Operator::Aliases(const Names& aliases) {
@@ -101,52 +134,16 @@ Operator& Operator::Aliases(const Names& aliases) {
   return *this;
 }
 
-Operator& Operator::Roles(std::vector<Role> each) {
-  CHECK(each.size() == 1 || each.size() == inputs.size()) << name;
-  roles = std::move(each);
-  return *this;
+Operator& Operator::LastInputIf(const char* key, bool value) {
+  return Counts(
+      [key, value](Call& call) { call.num_inputs -= call.Get<bool>(key) == value ? 0 : 1; });
 }
 
-Role Operator::RoleOf(size_t input) const {
-  return roles.empty() ? Role::kData : roles[std::min(input, roles.size() - 1)];
-}
-
-Operator& Operator::KeepsShape() {
-  keeps_shape = true;
-  return *this;
-}
-
-Operator& Operator::Applies(Function elementwise) {
-  function = elementwise;
-  return *this;
-}
-
-Context ContextOf(const Arrays& arrays) {
-  std::vector<Context> contexts;
-  for (const NDArray& array : arrays) contexts.push_back(array.context());
-  return OperatorContext(contexts);
-}
-
-std::vector<ExprPtr> Operands(const Arrays& arrays) {
-  const Context context = ContextOf(arrays);
-  std::vector<ExprPtr> operands;
-  for (const NDArray& array : arrays) operands.push_back(array.Operand(context));
-  return operands;
-}
-
-void RequireSameDType(DType a, DType b) {
-  if (a == b) return;
-  throw InvalidArgument(StrCat("the operands are ", a, " and ", b, "; convert one with astype"));
-}
-
-void RequireFloats(DType dtype) {
-  if (!IsFloat(dtype))
-    throw InvalidArgument(StrCat("it takes floats, not ", dtype, "; use astype"));
-}
-
-void RequireShape(const char* input, const Shape& actual, const Shape& expected) {
-  if (actual == expected) return;
-  throw InvalidArgument(StrCat("the ", input, " has shape ", actual, ", but must have ", expected));
+Operator& Operator::TypedBy(const char* key) {
+  return InfersTypes([key](const Call& call, DTypes& dtypes) {
+    const auto* dtype = std::any_cast<DType>(&call.Find(key));
+    dtypes.out[0] = dtype != nullptr ? *dtype : call.Get<std::optional<DType>>(key);
+  });
 }
 
 }  // namespace mxpool

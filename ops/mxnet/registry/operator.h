@@ -1,8 +1,7 @@
-// The registry, in which an operator is defined once for nd, sym and graphs read from JSON:
-//
-//   Define<ClipParams>("clip", {"data"}, "The values, limited to a range.",
-//                      [](const ClipParams& params, const Arrays& in) { return ...; });
+// MXNet's operators by name, for nd, sym, graphs read from JSON and nd::Invoke. See define.h.
 #pragma once
+
+#include <dmlc/parameter.h>
 
 #include <any>
 #include <functional>
@@ -11,38 +10,49 @@
 #include <utility>
 #include <vector>
 
-#include "ops/engine/array/ndarray.h"
+#include "mxpool/choices.h"
+#include "mxpool/function_table.h"
+#include "ops/engine/array/operands.h"
 #include "ops/mxnet/registry/attributes.h"
 #include "ops/mxnet/registry/signature.h"
 
 namespace mxpool {
 
-enum class Function;
-
-using Arrays = std::vector<NDArray>;
 using Names = std::vector<std::string>;
 
-// An operator with its settings parsed.
+// Whose meanings a call has.
+struct Dialect {
+  // Graphs keep MXNet's dtypes and arithmetic, because checkpoints depend on them.
+  bool is_graph = false;
+  // kClip lets Embedding clip, and kRaise lets no lookup do so.
+  std::optional<IdMode> ids = {};
+};
+
+struct Operator;
+
+// An operator's settings, parsed.
 struct Call {
   static constexpr int64_t kAnyNumber = -1;
   static constexpr int64_t kMostOutputs = 100'000;
 
+  // `T` is the type of the operator's parameter.
+  template <typename T>
+  const T& Get(std::string_view key) const {
+    return std::any_cast<const T&>(Find(key));
+  }
+  const std::any& Find(std::string_view key) const;
+
+  const Operator* op;
   int64_t num_inputs;
-  int64_t num_outputs;
-  std::function<Arrays(const Arrays&)> run;  // takes every input in its dense form
-  std::any params;                           // the typed settings, for the other rules
-  Attributes attributes = {};                // as they were given, for the rules of gradients
+  int64_t num_outputs = 1;
+  std::vector<std::any> values = {};  // in the order of the operator's settings
+  Attributes others = {};             // annotations, and Custom's own settings
 };
 
-// Wraps a rule that takes typed settings as a rule that takes a Call.
-template <typename Result, typename Params, typename Known>
-auto OfCall(Result (*rule)(const Params&, Known&)) {
-  return [rule](const Call& call, Known& known) {
-    return rule(std::any_cast<const Params&>(call.params), known);
-  };
-}
-
 struct MXPOOL_API Operator {
+  using Parser = const char* (*)(std::string_view text, std::any& value);  // as Parse
+  using LengthRule = std::function<int64_t(const Call&, const Shapes&)>;
+
   static const Operator* Find(const std::string& name);
   // The names of all operators, including aliases.
   static Names AllNames();
@@ -50,125 +60,85 @@ struct MXPOOL_API Operator {
   // Parses the settings. Errors name the operator.
   Call Configure(const Attributes& attributes) const;
   // Takes an array for each input. The label may be left out, and is read only by a gradient.
-  Arrays Run(const Call& call, const Arrays& arrays) const;
-
-  Operator& Aliases(const Names& aliases);
-  // Accepts settings of type T that matter only to gradients or to MXNet's own kernels. "*" accepts
-  // any setting.
-  template <typename T>
-  Operator& Ignores(const Names& keys) {
-    const auto check = [](std::string_view text) {
-      std::optional<T> value;
-      return Parse(text, value);
-    };
-    for (const std::string& key : keys) ignored.push_back({key, check});
-    return *this;
-  }
-  // Sets a role for each input, or one role for all. The default is kData.
-  Operator& Roles(std::vector<Role> each);
-  // Sets the initialiser, in MXNet's notation, of the variable that is created for this input.
-  Operator& Initialises(const std::string& input, const std::string& initializer) {
-    initializers[input] = initializer;
-    return *this;
-  }
-  // Declares that the output and the inputs that are read all have the same shape.
-  Operator& KeepsShape();
-  // If the rule gives the outputs' shapes, inference does not build the result over placeholders.
-  template <typename Params>
-  Operator& InfersShapes(void (*rule)(const Params&, Shapes&)) {
-    shape_rule = OfCall(rule);
-    return *this;
-  }
-  template <typename Params>
-  Operator& InfersTypes(void (*rule)(const Params&, DTypes&)) {
-    type_rule = OfCall(rule);
-    return *this;
-  }
-  // The rule returns the limit that ids must stay below, or 0 if there is none or it is unknown.
-  template <typename Params>
-  Operator& LimitsIds(int64_t (*rule)(const Params&, const Shapes&)) {
-    id_limit = OfCall(rule);
-    return *this;
-  }
-  // The rule returns how wide the first input's rows must be, judging by the other inputs, or 0.
-  template <typename Params>
-  Operator& NeedsWidth(int64_t (*rule)(const Params&, const Shapes&)) {
-    row_width = OfCall(rule);
-    return *this;
-  }
-  // Declares that the operator maps this function over its inputs, with its scalar, if any, as the
-  // second operand.
-  Operator& Applies(Function elementwise);
+  Arrays Run(const Call& call, const Arrays& arrays, Dialect dialect) const;
 
   Role RoleOf(size_t input) const;
   bool takes_label() const { return !roles.empty() && roles.back() == Role::kLabel; }
 
-  struct Ignored {
-    std::string key;
-    const char* (*check)(std::string_view text);  // as Parse
-  };
-  using LengthRule = std::function<int64_t(const Call&, const Shapes&)>;
+  // The rest of an entry, after Define. Each sets the field that it is named after.
+  void AddSetting(const std::string& key, const std::string& usual, Parser parse);
+  Operator& Aliases(const Names& aliases);
+  // Accepts settings that matter only to MXNet's own kernels.
+  template <typename T>
+  Operator& Ignores(const Names& keys) {
+    for (const std::string& key : keys) AddSetting(key, "None", ParseAny<std::optional<T>>);
+    return *this;
+  }
+  Operator& Roles(std::vector<Role> each) { return Set(roles, std::move(each)); }
+  Operator& Counts(std::function<void(Call&)> rule) { return Set(count_rule, std::move(rule)); }
+  // The last input is taken only if this setting, a bool, has this value.
+  Operator& LastInputIf(const char* key, bool value = true);
+  Operator& InfersShapes(std::function<void(const Call&, Shapes&)> rule) {
+    return Set(shape_rule, std::move(rule));
+  }
+  Operator& InfersTypes(std::function<void(const Call&, DTypes&)> rule) {
+    return Set(type_rule, std::move(rule));
+  }
+  // The output has the dtype that this setting names, if it names one.
+  Operator& TypedBy(const char* key);
+  Operator& LimitsIds(LengthRule rule) { return Set(id_limit, std::move(rule)); }
+  Operator& NeedsWidth(LengthRule rule) { return Set(row_width, std::move(rule)); }
+  Operator& Initialises(Attributes each) { return Set(initializers, std::move(each)); }
+  Operator& KeepsShape() { return Set(keeps_shape, true); }
+  Operator& KeepsValues() { return Set(keeps_values, true); }
+  Operator& Elementwise() { return Set(is_elementwise, true); }
+  Operator& Applies(Function each) { return Set(function, std::optional(each)).Elementwise(); }
+  Operator& TakesFloats() { return Set(takes_floats, true); }
+  Operator& MixesDTypes() { return Set(mixes_dtypes, true); }
+
+  template <typename T>
+  static const char* ParseAny(std::string_view text, std::any& value) {
+    return Parse(text, value.emplace<T>());
+  }
 
   std::string name;
   std::string summary;
   Names inputs;  // empty if there are none, or any number
+  int64_t num_inputs = 0;
+  Names optional_inputs;
   std::vector<std::pair<std::string, std::string>> settings;  // with defaults; "" if required
-  std::vector<Ignored> ignored;
-  std::vector<Role> roles;
-  Attributes initializers;
-  bool keeps_shape = false;
-  std::optional<Function> function;
-  std::function<Call(const Attributes&)> configure;
+  std::function<Arrays(const Call&, const Arrays&, Dialect)> run;
+  std::vector<Role> roles;  // one for each input, or one for all. The default is kData
+  Attributes initializers;  // by input, in MXNet's notation, for a variable that is made for it
+  bool takes_any_setting = false;
+  bool keeps_shape = false;   // the output and the inputs that are read all have one shape
+  bool keeps_values = false;  // outside training it gives its input's values, in their order
+  bool is_elementwise = false;
+  std::optional<Function> function;  // what it maps over its inputs
+  // In a graph, the inputs that are numbers share a dtype, except that where they must be floats,
+  // those after the first may be narrower, and with mixes_dtypes anything.
+  bool takes_floats = false;
+  bool mixes_dtypes = false;
+
   // Each of these may be empty.
+  std::function<void(Call&)> count_rule;  // sets the numbers of inputs and outputs, or throws
+  // If it gives the outputs' shapes, inference does not build the result over placeholders.
   std::function<void(const Call&, Shapes&)> shape_rule;
   std::function<void(const Call&, DTypes&)> type_rule;
-  LengthRule id_limit;
-  LengthRule row_width;
-};
+  LengthRule id_limit;   // what ids must stay below, or 0 if there is no limit or it is unknown
+  LengthRule row_width;  // how wide the first input's rows must be, judging by the others, or 0
 
-struct NoParams : Parameters<NoParams> {
-  DMLC_DECLARE_PARAMETER(NoParams) { static_cast<void>(manager); }
+ private:
+  template <typename T>
+  Operator& Set(T& field, T value) {
+    field = std::move(value);
+    return *this;
+  }
+  void CheckDTypesInGraph(const Arrays& arrays) const;
+
+  dmlc::parameter::ParamManager fields_;
 };
 
 Operator& NewOperator(const std::string& name);
-
-// Operator::Run hands each call to the dispatch, which chooses a rule by the inputs' storage types.
-using Dispatch = Arrays (*)(const Operator& op, const Call& call, const Arrays& arrays);
-void SetDispatch(Dispatch dispatch);
-// While the thread records, Operator::Run hands each call to the recorder instead, together with
-// its label and the dispatch.
-using Recorder = Arrays (*)(const Operator& op, const Call& call, const Arrays& arrays,
-                            Dispatch dispatch);
-void SetRecorder(Recorder recorder);
-
-// For static initialisers. `run` returns an array or several.
-template <typename Params, typename Run>
-Operator& Define(const std::string& name, const Names& inputs, const std::string& summary,
-                 Run run) {
-  Operator& op = NewOperator(name);
-  op.summary = summary;
-  op.inputs = inputs;
-  for (const dmlc::ParamFieldInfo& field : Params::__FIELDS__()) {
-    op.settings.emplace_back(field.name, field.description);
-  }
-  const int64_t declared = inputs.empty() ? Call::kAnyNumber : static_cast<int64_t>(inputs.size());
-  op.configure = [declared, run](const Attributes& attributes) {
-    Params params;
-    params.InitAllowUnknown(attributes);
-    return Call{params.NumInputs(declared), params.NumOutputs(),
-                [params, run](const Arrays& in) { return Arrays{run(params, in)}; }, params};
-  };
-  return op;
-}
-
-// The inputs as an operator reads them (NDArray::Operand), on the context that it runs on.
-MXPOOL_API std::vector<ExprPtr> Operands(const Arrays& arrays);
-inline ExprPtr Operand(const NDArray& array) { return array.Operand(array.context()); }
-Context ContextOf(const Arrays& arrays);
-
-// Mixed dtypes are an error, as in MXNet.
-void RequireSameDType(DType a, DType b);
-void RequireFloats(DType dtype);
-void RequireShape(const char* input, const Shape& actual, const Shape& expected);
 
 }  // namespace mxpool

@@ -26,6 +26,10 @@ enum class Role {
   kLabel,  // read only in training, and always the last input
 };
 
+inline bool HasOwnType(Role role) {
+  return role == Role::kIds || role == Role::kSelector || role == Role::kTemplate;
+}
+
 // The shapes or dtypes of one call, as far as they are known. A rule fills in what it can.
 template <typename T>
 struct Signature {

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _pairs, nd
+from .. import nd
 from .._errors import InvalidIndexError, InvalidValueError
-from .._executor import Executor
 from ..context import Context, cpu
+from ..mod import _pairs
+from ..mod._executor import Executor
 from ..nd import NDArray
 from .batches import Batch, Inputs
 from .checkpoint import Checkpoint, Source
@@ -33,7 +34,7 @@ class Graph:
 
 class _GraphScorer(Scorer):
     def __init__(self, graph: Graph, device: Context) -> None:
-        self._device, self._over, self._checks_ids = device, graph.over, not graph.clips_ids
+        self._device, self._over = device, graph.over
         self.model = model = Checkpoint(graph.source, graph.clips_ids)
         model.require_parameters()
         if len(names := model.symbol.list_outputs()) != 1:
@@ -58,7 +59,11 @@ class _GraphScorer(Scorer):
             )
         self.inputs = Inputs(shapes, {name: model.id_limit(name) for name in shapes})
         self._executor = Executor(
-            model.symbol, model.params, model.inputs, device, checks_ids=self._checks_ids
+            model.symbol,
+            model.params,
+            model.inputs,
+            device,
+            ids="clip" if graph.clips_ids else "raise",
         )
         self._executor.load()
 
@@ -80,9 +85,8 @@ class _GraphScorer(Scorer):
         try:
             if self._over is not None:
                 bound = (batch_size, *self._item_shape)
-                symbol, checks_ids = self.model.symbol, self._checks_ids
                 return _pairs.all_pairs(
-                    symbol, self._executor, inputs, self._over, None, bound, checks_ids
+                    self.model.symbol, self._executor, inputs, self._over, None, bound
                 )
             (output,) = self._executor.run(inputs)
         except InvalidIndexError as error:

@@ -5,10 +5,11 @@ import argparse
 import numpy as np
 
 from .. import _core
-from .._checks import DTYPES, STYPES, dtype_code
+from .._checks import STYPES
+from .._dtypes import DTYPES, ROWS, dtype_code
 from .._errors import InvalidValueError
-from .._executor import Executor, stored_bytes
 from ..context import cpu
+from ..mod._executor import Executor, stored_bytes
 from ..nd import NDArray, sparse
 from . import checkpoint
 from .checkpoint import Checkpoint, Source
@@ -36,14 +37,14 @@ def _print_table(title: str, rows: list[list[str]]) -> None:
 
 def _describe(name: str, array: NDArray) -> list[str]:
     stype, size = array.stype.replace("default", "dense"), _core.format_size(stored_bytes(array))
-    return [name, str(array.shape), np.dtype(array.dtype).name, stype, size]
+    return [name, str(array.shape), ROWS[dtype_code(array.dtype)].name, stype, size]
 
 
 def _zeros(usage: _core.Usage, shape: tuple[int, ...]) -> NDArray:
     dtype = dtype_code(np.float32) if usage.dtype is None else usage.dtype
     if usage.stype == STYPES.index("csr") and len(shape) == 2:
         return sparse.zeros("csr", shape, cpu(), DTYPES[dtype])
-    return NDArray(_core.constant(cpu()._key, shape, dtype))
+    return NDArray(_core.full(shape, 0, dtype, cpu()._key))
 
 
 def _print_outputs(model: Checkpoint, shapes: dict[str, tuple[int, ...] | None], rows: int) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import nd
-from .._checks import DTYPES, choice
+from .._checks import choice
+from .._dtypes import DTYPES
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import current_context
 from ..nd import NDArray, _csr, _sources

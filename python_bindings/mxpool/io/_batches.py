@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import ShapeLike, dtype_code, integer, shape_tuple
+from .._checks import ShapeLike, integer, shape_tuple
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError, MXNetError
 
 
@@ -170,3 +171,11 @@ def positive(what: str, value: Any) -> int:
     if (number := integer(what, value)) < 1:
         raise InvalidValueError(f"{what} must be positive, not {number}")
     return number
+
+
+def padding_of(batch: Any) -> int:
+    """How many of the last samples only fill the batch."""
+    pad = getattr(batch, "pad", None)
+    return (
+        integer("a batch's pad", pad) if pad and not getattr(batch, "_is_rolled_over", False) else 0
+    )

@@ -10,7 +10,8 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import nd
-from .._checks import DTYPES, ShapeLike, choice, dtype_code, integer, shape_tuple
+from .._checks import ShapeLike, choice, integer, shape_tuple
+from .._dtypes import DTYPES, dtype_code
 from .._errors import InvalidValueError, UnsupportedError
 from .._text import open_table
 from .._text.libsvm import Libsvm

@@ -9,9 +9,9 @@ import numpy.typing as npt
 from .. import nd
 from .._checks import integer
 from .._errors import InvalidIndexError, InvalidValueError
-from .._outputs import RowFacts, facts_of
 from ..nd import NDArray
 from ._base import EvalMetric, Names, alias, pairs, register
+from ._facts import RowFacts, facts_of
 
 _Ids: TypeAlias = npt.NDArray[np.int64]
 _Marks: TypeAlias = npt.NDArray[np.bool_]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _core
+from .._dtypes import BOOL
 from . import _csr, _lists
 from ._array import NDArray, wrap
 from ._lists import Ids
-from ._operators import take
 
 # Rows with lists of their own share the union of those, up to this many scores.
 _MOST_SCORES = 2**14
@@ -65,7 +65,7 @@ def narrowed(
             owners, places = np.append(owners, more[0]), np.append(places, more[1])
         shape, key = (height, len(columns)), scores.context._key
         left_out = _csr.from_coordinates(
-            np.ones(len(owners), bool), owners, places, shape, key, _lists.BOOL
+            np.ones(len(owners), bool), owners, places, shape, key, BOOL
         )
-        chosen = take(scores[rows], NDArray(_core.borrow(columns)), axis=1)
+        chosen = scores[rows].take(NDArray(_core.borrow(columns)), axis=1)
         yield Group(rows, columns, chosen, wrap(left_out))

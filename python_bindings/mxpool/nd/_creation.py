@@ -5,40 +5,34 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._checks import STYPES, ShapeLike, choice, dtype_code, finite, integer, shape_tuple
+from .._checks import STYPES, ShapeLike, choice, finite, integer, shape_tuple
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, _key_of
-from . import _csr, _foreign, _masks, _sources
+from . import _csr, _foreign, _sources
 from ._array import NDArray, deliver, wrap
-
-
-def _marked(copy: NDArray, is_mask: bool, dtype: Any) -> NDArray:
-    """A mask's copy is a mask, unless integers were asked for, which are ids."""
-    if is_mask and (dtype is None or not issubclass(copy.dtype, np.integer)):
-        copy._mask = _masks.Mark()
-    return copy
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of a list, a NumPy or PyTorch array, a SciPy matrix or an NDArray.
 
-    The last two keep their dtype. Anything else becomes float32, except that a source with an
-    integer beyond 2^24 stays int64. Numbers may be given as text, as in MXNet.
+    The last two keep their dtype, and so do bools. Anything else becomes float32, except that a
+    source with an integer beyond 2^24 stays int64. Numbers may be given as text, as in MXNet.
     """
     if _csr.is_scipy(source_array):
         code = dtype_code(source_array.dtype if dtype is None else dtype)
         return wrap(_csr.from_scipy(source_array, _key_of(ctx), code))
     if isinstance(source_array, NDArray):
-        source, is_mask = source_array._handle, _masks.is_mask(source_array)
+        source = source_array._handle
         code = source.dtype if dtype is None else dtype_code(dtype)
     elif (foreign := _foreign.beyond_numpy(source_array)) is not None:
-        source, is_mask, code = foreign, False, dtype_code(dtype)
+        source, code = foreign, dtype_code(dtype)
     else:
         values = _sources.as_numbers(source_array, parses_text=True)
+        dtype = bool if dtype is None and values.dtype == bool else dtype
         code = _sources.default_dtype(values) if dtype is None else dtype_code(dtype)
-        copy = NDArray(_sources.copied(values, _key_of(ctx), code))
-        return _marked(copy, _masks.is_numpy_mask(values), dtype)
-    return _marked(wrap(source.copy_to(_key_of(ctx), code)), is_mask, dtype)
+        return NDArray(_sources.copied(values, _key_of(ctx), code))
+    return wrap(source.copy_to(_key_of(ctx), code))
 
 
 def empty(

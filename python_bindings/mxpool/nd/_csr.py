@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._checks import dtype_code
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import cpu
 from . import _sources

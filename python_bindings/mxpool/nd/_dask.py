@@ -1,21 +1,18 @@
 """An array for Dask, whose blocks are computed where they are asked for."""
 
 import uuid
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from .._checks import import_extra
 
-if TYPE_CHECKING:
-    from ._array import NDArray
-
 
 class _Blocks:
     """Indexes as NumPy does, and gives NumPy's arrays."""
 
-    def __init__(self, array: "NDArray") -> None:
+    def __init__(self, array: Any) -> None:
         self._array = array
         self.shape, self.ndim, self.dtype = array.shape, array.ndim, np.dtype(array.dtype)
 
@@ -26,7 +23,7 @@ class _Blocks:
         return self._array[key].asnumpy().reshape(shape)
 
 
-def to_dask(array: "NDArray", chunks: Any) -> Any:
+def to_dask(array: Any, chunks: Any) -> Any:
     blocks = _Blocks(array)
     return import_extra("dask.array", "dask").from_array(
         blocks,

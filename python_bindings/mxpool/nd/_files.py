@@ -14,13 +14,14 @@ from ._array import NDArray, handle_of, wrap
 Path = str | os.PathLike[str]
 
 
-def load(fname: Path, mmap: bool = True) -> dict[Any, NDArray] | Any:
+def load(fname: Path, mmap: bool = True, keep_dtype: bool = False) -> dict[Any, NDArray] | Any:
     """The arrays in a file, on the host: a dictionary if they have names, and else a list.
 
     It reads .params, .npy, .npz, safetensors, and the parameters in SageMaker's model.tar.gz.
-    Large arrays stay in the file, outside the budget, unless `mmap` is false.
+    Large arrays stay in the file, outside the budget, unless `mmap` is false. bfloat16
+    becomes float32, unless `keep_dtype`.
     """
-    return load_wanted(fname, bool(mmap), lambda name: True)
+    return load_wanted(fname, bool(mmap), lambda name: True, bool(keep_dtype))
 
 
 def load_frombuffer(buf: bytes) -> dict[Any, NDArray] | Any:
@@ -33,15 +34,19 @@ def load_frombuffer(buf: bytes) -> dict[Any, NDArray] | Any:
         return load(file.name, mmap=False)
 
 
-def load_wanted(fname: Path, mmap: bool, wants: Callable[[str], bool]) -> dict[Any, NDArray] | Any:
+def load_wanted(
+    fname: Path, mmap: bool, wants: Callable[[str], bool], keeps_dtype: bool = False
+) -> dict[Any, NDArray] | Any:
     """As `load`, but of arrays that have names it touches only those that `wants` chooses."""
     with _archives.Opener() as files:
         path = files.params(fname)
         if _safetensors.is_one(path):
-            return _safetensors.load(path, mmap, wants)
+            return _safetensors.load(path, mmap, wants, keeps_dtype)
         if _numpy_files.is_one(path):
             return _numpy_files.load(path, mmap, wants)
-        handles, names = _core.load_params(path, mmap, lambda name: wants(_as_text(name)))
+        handles, names = _core.load_params(
+            path, mmap, keeps_dtype, lambda name: wants(_as_text(name))
+        )
     arrays = [wrap(handle) for handle in handles]
     return dict(zip(map(_as_text, names), arrays, strict=True)) if names else arrays
 

@@ -8,9 +8,9 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._checks import dtype_code
+from .._dtypes import BOOL, ROWS, dtype_code, readable
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
-from . import _masks
+from ._sources import blocks
 
 Choice: TypeAlias = tuple[int, int, int, _core.Array | None]
 _Indices: TypeAlias = npt.NDArray[np.int64]
@@ -64,7 +64,8 @@ def _as_numpy(key: Any) -> npt.NDArray[Any]:
         return _from_range(key)
     if hasattr(key, "iter_chunks"):
         if key.size <= _SMALL_LIST:
-            return _core.to_numpy(key._handle)
+            return readable(key._handle)
+        key = key if ROWS[key._handle.dtype].npy else key.astype(np.float32)
         values = _empty(key.shape, key.dtype)
         for index, block in key.iter_chunks():
             values[index] = block
@@ -77,14 +78,9 @@ def _as_numpy(key: Any) -> npt.NDArray[Any]:
 
 def _from_list(key: Any, axis: int, size: int) -> _Indices:
     values = _as_numpy(key)
-    if values.dtype.kind == "b":
-        raise InvalidIndexError(
-            "a boolean index is ambiguous: MXNet reads it as 0s and 1s, NumPy as a mask; "
-            "use mx.nd.where(mask, x, y) to replace values, or np.flatnonzero(mask) to select rows"
-        )
     if values.dtype.kind not in "iuf" or (values.ndim == 0 and not hasattr(key, "shape")):
         raise InvalidIndexError(
-            f"cannot index with {key!r:.80}; use integers, slices, None, ... or lists of integers"
+            f"cannot index with {key!r:.80}; use integers, slices, None, ..., lists or masks"
         )
     indices = _empty(values.shape or (1,))
     if values.size == 0:
@@ -105,9 +101,65 @@ def _from_list(key: Any, axis: int, size: int) -> _Indices:
     return indices
 
 
-def _entries(key: Any, shape: tuple[int, ...]) -> list[_Entry]:
+def _is_integer(key: Any) -> bool:
+    if hasattr(key, "iter_chunks"):
+        return not key.shape and not ROWS[key._handle.dtype].is_float and key._handle.dtype != BOOL
+    return isinstance(key, int | np.integer) and not isinstance(key, bool)
+
+
+def as_mask(key: Any) -> Any:
+    """An array of bools with at least one axis, ours or NumPy's, or None for any other key."""
+    if hasattr(key, "iter_chunks"):
+        return key if key._handle.dtype == BOOL and key.shape else None
+    first = key
+    while isinstance(first, list) and first:
+        first = first[0]
+    mask = _as_numpy(key) if isinstance(key, list) and isinstance(first, bool | np.bool_) else key
+    return mask if isinstance(mask, np.ndarray) and mask.dtype == bool and mask.ndim else None
+
+
+def check_mask(mask: tuple[int, ...], axes: tuple[int, ...]) -> None:
+    if mask != axes[: len(mask)]:
+        raise InvalidIndexError(f"a mask of shape {mask} does not fit axes of shape {axes}")
+
+
+def _places_of(mask: Any) -> _Indices:
+    """Row-major. A lazy mask is computed twice, and never whole."""
+    is_ours = hasattr(mask, "iter_chunks")
+    places, done, first = _empty((int(mask.sum()) if is_ours else np.count_nonzero(mask),)), 0, 0
+    for chunk in (each for _, each in mask.iter_chunks()) if is_ours else [mask]:
+        for block in blocks(chunk):
+            found = np.flatnonzero(block)
+            places[done : done + len(found)] = found + first
+            done, first = done + len(found), first + len(block)
+    return places
+
+
+def _without_masks(
+    array: _core.Array, keys: tuple[Any, ...]
+) -> tuple[_core.Array, tuple[Any, ...]]:
+    """Merges the axes under each mask, which becomes a list of places there."""
+    masks = [as_mask(key) for key in keys]
+    if all(mask is None for mask in masks):
+        return array, keys
+    spans = [
+        int(key is not None and key is not ...) if mask is None else mask.ndim
+        for key, mask in zip(keys, masks, strict=True)
+    ]
+    axis, plain = 0, []
+    spare = max(len(array.shape) - sum(spans), 0)
+    for key, mask, span in zip(keys, masks, spans, strict=True):
+        if mask is not None:
+            shape = array.shape
+            check_mask(mask.shape, shape[axis:])
+            array = array.view((*shape[:axis], math.prod(mask.shape), *shape[axis + span :]))
+        plain.append(key if mask is None else _places_of(mask))
+        axis += spare if key is ... else min(span, 1)
+    return array, tuple(plain)
+
+
+def _entries(keys: tuple[Any, ...], shape: tuple[int, ...]) -> list[_Entry]:
     """One for each axis, each new axis, and an ellipsis that stands for no axis."""
-    keys = key if isinstance(key, tuple) else (key,)
     ellipses = [part is ... for part in keys].count(True)
     spare = len(shape) - len(keys) + ellipses + [part is None for part in keys].count(True)
     if ellipses > 1:
@@ -128,13 +180,12 @@ def _entries(key: Any, shape: tuple[int, ...]) -> list[_Entry]:
         size = shape[axis]
         if isinstance(part, slice):
             entries.append(_from_slice(part, axis, size))
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
+        elif _is_integer(part):
             index = operator.index(part)
             if not -size <= index < size:
                 raise _out_of_bounds(index, axis, size)
             entries.append(index % size)
         else:
-            _masks.refuse_as_index(part, shape[axis:])
             entries.append(_from_list(part, axis, size))
         axis += 1
     return entries + [range(size) for size in shape[axis:]]
@@ -210,7 +261,10 @@ def _select_with_lists(array: _core.Array, entries: list[_Entry]) -> Selection:
 
 
 def select(array: _core.Array, key: Any) -> Selection:
-    entries = _entries(key, array.shape)
+    keys = key if isinstance(key, tuple) else (key,)
+    if not all(type(each) in (int, slice) for each in keys):
+        array, keys = _without_masks(array, keys)
+    entries = _entries(keys, array.shape)
     for entry in entries:
         if isinstance(entry, np.ndarray):
             return _select_with_lists(array, entries)

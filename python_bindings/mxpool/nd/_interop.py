@@ -6,8 +6,9 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._checks import dtype_code
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError
+from . import _sources
 from ._array import NDArray
 from ._creation import array
 
@@ -15,13 +16,18 @@ from ._creation import array
 def from_numpy(
     ndarray: npt.NDArray[Any], zero_copy: bool = True, array_cls: type[NDArray] = NDArray
 ) -> NDArray:
-    """An array over a C-contiguous NumPy array's memory, outside the budget, or else a copy."""
+    """An array over a C-contiguous NumPy array's memory, outside the budget, or else a copy.
+
+    Sharing makes the NumPy array read-only, since a write to it would change lazy results.
+    """
     if not isinstance(ndarray, np.ndarray):
         raise InvalidTypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}")
     dtype_code(ndarray.dtype)
-    return array_cls(
-        _core.borrow(ndarray) if zero_copy else array(ndarray, dtype=ndarray.dtype)._handle
-    )
+    if not zero_copy:
+        return array_cls(array(ndarray, dtype=ndarray.dtype)._handle)
+    shared = array_cls(_sources.borrow(ndarray))
+    ndarray.flags.writeable = False
+    return shared
 
 
 def from_dlpack(dlpack: Any) -> NDArray:

@@ -8,14 +8,13 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._checks import dtype_code
+from .._dtypes import BOOL
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context
 from . import _csr, _sources
 from ._array import NDArray, wrap
 
 Ids = npt.NDArray[np.int64]
-BOOL = dtype_code(np.bool_)
 
 
 class Lists(NamedTuple):

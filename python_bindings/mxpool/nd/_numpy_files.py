@@ -13,17 +13,15 @@ import numpy as np
 
 from .. import _core
 from .._archives import CHUNK_BYTES, ShortReads, open_zip
-from .._checks import DTYPES
+from .._dtypes import DTYPES, NUMPY_CODES
 from .._errors import InvalidIndexError, InvalidValueError
 from ._array import NDArray, wrap
 
 _NPY, _ZIP = b"\x93NUMPY", b"PK"
-# MXNet's number for each dtype that a file may hold, including those that are widened on loading.
-CODES = {
-    np.dtype(dtype): code
-    for code, dtype in enumerate((*DTYPES, np.int16, np.uint16, np.uint32, np.uint64))
-}
-_WIDENED = (*DTYPES, np.int32, np.int32, np.int64, np.int64)
+# MXNet's numbers for the dtypes that a file may hold, but that are widened on loading.
+WIDENED_CODES = {np.dtype(name): 8 + place for place, name in enumerate(("i2", "u2", "u4", "u8"))}
+CODES = NUMPY_CODES | WIDENED_CODES
+_WIDENED = dict(DTYPES) | dict(zip(WIDENED_CODES.values(), ("i4", "i4", "i8", "i8"), strict=True))
 _MOST_HEADER_BYTES = 10_000  # NumPy's own limit, which it checks only after reading
 _MOST_DEFLATION = 1040
 DAMAGE = (
@@ -65,7 +63,7 @@ def _array(
     code = CODES[dtype.newbyteorder("=")]
     dims = shape[::-1] if fortran else shape
     if mmap and start is not None and dtype.isnative and size > CHUNK_BYTES // 64:
-        array = NDArray(file.array(start + stream.tell(), dims, code, True))
+        array = NDArray(file.array(start + stream.tell(), dims, code, True, False))
     else:
         wide = np.dtype(_WIDENED[code])
         array = NDArray(_core.empty((1, 0), dims, CODES[wide]))

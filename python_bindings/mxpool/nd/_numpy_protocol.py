@@ -1,4 +1,7 @@
-"""What NumPy's functions and operators get when they meet one of our arrays."""
+"""What NumPy's ufuncs and functions do with our arrays, which this module knows by their handles.
+
+The core computes those that it has. Any other gets copies, unless that would lose something.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,46 +10,148 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core, _registry
-from .._checks import DTYPES, dtype_code
-from .._warnings import warn
+from .. import _core
+from .._dtypes import ROWS, typed
+from .._errors import InvalidTypeError, OutOfMemoryError, UnsupportedError
 from ..context import cpu
 from . import _sources
+from ._numpy_functions import SERVED
+from ._python_operators import BITWISE, FUNCTIONS, is_truth
 
-# NumPy's functions of these names would call our methods, which follow MXNet's rules.
-_NAMESAKES = {*_registry.METHODS, "amax", "amin", "moveaxis", "reshape", "rollaxis", "take"}
+_READS_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
+_WRITES_TO_FIRST = {np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal}
 _HOST = cpu()._key
 # Smaller copies are not worth the time that asking for the budget takes.
 _SMALL_BYTES = 1 << 16
 
 
-def values_of(handle: _core.Array, dtype: Any) -> npt.NDArray[Any]:
-    """A copy outside the budget, which NumPy may have asked for without the user's knowing."""
-    itemsize = max(np.dtype(DTYPES[handle.dtype]).itemsize, np.dtype(dtype or bool).itemsize)
-    size = math.prod(handle.shape) * itemsize
-    if size > _SMALL_BYTES and size > (budget := _core.stats(_HOST)["budget"]):
-        warn(
-            f"NumPy copies all {size:,} bytes of an array of shape {handle.shape}, outside the "
-            f"budget of {budget:,}; use mx.nd operators and mx.nd.array operands, or "
-            "iter_chunks(), or call asnumpy() if the copy is meant"
+def _handle(value: Any) -> _core.Array | None:
+    handle = getattr(value, "_handle", None)
+    return handle if isinstance(handle, _core.Array) else None
+
+
+def _has_gradient(array: _core.Array) -> bool:
+    return _core.is_recorded(array) and ROWS[array.dtype].is_float
+
+
+def _refuse_gradient(what: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{what} would drop the gradient of a recorded array; use an mx.nd function, "
+        "or detach() or asnumpy() if no gradient is meant"
+    )
+
+
+def _copy(what: str, array: _core.Array, itemsize: int = 1) -> npt.NDArray[Any]:
+    size = math.prod(array.shape) * max(ROWS[array.dtype].itemsize, itemsize)
+    if size > _SMALL_BYTES and size > (stats := _core.stats(_HOST))["budget"]:
+        raise OutOfMemoryError(
+            f"{what} would copy all {size:,} bytes of an array of shape {array.shape}, and the "
+            f"budget is {stats['budget']:,}; use mx.nd functions or iter_chunks(), "
+            "or asnumpy() if the copy is meant",
+            size,
+            stats["budget"],
+            stats["in_use"],
         )
-    return np.asarray(_core.to_numpy(handle), dtype)
+    return typed(_core.to_numpy(array), array.dtype)
 
 
-def call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], ours: type) -> Any:
-    """Runs a NumPy function, with NumPy's meaning. `ours` is the class of our arrays."""
+def values_of(array: _core.Array, dtype: Any) -> npt.NDArray[Any]:
+    """For __array__, which NumPy may call without the user's knowing."""
+    if _has_gradient(array):
+        raise _refuse_gradient("a conversion to NumPy")
+    return np.asarray(_copy("NumPy", array, np.dtype(dtype or bool).itemsize), dtype)
+
+
+def _holds_floats(result: Any) -> bool:
+    if isinstance(result, list | tuple):
+        return any(map(_holds_floats, result))
+    return (
+        isinstance(result, float) or getattr(getattr(result, "dtype", None), "kind", "i") in "fcV"
+    )
+
+
+def _on_copies(
+    name: str, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], written: Any
+) -> Any:
+    targets = written if isinstance(written, tuple) else (written,)
+    if any(map(_handle, targets)):
+        raise InvalidTypeError(
+            f"{name} cannot write to an mxpool array; assign with a[...] = values"
+        )
+    read = []
 
     def plain(value: Any) -> Any:
-        return np.asarray(value) if isinstance(value, ours) else value
+        if type(value) in (list, tuple):
+            return type(value)(map(plain, value))
+        if (array := _handle(value)) is None:
+            return value
+        read.append(array)
+        return _copy(name, array)
 
-    if function.__name__ in _NAMESAKES:
-        args = [plain(each) for each in args]
-        kwargs = {key: each if key == "out" else plain(each) for key, each in kwargs.items()}
-    return function._implementation(*args, **kwargs)
+    args, kwargs = plain(tuple(args)), {key: plain(each) for key, each in kwargs.items()}
+    has_gradient = any(map(_has_gradient, read))
+    if has_gradient and _holds_floats(targets):
+        raise _refuse_gradient(name)
+    result = function(*args, **kwargs)
+    if has_gradient and _holds_floats(result):
+        raise _refuse_gradient(name)
+    return result
 
 
-def stored(source: Any, context: tuple[int, int]) -> _core.Array:
-    """A copy of what NumPy has made, in NumPy's dtype."""
-    values = _sources.as_numbers(source)
-    code = dtype_code(values.dtype)
-    return _sources.borrowed(values, code).copy_to(context, code)
+def ufunc_result(ufunc: Any, inputs: Sequence[Any], context: tuple[int, int]) -> _core.Array | None:
+    """None unless the core has this function, for these operands."""
+    name = ufunc.__name__
+    if getattr(np, name, None) is not ufunc or not (
+        name in _core.ufuncs or name in (*BITWISE, "matmul")
+    ):
+        return None
+    given = (np.asarray(each) if isinstance(each, list | tuple) else each for each in inputs)
+    operands: list[Any] = [_sources.operand(each, context) for each in given]
+    if None in operands or (name in BITWISE and not all(map(is_truth, operands))):
+        return None
+    if name == "matmul" and not any(
+        ROWS[each.dtype].is_float for each in operands if isinstance(each, _core.Array)
+    ):
+        return None
+    first, second, *_ = *operands, 0
+    return (
+        _core.apply(_core.ufuncs[name], first, second)
+        if name in _core.ufuncs
+        else FUNCTIONS[name](first, second)
+    )
+
+
+def ufunc_on_copies(
+    ufunc: Any, method: str, inputs: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    written = inputs[0] if method == "at" else kwargs.get("out")
+    return _on_copies(
+        f"the ufunc {ufunc.__name__}", getattr(ufunc, method), inputs, kwargs, written
+    )
+
+
+def call(
+    function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], context: tuple[int, int]
+) -> Any:
+    """Gives a handle, or else NumPy's own result."""
+    if function in _READS_NO_VALUES:
+        return function._implementation(*args, **kwargs)
+    if not hasattr(function, "_implementation"):  # it makes an array, and got ours as `like`
+        values = _sources.as_numbers(function(*args, **kwargs))
+        return _sources.copied(values, context, _sources.own_dtype(values))
+    if function in SERVED:
+        own, signature = SERVED[function]
+        given = {
+            key: each
+            for key, each in kwargs.items()
+            if each is not None or key in signature.parameters
+        }
+        try:
+            signature.bind(*args, **given)
+        except TypeError:
+            pass
+        else:
+            if (result := own(*args, **given)) is not NotImplemented:
+                return result
+    written = args[0] if function in _WRITES_TO_FIRST and args else kwargs.get("out")
+    return _on_copies(f"np.{function.__name__}", function._implementation, args, kwargs, written)

@@ -6,13 +6,14 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from .. import _core
-from .._checks import Integer, dtype_code, integer
+from .._checks import Integer, integer
+from .._dtypes import dtype_code
 from .._errors import InvalidIndexError, InvalidValueError
 from .._registry import settings_as_text
-from . import _allowed, _csr, _lists, _masks
-from ._array import NDArray, deliver_all, handle_or_values, invoke, wrap
+from . import _allowed, _csr, _lists
+from ._array import NDArray, handle_or_values, wrap
 from ._creation import array, empty
-from ._operands import Operand, operand
+from ._invoke import Operand, deliver_all, invoke, operand
 from ._operators import concatenate
 
 
@@ -61,9 +62,7 @@ def _topk_among(
         owners = np.nonzero(ids >= 0)[0]
         ones = np.ones(len(owners), bool), owners, ids[ids >= 0]
         marks = wrap(_csr.from_coordinates(*ones, scores.shape, ctx._key, data._handle.dtype))
-        mask = restored(marks.tostype("default")).reshape(data.shape)
-        mask._mask = _masks.Mark()
-        return [mask]
+        return [restored(marks.tostype("default")).reshape(data.shape)]
     best = [] if wanted == "indices" else [concatenate(parts)]
     best += [] if wanted == "value" else [array(ids, ctx, settings["dtype"])]
     return [restored(each).materialize() for each in best]

@@ -1,18 +1,14 @@
 """Pickles hold an array's expression, step by step, and refer to the files that it maps."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import DTYPES
+from .._dtypes import ROWS
 from .._errors import InvalidValueError
-from . import _sources
-from ._classes import wrap
-
-if TYPE_CHECKING:
-    from ._array import NDArray
+from ._array import NDArray, wrap
 
 _FORMAT = 1
 
@@ -29,7 +25,8 @@ def _step(step: tuple[Any, ...]) -> tuple[Any, ...]:
     return "file", os.fsdecode(path), fingerprint, offset, stored.shape, stored.dtype
 
 
-def reduce(handle: _core.Array) -> tuple[Any, ...]:
+def reduce(array: NDArray) -> tuple[Any, ...]:
+    handle = array._handle
     return restore, (_FORMAT, handle.stype, [_step(step) for step in _core.take_apart(handle)])
 
 
@@ -43,7 +40,7 @@ def open_same_file(path: str, fingerprint: int) -> _core.MappedFile:
     return file
 
 
-def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> "NDArray":
+def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> NDArray:
     """Pickles name this function, so it must stay where it is."""
     if version != _FORMAT:
         raise InvalidValueError(f"this pickle has format {version}, and needs a later mxpool")
@@ -52,13 +49,13 @@ def restore(version: int, stype: int, steps: list[tuple[Any, ...]]) -> "NDArray"
     for kind, *parts in steps:
         if kind == "values":
             context, shape, code, raw = parts
-            values = np.frombuffer(raw, DTYPES[code]).reshape(shape)
-            made.append(_sources.borrowed(values, code).copy_to(context, code))
+            values = np.require(np.frombuffer(raw, f"u{ROWS[code].itemsize}"), requirements="A")
+            made.append(_core.borrow(values.reshape(shape), code).copy_to(context, code))
         elif kind == "file":
             path, fingerprint, offset, shape, code = parts
             if (path, fingerprint) not in files:
                 files[path, fingerprint] = open_same_file(path, fingerprint)
-            made.append(files[path, fingerprint].array(offset, shape, code, True))
+            made.append(files[path, fingerprint].array(offset, shape, code, True, True))
         else:
             context, shape, code, numbers, inputs = parts
             own_stype = stype if len(made) + 1 == len(steps) else 0

@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 from .. import _core
+from .._dtypes import readable
 from ._indexing import Choice
 
 
@@ -10,7 +11,7 @@ def format_values(array: _core.Array) -> str:
     """NumPy's text for the values, reading only the corners that it shows."""
     options = np.get_printoptions()
     if math.prod(array.shape) <= options["threshold"] or not array.shape:
-        return str(_core.to_numpy(array))
+        return str(readable(array))
     edge = options["edgeitems"]
     choices: list[Choice] = []
     for size in array.shape:
@@ -20,4 +21,4 @@ def format_values(array: _core.Array) -> str:
             (0, 1, size, None) if kept is None else (0, 1, len(kept), _core.borrow(kept))
         )
     corners = array.select(choices, [count for _, _, count, _ in choices])
-    return np.array2string(_core.to_numpy(corners), threshold=0)
+    return np.array2string(readable(corners), threshold=0)

@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from .. import _core
 from .._checks import import_extra
+from .._dtypes import ROWS
 from .._errors import InvalidValueError
 from ._array import NDArray
-from ._numpy_files import CODES
+from ._numpy_files import WIDENED_CODES
 
 # MXNet's number for each dtype, by the format's name for it, such as F32.
-_CODES = {"BF16": 12} | {
-    "BOOL" if each.kind == "b" else f"{each.kind.upper()}{8 * each.itemsize}": code
-    for each, code in CODES.items()
+_CODES = {row.safetensors: code for code, row in ROWS.items()} | {
+    f"{each.kind.upper()}{8 * each.itemsize}": code for each, code in WIDENED_CODES.items()
 }
 _MOST_HEADER_BYTES = 8 << 20
 
@@ -26,7 +26,9 @@ def is_one(path: str) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
-def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> dict[str, NDArray]:
+def load(
+    path: str, mmap: bool, wants: Callable[[str], bool], keeps_dtype: bool
+) -> dict[str, NDArray]:
     library, file = import_extra("safetensors", "safetensors"), _core.MappedFile(path)
     with open(path, "rb") as stream:
         if (length := int.from_bytes(stream.read(8), "little")) > _MOST_HEADER_BYTES:
@@ -48,7 +50,9 @@ def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> dict[str, NDArr
             case {"dtype": str(dtype), "shape": shape, "data_offsets": [start, _]} if (
                 dtype in _CODES
             ):
-                arrays[name] = NDArray(file.array(8 + length + start, shape, _CODES[dtype], mmap))
+                arrays[name] = NDArray(
+                    file.array(8 + length + start, shape, _CODES[dtype], mmap, keeps_dtype)
+                )
             case form:
                 held = form["dtype"] if isinstance(form, dict) else "its"
                 raise InvalidValueError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._checks import DTYPE_CODES, DTYPES, dtype_code
+from .._dtypes import DTYPES, FLOAT32, NUMPY_CODES, ROWS, code_if_known, dtype_code, is_float
 from .._errors import InvalidTypeError, InvalidValueError
 
 _FLOAT32_EXACT = 2**24
@@ -61,7 +62,7 @@ def as_numbers(source: Any, parses_text: bool = False) -> npt.NDArray[Any]:
         raise InvalidValueError(f"cannot make an array of this source: {error}") from None
     if parses_text and values.dtype.kind == "U":
         values = _parsed(values)
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in "biuf" and not is_float(values.dtype):
         example = f", such as {values.flat[0]!r:.60}" if values.size else ""
         raise InvalidTypeError(
             f"an array holds real numbers of up to 64 bits, not {values.dtype} values{example}"
@@ -115,14 +116,24 @@ def length_for(indices: _core.Array) -> int:
 
 
 def can_borrow(values: npt.NDArray[Any]) -> bool:
-    return values.dtype in DTYPE_CODES and values.flags.c_contiguous and values.flags.aligned
+    return (
+        code_if_known(values.dtype) is not None
+        and values.flags.c_contiguous
+        and values.flags.aligned
+    )
+
+
+def borrow(values: npt.NDArray[Any]) -> _core.Array:
+    if values.dtype in NUMPY_CODES:
+        return _core.borrow(values)
+    return _core.borrow(values.view(f"u{values.itemsize}"), dtype_code(values.dtype))
 
 
 def borrowed(values: npt.NDArray[Any], dtype: int) -> _core.Array:
     """The values without a copy if possible, and else converted to `dtype` on the way."""
     if can_borrow(values):
-        return _core.borrow(values)
-    converted = working_array(values.shape, DTYPES[dtype])
+        return borrow(values)
+    converted = working_array(values.shape, DTYPES[dtype if ROWS[dtype].npy else FLOAT32])
     with np.errstate(invalid="ignore", over="ignore"):
         np.copyto(converted, values, casting="unsafe")
     return _core.borrow(converted)
@@ -154,6 +165,30 @@ def copied(values: npt.NDArray[Any], context: tuple[int, int], dtype: int) -> _c
     result = _core.empty(context, values.shape, dtype)
     fill(result, values)
     return result
+
+
+def own_dtype(values: npt.NDArray[Any]) -> int:
+    """Its dtype, or for one that arrays lack, the next wider."""
+    if (code := code_if_known(values.dtype.newbyteorder("="))) is not None:
+        return code
+    if values.dtype == np.uint64:
+        default_dtype(values)  # which checks the range
+    return dtype_code("f8" if values.dtype.kind == "f" else "i4" if values.itemsize == 2 else "i8")
+
+
+def operand(value: Any, context: tuple[int, int]) -> "_core.Array | float | None":
+    """One of our arrays, a copy of NumPy's, or a number, as the core takes it. Else None."""
+    if type(value) is float or (type(value) is int and -(2**63) <= value < 2**63):
+        return value
+    if isinstance(handle := getattr(value, "_handle", None), _core.Array):
+        return handle
+    if type(value) in (np.ndarray, np.memmap) and value.ndim > 0:
+        values = as_numbers(value)
+        return copied(values, context, own_dtype(values))
+    value = value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value
+    if isinstance(value, numbers.Integral) and int(value).bit_length() < 64:
+        return int(value)
+    return float(value) if isinstance(value, numbers.Real) else None
 
 
 def _slabs(values: npt.NDArray[Any]) -> Iterator[npt.NDArray[Any]]:

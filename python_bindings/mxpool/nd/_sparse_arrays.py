@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import _core
-from .._checks import dtype_code
+from .._dtypes import dtype_code
 from .._errors import InvalidIndexError, UnsupportedError
 from .._transaction import writing
 from ..context import cpu
-from . import _creation, _indexing, _masks
-from ._array import NDArray, deliver, handle_or_values, is_everything
-from ._operands import Operand, operands
+from . import _creation, _indexing
+from ._array import NDArray, handle_or_values, is_everything
+from ._invoke import Operand, invoke
 
 _Self = TypeVar("_Self", bound="BaseSparseNDArray")
 
@@ -65,8 +65,7 @@ class BaseSparseNDArray(NDArray):
             values, scalar = _core.empty(handle.context, handle.shape, handle.dtype), values
             NDArray(values)[...] = NDArray(scalar)
         with writing(self):
-            values.copy_into(handle)
-        _masks.note_write(self, value, is_whole=True)
+            handle.overwrite(values)
 
     def check_format(self, full_check: bool = True) -> None:
         """Always passes: the indices were checked when the array was made."""
@@ -85,9 +84,8 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
                 "a row_sparse array takes only the index [:], a slice of rows or a list of rows, "
                 f"not {key!r:.80}; use retain, take or tostype('default')"
             )
-        _masks.refuse_as_index(key, self.shape)
         host, int64 = cpu()._key, dtype_code(np.int64)
-        _, choices, shape = _indexing.select(_core.constant(host, self.shape[:1], int64), key)
+        _, choices, shape = _indexing.select(_core.full(self.shape[:1], 0, int64, host), key)
         start, step, count, listed = choices[0]
         if listed is not None:
             return NDArray(listed.view(shape))
@@ -96,7 +94,7 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
 
     def __getitem__(self, key: Any) -> NDArray:
         """Itself for [:]. A slice or a list of rows gives a dense copy of them."""
-        return self if is_everything(key) else self.take(self._rows(key), mode="raise")
+        return self if is_everything(key) else self.take(self._rows(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         """Rows that a slice or a list names are stored from then on, even if they are zeros."""
@@ -106,16 +104,13 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
             values = handle_or_values(value, self._handle.dtype)
             with writing(self, key):
                 _core.assign_rows(self._handle, self._rows(key)._handle, values)
-            _masks.note_write(self, value, is_whole=False)
 
     def retain(
         self, indices: Operand, out: "RowSparseNDArray | None" = None, name: str | None = None
     ) -> "RowSparseNDArray":
         """An array that stores exactly these rows."""
-        _, rows = operands("retain", {"data": self, "indices": indices})
-        kept = RowSparseNDArray(_core.retain(self._handle, rows._handle))
-        deliver(kept, out)
-        return kept if out is None else out
+        kept: RowSparseNDArray = invoke("_sparse_retain", [self, indices], {}, out, name)
+        return kept
 
 
 class CSRNDArray(BaseSparseNDArray, stype="csr"):
@@ -144,8 +139,12 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
             raise InvalidIndexError(
                 f"a csr array of {len(rows)} rows takes a row or a slice of rows, not {key!r:.80}"
             ) from None
-        step = chosen.step if len(chosen) > 1 else 1
-        return CSRNDArray(_core.csr_rows(self._handle, chosen.start, step, len(chosen)))
+        chosen = (
+            chosen
+            if len(chosen) > 1
+            else range(max(chosen.start, 0), max(chosen.start, 0) + len(chosen))
+        )
+        return CSRNDArray(_core.slice_rows(self._handle, chosen.start, chosen.stop, chosen.step))
 
     def asscipy(self) -> Any:
         """A copy as a scipy.sparse.csr_matrix."""

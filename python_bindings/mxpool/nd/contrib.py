@@ -4,9 +4,10 @@ from typing import Any
 
 from .._checks import Integer
 from .._errors import InvalidValueError
-from ._array import NDArray, deliver
-from ._operands import Operand, operand, operands
-from ._operators import Embedding as _Embedding
+from .._registry import settings_as_text
+from ._array import NDArray, deliver, wrap
+from ._invoke import Operand, invoke, operand, operands
+from ._python_operators import FUNCTIONS
 from ._updates import group_adagrad_update
 
 __all__ = ["SparseEmbedding", "allclose", "group_adagrad_update", "isfinite", "isinf", "isnan"]
@@ -21,27 +22,34 @@ def SparseEmbedding(
     deterministic: bool = False,
     out: NDArray | None = None,
     name: str | None = None,
+    *,
+    mode: str | None = None,
 ) -> NDArray:
     """The same as nd.Embedding with sparse_grad=True."""
-    return _Embedding(data, weight, input_dim, output_dim, dtype, True, out)
+    settings = {
+        "input_dim": input_dim,
+        "output_dim": output_dim,
+        "dtype": dtype,
+        "sparse_grad": True,
+        "mode": mode,
+    }
+    rows: NDArray = invoke("Embedding", [data, weight], settings_as_text(settings), out, name)
+    return rows
 
 
 def isnan(data: Operand) -> NDArray:
-    """1 where a value is NaN, else 0."""
-    data = operand("isnan", data)
-    return data != data
+    """Whether each value is NaN."""
+    return wrap(FUNCTIONS["isnan"](operand("isnan", data)._handle, 0))
 
 
 def isinf(data: Operand) -> NDArray:
-    """1 where a value is infinite, else 0."""
-    data = operand("isinf", data)
-    return isnan(data - data) & (data == data)
+    """Whether each value is infinite."""
+    return wrap(FUNCTIONS["isinf"](operand("isinf", data)._handle, 0))
 
 
 def isfinite(data: Operand) -> NDArray:
-    """1 where a value is neither NaN nor infinite, else 0."""
-    data = operand("isfinite", data)
-    return data - data == 0
+    """Whether each value is neither NaN nor infinite."""
+    return wrap(FUNCTIONS["isfinite"](operand("isfinite", data)._handle, 0))
 
 
 def allclose(
@@ -61,4 +69,4 @@ def allclose(
     is_close = (a == b) | ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b))
     if equal_nan:
         is_close = is_close | (isnan(a) & isnan(b))
-    return deliver(((1 - is_close).sum() == 0).astype("int32").reshape(()), out)
+    return deliver(((~is_close).sum() == 0).astype("int32").reshape(()), out)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._checks import DTYPES, ShapeLike, dtype_code, finite, integer, shape_tuple
+from .._checks import ShapeLike, finite, integer, shape_tuple
+from .._dtypes import BOOL, DTYPES, ROWS, dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, _key_of
 from . import _creation
-from ._array import NDArray, deliver, handle_of, invoke
-from ._operands import Operand, operand
+from ._array import NDArray, deliver, handle_of
+from ._invoke import Operand, invoke, operand
 
 __all__ = ["normal", "randint", "randn", "shuffle", "uniform"]
 
@@ -33,11 +34,11 @@ def _draw(
     dims = shape_tuple(shape) if shape is not None else target.shape if target else (1,)
     if target and dims != target.shape:
         raise InvalidValueError(f"shape is {dims}, but out has {target.shape}")
-    usual, kinds = ("int32", "iu") if distribution == _BITS else ("float32", "f")
+    usual = "int32" if distribution == _BITS else "float32"
     code = target.dtype if target and dtype is None else dtype_code(dtype or usual)
-    if np.dtype(DTYPES[code]).kind not in kinds:
+    if ROWS[code].is_float == (distribution == _BITS) or code == BOOL:
         wanted = "integers" if distribution == _BITS else "floats"
-        raise InvalidTypeError(f"these random numbers are {wanted}, not {np.dtype(DTYPES[code])}")
+        raise InvalidTypeError(f"these random numbers are {wanted}, not {ROWS[code].name}")
     key = target.context if target else _key_of(ctx)
     return NDArray(_core.random(distribution, key, dims, code)), DTYPES[code]
 

@@ -5,25 +5,23 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from .. import _core
-from .._checks import STYPES, ShapeLike, dtype_code, shape_tuple
+from .._checks import STYPES, ShapeLike, shape_tuple
+from .._dtypes import dtype_code
 from .._errors import InvalidValueError
 from ..context import Context, _key_of
 from . import _creation, _csr, _sources
-from ._array import NDArray, deliver, handle_or_values
-from ._operands import Operand, operands
-from ._operators import Embedding, cast_storage
+from ._array import NDArray, handle_or_values
+from ._invoke import Operand, invoke
 from ._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 from ._updates import adagrad_update, adam_update, ftrl_update, sgd_mom_update, sgd_update
 
 __all__ = [
     "BaseSparseNDArray",
     "CSRNDArray",
-    "Embedding",
     "RowSparseNDArray",
     "adagrad_update",
     "adam_update",
     "array",
-    "cast_storage",
     "csr_matrix",
     "empty",
     "ftrl_update",
@@ -38,7 +36,7 @@ __all__ = [
 def _dtype_for(source: Any, dtype: Any) -> int:
     """Arrays keep their dtype, unlike in nd.array, and lists give float32."""
     if dtype is None and (isinstance(source, NDArray | np.ndarray) or _csr.is_scipy(source)):
-        dtype = np.dtype(source.dtype).newbyteorder("=")
+        dtype = source.dtype if isinstance(source, NDArray) else source.dtype.newbyteorder("=")
     return dtype_code(dtype)
 
 
@@ -180,9 +178,8 @@ def retain(
     data: NDArray, indices: Operand, out: NDArray | None = None, name: str | None = None
 ) -> NDArray:
     """A row_sparse array that stores exactly these rows, as zeros where `data` has none."""
-    data, rows = operands("retain", {"data": data, "indices": indices})
-    kept = _core.retain(data._handle, rows._handle)
-    return deliver(RowSparseNDArray(kept), out)
+    kept: RowSparseNDArray = invoke("_sparse_retain", [data, indices], {}, out, name)
+    return kept
 
 
 if TYPE_CHECKING:

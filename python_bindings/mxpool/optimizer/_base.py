@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from .._checks import finite, integer
+from .._dtypes import is_narrow_float
 from .._errors import InvalidTypeError, InvalidValueError, UnsupportedError
 from .._transaction import Transaction
 from .._warnings import warn
@@ -130,14 +131,14 @@ class Optimizer:
         raise UnsupportedError(f"{type(self).__name__} must define update")
 
     def _has_master(self, weight: NDArray) -> bool:
-        return self.multi_precision and weight.dtype == np.float16
+        return self.multi_precision and is_narrow_float(weight.dtype)
 
     def _in_own_order(self, pair: tuple[Any, Any]) -> tuple[Any, Any]:
         """Turns (master, state) into this class's order, and back."""
         return (pair[1], pair[0]) if self._is_master_last else pair
 
     def create_state_multi_precision(self, index: Index, weight: NDArray) -> Any:
-        """With `multi_precision`, a float16 weight's state is (a float32 copy, its state).
+        """With `multi_precision`, a 16-bit weight's state is (a float32 copy, its state).
 
         As in MXNet, SGD and NAG have the two in the other order.
         """

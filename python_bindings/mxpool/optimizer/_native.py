@@ -30,9 +30,9 @@ class Rule(NamedTuple):
 def zeros_for(weight: NDArray, shape: tuple[int, ...] | None = None) -> NDArray:
     """A state of zeros. For a row_sparse weight, it stores no row until that row is updated.
 
-    It is never float16, in which the square of an ordinary gradient is 0.
+    It is never narrower than float32: in float16, the square of an ordinary gradient is 0.
     """
-    dtype = np.promote_types(weight.dtype, np.float32)
+    dtype = np.float64 if weight.dtype == np.float64 else np.float32
     return zeros(shape or weight.shape, weight.context, dtype, weight.stype)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core
+from .._dtypes import is_narrow_float
 from .._errors import InvalidTypeError, InvalidValueError
 from .._transaction import Transaction, save_together
 from ..context import Context
@@ -22,7 +23,7 @@ from ._native import NativeOptimizer
 
 def _stored_on(context: Context, state: Any, widens: bool) -> Any:
     if isinstance(state, NDArray):
-        is_narrow = widens and state.dtype == np.float16
+        is_narrow = widens and is_narrow_float(state.dtype)
         return (state.astype(np.float32) if is_narrow else state).copyto(context)
     if isinstance(state, dict):
         return {key: _stored_on(context, part, widens) for key, part in state.items()}

@@ -8,8 +8,6 @@ from torch import Tensor
 from .. import _core, autograd, nd
 from ..nd import _foreign
 
-_ELEMENTS_AT_ONCE = 1 << 22
-
 
 def sum_type(data: Tensor, weight: Tensor) -> Any:
     return torch.promote_types(torch.promote_types(data.dtype, weight.dtype), torch.float32)
@@ -29,12 +27,7 @@ def _borrowed(tensor: Tensor, dtype: Any) -> nd.NDArray:
 def _as_tensor(array: nd.NDArray, like: Tensor, dtype: Any) -> Tensor:
     """Computes an array straight into a new tensor, so a wide gradient exists only once."""
     tensor = like.new_empty(array.shape, dtype=dtype)
-    if dtype != torch.bfloat16:
-        array.copyto(nd.from_dlpack(tensor))
-        return tensor
-    rows = max(_ELEMENTS_AT_ONCE * len(array) // max(array.size, 1), 1)
-    for start in range(0, len(array), rows):
-        tensor[start : start + rows] = _as_tensor(array[start : start + rows], like, torch.float32)
+    array.copyto(nd.from_dlpack(tensor))
     return tensor
 
 

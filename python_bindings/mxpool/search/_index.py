@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _core, autograd
 from .._checks import Integer
+from .._dtypes import is_narrow_float
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from ..context import cpu
 from ..nd import NDArray, _csr, _foreign
@@ -32,7 +33,7 @@ def _table(what: str, source: Any, depth: int | None, copy: bool | None) -> NDAr
         copy = rows._handle.reads_external and not _foreign.is_read_only_mapping(source)
     if not copy:
         return rows
-    if isinstance(source, NDArray) and source.dtype == np.float16 and source.stype == "default":
+    if isinstance(source, NDArray) and is_narrow_float(source.dtype) and source.stype == "default":
         return _on_host(what, source.copy(), depth)
     own = _foreign.copied_matrix(source)
     return rows.copy() if own is None else NDArray(own)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from .. import _core, nd
-from .._checks import dtype_code, integer
+from .._checks import integer
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, cpu
 from ..nd import NDArray, _csr, _foreign, _sources

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 from typing import cast as _cast
 
-from .. import _arithmetic, _custom, _registry
+from .. import _arithmetic, _core, _custom, _registry
 from . import _symbol
 from ._creation import arange, full, ones, zeros
 from ._symbol import Group, Symbol, load, load_json, var
@@ -48,7 +48,7 @@ _internal = _types.SimpleNamespace(**_generated)
 _contrib = _types.SimpleNamespace(SparseEmbedding=_generated["_contrib_SparseEmbedding"])
 _sparse = _types.SimpleNamespace(
     retain=_generated["_sparse_retain"],
-    **{_name: _generated[_name] for _name in (*_registry.SPARSE, "Embedding", "cast_storage")},
+    **{_name: _generated[_name] for _name in _core.sparse_functions},
 )
 contrib, sparse = _cast("_stubs.Contrib", _contrib), _cast("_stubs.Sparse", _sparse)
 _elementwise = _arithmetic.functions(__name__)
@@ -58,8 +58,7 @@ _added = sorted(_name for _name in _generated if not _name.startswith("_") and _
 globals().update({_name: _generated[_name] for _name in _added})
 for _name, _method in _registry.methods(__name__, _generated, _symbol.compose_reshaping).items():
     setattr(Symbol, _name, _method)
-for _name in ("reshape", "take"):
-    setattr(Symbol, _name, _generated[_name])
+Symbol.reshape = _generated["reshape"]  # type: ignore[method-assign]
 
 __all__ = ["Group", "Symbol", "Variable", "contrib", "load", "load_json", "sparse", "var"]
 __all__ += ["arange", "full", "ones", "zeros"]

@@ -5,13 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _core, nd
-from .._checks import STYPES, dtype_code
+from .._checks import STYPES
+from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from .._transaction import Transaction
 from ..context import Context, _key_of
 from ..nd._array import NDArray, handle_of, no_gradient, shared, wrap
 from . import _inference
-from ._gradients import PassState, drawing_again, head_gradients, recorded, requests_by_name
+from ._gradients import PassState, drawing_again, head_gradients, requests_by_name
+from ._runner import Ids, Runner
 
 if TYPE_CHECKING:
     from ._symbol import Symbol
@@ -54,11 +56,13 @@ class BoundSymbol:
         grad_req: Any,
         args_grad: Arrays | None = None,
         makes_grads: bool = False,
+        clip_ids: bool = False,
     ) -> None:
         """With `makes_grads`, arguments that `args_grad` lacks get a gradient too."""
         _key_of(ctx)
         self._symbol, self._ctx = symbol, ctx
-        self._program = _core.Program(symbol._outputs, False)
+        self._ids: Ids = "clip" if clip_ids else "as saved"
+        self._runner = Runner(symbol._outputs, self._ids)
         self.arg_dict = _by_name("args", args, symbol.list_arguments())
         self.aux_dict = _by_name("aux_states", aux_states, symbol.list_auxiliary_states())
         self._given_grads = _by_name("args_grad", args_grad, symbol.list_arguments())
@@ -70,7 +74,7 @@ class BoundSymbol:
         # Whether the last forward pass trained, and the random state before it.
         self._last_pass: tuple[bool, tuple[int, int]] | None = None
         arrays = self.arg_dict | self.aux_dict
-        if missing := [name for name in self._program.inputs if name not in arrays]:
+        if missing := [name for name in self._runner.inputs if name not in arrays]:
             raise InvalidValueError(f"bind: no array was given for {', '.join(missing)}")
         _core.infer_run(
             symbol._outputs,
@@ -121,9 +125,7 @@ class BoundSymbol:
                 self._record(self.aux_dict, True)
                 outputs = [wrap(_core.detached(head)) for head in self._heads]
         else:
-            arrays = self.arg_dict | self.aux_dict
-            handles = [handle_of(name, arrays[name]) for name in self._program.inputs]
-            outputs = [wrap(handle) for handle in self._program.run(handles)]
+            outputs = self._runner.run(self.arg_dict | self.aux_dict)
         self._outputs, self._last_pass = outputs, (bool(is_train), random)
         return outputs
 
@@ -132,21 +134,19 @@ class BoundSymbol:
         before.restore()
 
     @functools.cached_property
-    def _training_program(self) -> _core.Program:
-        return _core.Program.for_training(self._symbol._outputs)
+    def _training_runner(self) -> Runner:
+        return Runner(self._symbol._outputs, self._ids, with_labels=True)
 
     def _record(self, aux_states: Mapping[str, NDArray], is_train: bool) -> None:
-        arrays = {**self.arg_dict, **aux_states}
-        handles, variables = [], []
-        for name in self._training_program.inputs:
-            if name not in arrays:
-                raise InvalidValueError(f"training needs '{name}', for which no array was bound")
-            handles.append(_core.detached(handle_of(name, arrays[name])))
-            grad, request = self.grad_dict.get(name), self._requests.get(name)
-            if grad is not None and request != "null":
-                _core.mark_variable(handles[-1], handle_of(name, grad), request == "add")
-                variables.append(handles[-1])
-        self._heads = recorded(self._training_program.run, handles, is_train)
+        arrays = {name: array.detach() for name, array in {**self.arg_dict, **aux_states}.items()}
+        variables = []
+        for name, grad in self.grad_dict.items():
+            if grad is not None and name in arrays and self._requests[name] != "null":
+                variables.append(handle_of(name, arrays[name]))
+                _core.mark_variable(
+                    variables[-1], handle_of(name, grad), self._requests[name] == "add"
+                )
+        self._heads = [head._handle for head in self._training_runner.record(arrays, is_train)]
         self._variables = variables
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
@@ -202,11 +202,19 @@ class BoundSymbol:
             if grad is not None and name in arrays:
                 stays = grad.shape == arrays[name].shape
                 grads[name] = grad if stays else wrap(no_gradient(arrays[name]._handle, grad.stype))
-        return BoundSymbol(self._symbol, self._ctx, arrays, arrays, self._requests, grads)
+        return BoundSymbol(
+            self._symbol,
+            self._ctx,
+            arrays,
+            arrays,
+            self._requests,
+            grads,
+            clip_ids=self._ids == "clip",
+        )
 
 
 def _complete_shapes(symbol: "Symbol", given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
-    _core.Program(symbol._outputs, False)  # raises, naming any unsupported operators
+    Runner(symbol._outputs)  # raises, naming any unsupported operators
     variables, _ = _inference.shapes_of(symbol, (), given)
     if names := _inference.left_open(variables):
         raise InvalidValueError(f"cannot infer the shapes of {names}; give them")
@@ -221,6 +229,7 @@ def bind_zeros(
     stypes: Mapping[str, str],
     given: Mapping[str, NDArray],
     grad_req: Any,
+    clip_ids: bool,
 ) -> BoundSymbol:
     """Takes a variable's array from `given` if that has one, and else makes zeros."""
     found, _ = _inference.dtypes_of(symbol, (), dtypes, True)
@@ -230,4 +239,4 @@ def bind_zeros(
         if name not in given:
             stype = stypes.get(name, STYPES[usages[name].stype or 0])
             arrays[name] = nd.zeros(shape, ctx, found[name], stype=stype)
-    return BoundSymbol(symbol, ctx, arrays, arrays, grad_req, makes_grads=True)
+    return BoundSymbol(symbol, ctx, arrays, arrays, grad_req, makes_grads=True, clip_ids=clip_ids)

@@ -1,16 +1,13 @@
 """What Module and a bound symbol share to take a graph's gradients."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from .. import _core
 from .._checks import choice
 from .._errors import InvalidTypeError, InvalidValueError
 from ..nd._array import GRAD_REQS, NDArray, handle_of
-
-_Inputs = TypeVar("_Inputs")
-_Outputs = TypeVar("_Outputs")
 
 
 def requests_by_name(grad_req: Any, names: Sequence[str], default: str) -> dict[str, str]:
@@ -45,18 +42,6 @@ class PassState(NamedTuple):
     def restore(self) -> None:
         _core.set_random_state(*self.random)
         _core.overwrite_all(self.states, self.values)
-
-
-def recorded(run: Callable[[_Inputs], _Outputs], inputs: _Inputs, is_train: bool) -> _Outputs:
-    """Calls `run` as under autograd.record(), whose context manager is too slow for small steps."""
-    recording, training = _core.is_recording(), _core.is_training()
-    try:
-        _core.set_recording(True)
-        _core.set_training(is_train)
-        return run(inputs)
-    finally:
-        _core.set_recording(recording)
-        _core.set_training(training)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .. import _core
-from .._checks import DTYPES, dtype_code, shape_tuple
+from .._checks import shape_tuple
+from .._dtypes import DTYPES, dtype_code
 from .._errors import InvalidValueError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -94,7 +95,9 @@ def dtypes_of(
     """The dtypes of the variables and the outputs. With `fills_in`, unknown ones are float32."""
     given = {name: dtype_code(dtype) for name, dtype in _by_name(symbol, args, kwargs).items()}
     variables, outputs = _core.infer_types(symbol._outputs, given, fills_in)
-    dtypes = dict(enumerate(DTYPES)) | {None: None}
+    dtypes = {
+        code: code if code is None else DTYPES[code] for code in (*variables.values(), *outputs)
+    }
     return {name: dtypes[code] for name, code in variables.items()}, [dtypes[c] for c in outputs]
 
 

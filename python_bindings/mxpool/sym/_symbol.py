@@ -7,17 +7,21 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from .. import _core, _registry
-from .._arithmetic import Arithmetic
-from .._checks import STYPES, choice, dtype_code, integer, shape_tuple
+from .._arithmetic import NUMBER, Arithmetic
+from .._checks import STYPES, choice, integer, shape_tuple
+from .._dtypes import dtype_code
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError, UnsupportedError
 from .._transaction import save_together
 from ..attribute import AttrScope
 from ..context import Context
-from ..nd._array import NDArray, handle_of, wrap
+from ..nd._array import NDArray
 from . import _inference
 from ._bound import Arrays, BoundSymbol, bind_zeros
 from ._inference import Inferred
+from ._runner import Runner
 
 if TYPE_CHECKING:
     from ._stubs import Methods
@@ -32,7 +36,7 @@ class Symbol(Methods):
 
     __slots__ = ("_outputs",)
     __module__ = "mxpool.sym"
-    _broadcasts = False
+    __array_ufunc__ = None  # so that NumPy's scalars leave an operator to us
 
     def __init__(self, outputs: list[_core.Output]) -> None:
         self._outputs = outputs
@@ -147,11 +151,7 @@ class Symbol(Methods):
 
     def eval(self, ctx: Context | None = None, **arrays: NDArray) -> list[NDArray]:
         """The outputs for these values of the variables. They run where the values are."""
-        program = _core.Program(self._outputs, False)
-        if missing := [name for name in program.inputs if name not in arrays]:
-            raise InvalidValueError(f"eval: no value was given for {', '.join(missing)}")
-        handles = [handle_of(f"eval: {name}", arrays[name]) for name in program.inputs]
-        return [wrap(handle) for handle in program.run(handles)]
+        return Runner(self._outputs).run(arrays)
 
     def infer_shape(self, *args: Any, **kwargs: Any) -> Inferred:
         """The shapes of the arguments, outputs and auxiliary states, from those of some arguments.
@@ -181,9 +181,14 @@ class Symbol(Methods):
         aux_states: Arrays | None = None,
         group2ctx: Any = None,
         shared_exec: BoundSymbol | None = None,
+        *,
+        clip_ids: bool = False,
     ) -> BoundSymbol:
-        """An executor over these arrays, which stay where they are. Only training needs labels."""
-        return BoundSymbol(self, ctx, args, aux_states, grad_req, args_grad)
+        """An executor over these arrays, which stay where they are. Only training needs labels.
+
+        With `clip_ids`, Embedding takes the nearest row for an id outside its table.
+        """
+        return BoundSymbol(self, ctx, args, aux_states, grad_req, args_grad, clip_ids=clip_ids)
 
     def simple_bind(
         self,
@@ -195,6 +200,8 @@ class Symbol(Methods):
         shared_arg_names: Iterable[str] | None = None,
         shared_exec: BoundSymbol | None = None,
         shared_buffer: Any = None,
+        *,
+        clip_ids: bool = False,
         **kwargs: Any,
     ) -> BoundSymbol:
         """An executor over new arrays of zeros, whose shapes follow from the keywords."""
@@ -203,7 +210,9 @@ class Symbol(Methods):
             names = set(shared_arg_names or ())
             shared = {name: array for name, array in shared_exec.arg_dict.items() if name in names}
             shared |= shared_exec.aux_dict
-        return bind_zeros(self, ctx, kwargs, type_dict or {}, stype_dict or {}, shared, grad_req)
+        return bind_zeros(
+            self, ctx, kwargs, type_dict or {}, stype_dict or {}, shared, grad_req, clip_ids
+        )
 
     def __call__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise UnsupportedError("a symbol cannot be called; pass its inputs to the operators")
@@ -212,8 +221,22 @@ class Symbol(Methods):
         """The values in another dtype."""
         return compose("Cast", [self], _registry.settings_as_text({"dtype": dtype}), None, name)
 
-    def _apply(self, operator: str, others: list[Any], settings: dict[str, str]) -> "Symbol":
-        return compose(operator, [self, *others], settings, None, None)
+    def _combine(self, name: str, other: Any, reflected: bool) -> Any:
+        _, elementwise, scalar, scalar_first = _core.arithmetic[name]
+        if isinstance(other, Symbol):
+            return compose(
+                elementwise, [other, self] if reflected else [self, other], {}, None, None
+            )
+        if not isinstance(other, NUMBER):
+            return NotImplemented
+        text = _registry.as_text(int(other) if isinstance(other, bool | np.bool_) else other)
+        return compose(scalar_first if reflected else scalar, [self], {"scalar": text}, None, None)
+
+    def __neg__(self) -> "Symbol":
+        return compose("negative", [self], {}, None, None)
+
+    def __abs__(self) -> "Symbol":
+        return compose("abs", [self], {}, None, None)
 
 
 def _without_amp_cast(symbol: Symbol) -> list[_core.Output]:
@@ -256,7 +279,7 @@ def compose(
         settings.setdefault("end", "None")  # MXNet has no default, and would not load the graph
     outputs = [_one_output(operator, symbol) for symbol in inputs]
     settings = AttrScope._get(settings)
-    return Symbol(_core.apply(_registry.operator(operator).name, str(name), settings, outputs))
+    return Symbol(_core.compose(_registry.operator(operator).name, str(name), settings, outputs))
 
 
 def compose_reshaping(

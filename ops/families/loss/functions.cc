@@ -1,0 +1,65 @@
+#include "ops/families/loss/functions.h"
+
+#include "ops/families/autograd/define.h"
+#include "ops/families/autograd/layer_loss.h"
+#include "ops/families/autograd/wide_loss.h"
+#include "ops/families/elementwise/cast.h"
+#include "ops/families/embedding/pick.h"
+#include "ops/families/linear/product.h"
+#include "ops/families/reduce/softmax.h"
+#include "ops/families/rewrite/rewrite.h"
+#include "ops/families/shape/reshape.h"
+#include "ops/families/shape/transpose.h"
+
+namespace mxpool {
+
+Shape ShapeOfLosses(const Shape& data, const Shape& weight) {
+  if (data.rank() == 0 || weight.rank() != 2 || weight[0] == 0 || weight[1] != data.back()) {
+    throw InvalidArgument(
+        StrCat("data of shape ", data,
+               " needs a weight of shape (classes, depth), with its last axis as the depth, not ",
+               weight));
+  }
+  return AtLeastOneAxis(data.Replace(data.rank() - 1, {}));
+}
+
+nd::Array nd::LinearCrossEntropy(const Array& a, const Array& weight, const Array& labels,
+                                 const MaybeArray& bias, std::optional<double> ignored_label) {
+  constexpr const char* kName = "linear_cross_entropy";
+  const Shape shape = ShapeOfLosses(a->shape(), weight->shape());
+  if (labels->shape() != a->shape().With(a->shape().rank() - 1, 1))
+    RequireShape("label", labels->shape(), shape);
+  Layer layer{{a, weight}};
+  if (bias) {
+    layer.arrays.push_back(*bias);
+    RequireShape("bias", layer.arrays[2].shape(), {layer.classes()});
+  }
+  const DType dtype = PromotedType(layer.arrays);
+  RequireFloats(dtype);
+  const Labels checked(kName, labels, layer.classes(), ignored_label, ContextOf(layer.arrays));
+
+  const Arrays& arrays = layer.arrays;
+  if (std::any_of(arrays.begin(), arrays.end(), IsRecorded) &&
+      WideLoss::Suits(a->shape(), weight->shape(), dtype)) {
+    const auto masked = [counts = checked.counts](const Term& values) {
+      return Where(counts, values) + 0;
+    };
+    const auto output = [&](const Term& losses) {
+      return NDArray(StoredNow(Reshape(Cast(masked(losses).expr, dtype), shape), kName));
+    };
+    return RecordLoss(kName, layer, checked.ids, output, masked);
+  }
+  // Without a gradient, one sweep of the softmax's sums is enough.
+  return Derived(kName, arrays, [=](const Arrays& in) {
+    const Layer own{in};
+    const int64_t rows = shape.size();
+    const ExprPtr scores = Product(own.data(rows), MoveAxis(own.weight(), 0, 1), own.bias());
+    ExprPtr picked = Pick(Softmax(scores, 1, true), Stored(checked.ids.View(0, {rows})));
+    if (!ThreadMode().is_replaying) picked = Rewrite(picked);
+    const Term losses =
+        Where(Cast(checked.counts, picked->dtype()), -Term(Reshape(picked, {rows, 1})));
+    return Reshape(Cast((losses + 0).expr, dtype), shape);
+  });
+}
+
+}  // namespace mxpool

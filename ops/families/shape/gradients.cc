@@ -1,0 +1,71 @@
+#include "ops/families/autograd/rules.h"
+#include "ops/families/elementwise/map.h"
+#include "ops/families/reduce/reduce.h"
+#include "ops/families/shape/broadcast.h"
+#include "ops/families/shape/concatenate.h"
+#include "ops/families/shape/reshape.h"
+#include "ops/families/shape/slice.h"
+#include "ops/families/shape/transpose.h"
+
+namespace mxpool {
+namespace {
+
+Gradient OfBroadcast(const Site& step) {
+  Dims axes;
+  for (int axis = 0; axis < step.node.shape().rank(); ++axis) {
+    if (step.x()->shape()[axis] != step.node.shape()[axis]) axes.push_back(axis);
+  }
+  return Reduce(Reduction::kSum, step.g, axes);
+}
+
+Gradient OfTranspose(const Site& step) {
+  const Dims& order = step.node.As<TransposeOp>()->order;
+  Dims inverse = order;
+  for (int axis = 0; axis < order.size(); ++axis) inverse[static_cast<int>(order[axis])] = axis;
+  return Transpose(step.g, inverse);
+}
+
+Gradient OfConcatenate(const Site& step) {
+  const int axis = step.node.As<ConcatenateOp>()->axis;
+  int64_t start = 0;
+  for (size_t i = 0; i < step.number; ++i) start += step.node.input(i).shape()[axis];
+  return Slice(step.g,
+               With(WholeRegion(step.g->shape()), axis, {start, 1, step.x()->shape()[axis]}));
+}
+
+// Works from the last axis to the first, so that the first axis can stay a list of rows.
+Gradient OfSlice(const Site& step) {
+  ExprPtr g = step.g;
+  const auto zeros = [&](int axis, int64_t length) {
+    return Constant(g->context(), g->shape().With(axis, length), g->dtype());
+  };
+  for (int axis = g->shape().rank() - 1; axis >= 0; --axis) {
+    Axis range = step.node.As<SliceOp>()->ranges[axis];
+    const int64_t length = step.x()->shape()[axis];
+    if (range.step < 0) {
+      g = Slice(g, With(WholeRegion(g->shape()), axis, {range.count - 1, -1, range.count}));
+      range = {range[range.count - 1], -range.step, range.count};
+    }
+    if (range.count == length) continue;
+    if (axis > 0 && range.is_consecutive()) {
+      g = Concatenate(
+          {zeros(axis, range.start), g, zeros(axis, length - range.start - range.count)}, axis);
+      continue;
+    }
+    const IndexList rows(range.count, kGradientOrigin);
+    for (int64_t i = 0; i < range.count; ++i) rows[i] = range[i];
+    Gradient spread = AlongAxis({MoveAxis(g, axis, 0), rows, false}, zeros(axis, length), axis);
+    if (axis == 0) return spread;
+    g = spread.values;
+  }
+  return g;
+}
+
+const GradientRule kShapeGradients[] = {
+    {ReshapeOp::kKind, OfMove, true},  {BroadcastOp::kKind, OfBroadcast, true},
+    {TransposeOp::kKind, OfTranspose}, {ConcatenateOp::kKind, OfConcatenate},
+    {SliceOp::kKind, OfSlice},
+};
+
+}  // namespace
+}  // namespace mxpool

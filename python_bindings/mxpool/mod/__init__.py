@@ -1,0 +1,5 @@
+"""MXNet's Module."""
+
+from ._module import Module
+
+__all__ = ["Module"]

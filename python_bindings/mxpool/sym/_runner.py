@@ -1,0 +1,45 @@
+"""The one runner of graphs, behind Module, executors, Symbol.eval and the commands."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from .. import _core
+from .._errors import InvalidValueError
+from ..nd._array import NDArray, handle_of, wrap
+
+# With "as saved", Embedding raises for an id outside its table, and take and pick keep their mode.
+# "clip" lets Embedding take the nearest row, and "raise" lets no lookup do so.
+Ids: TypeAlias = Literal["as saved", "clip", "raise"]
+_MODES = {"as saved": None, "clip": 0, "raise": 2}
+
+
+class Runner:
+    """Raises if the graph has operators that cannot run. Threads can share one."""
+
+    def __init__(
+        self, outputs: list[_core.Output], ids: Ids = "as saved", with_labels: bool = False
+    ) -> None:
+        self._program = _core.Program(outputs, _MODES[ids], with_labels)
+        self.inputs = self._program.inputs
+
+    def run(self, arrays: Mapping[str, NDArray]) -> list[NDArray]:
+        """The outputs are as lazy as their operators."""
+        try:
+            handles = [handle_of(name, arrays[name]) for name in self.inputs]
+        except KeyError:
+            missing = ", ".join(repr(name) for name in self.inputs if name not in arrays)
+            raise InvalidValueError(
+                f"the outputs need {missing}, for which no value was given"
+            ) from None
+        return list(map(wrap, self._program.run(handles)))
+
+    def record(self, arrays: Mapping[str, NDArray], is_train: bool) -> list[NDArray]:
+        """As under autograd.record(), whose context manager is too slow for small steps."""
+        recording, training = _core.is_recording(), _core.is_training()
+        try:
+            _core.set_recording(True)
+            _core.set_training(is_train)
+            return self.run(arrays)
+        finally:
+            _core.set_recording(recording)
+            _core.set_training(training)
