@@ -1,4 +1,7 @@
-"""Calls that must mean the same in mxpool and MXNet. Run as a script, it asks the real MXNet."""
+"""Calls to compare between mxpool and MXNet. Run as a script, it asks the real MXNet.
+
+Those in CASES must mean the same in both. CHANGED and CLIPPED have the rest.
+"""
 
 import json
 import sys
@@ -26,9 +29,10 @@ def written(target, key, value):
 def after(action, result):
     return result
 """
+EMBEDDINGS = ["Embedding", "sparse.Embedding", "contrib.SparseEmbedding"]
 
 CASES = [
-    *(f"nd.array({x})" for x in ["[[1, 2]]", "np.int64([3])", "[True]", "s", "a.astype('int8')"]),
+    *(f"nd.array({x})" for x in ["[[1, 2]]", "np.int64([3])", "s", "a.astype('int8')"]),
     *(f"nd.arange({x})" for x in ["5", "1, 4, repeat=2, dtype='int32'", "0, 1, 0.3", "9, 2, -2"]),
     "nd.zeros((2, 1), dtype='int64')",
     "nd.ones(3, dtype='float16')",
@@ -67,9 +71,14 @@ CASES = [
     *(f"odd.astype('{dtype}')" for dtype in ["uint8", "int8", "int32", "float16", "bool"]),
     *(
         f"nd.{operator}({ids}, {weight}, input_dim=5, output_dim=2)"
-        for operator in ["Embedding", "sparse.Embedding", "contrib.SparseEmbedding"]
+        for operator in EMBEDDINGS
         for weight in ["w", "s"]
-        for ids in ["ids", "ids.astype('uint8')", "nd.array([-1, 5])", "nd.array([4.5])"]
+        for ids in ["ids", "ids.astype('uint8')"]
+    ),
+    *(
+        f"nd.{operator}(nd.array({ids}), s, input_dim=5, output_dim=2)"
+        for operator in EMBEDDINGS
+        for ids in ["[-1, 5]", "[4.5]"]
     ),
     "nd.Embedding(ids, w, input_dim=5, output_dim=3)",
     *(
@@ -108,32 +117,34 @@ UNARY = (
     "abs sign square exp relu sigmoid tanh softsign negative reciprocal floor ceil "
     "zeros_like ones_like"
 )
-BINARY = (
-    "add sub mul div mod maximum minimum equal not_equal greater greater_equal lesser lesser_equal"
-)
+BINARY = "add sub mul div mod maximum minimum"
+COMPARISONS = "equal not_equal greater greater_equal lesser lesser_equal"
 REDUCED = ["", "1", "axis=(0, 2)", "-1, keepdims=True", "axis=1, exclude=True", "axis=()", "3"]
 
 CASES += [
     *(
         f"nd.pick({arguments})"
         for arguments in [
-            *["m, nd.array([0, 9, -1])", "m, nd.array([[0], [9], [-1]]), mode='wrap'"],
-            *["m, v, axis=0, keepdims=True", "x, nd.ones((2, 4)), axis=1", "v, nd.array([2.7])"],
+            *["m, nd.array([0, 9, -1]), mode='clip'", "m, nd.array([[0], [9], [-1]]), mode='wrap'"],
+            *[
+                "m, abs(v) % 3, axis=0, keepdims=True",
+                "x, nd.ones((2, 4)), axis=1",
+                "v, nd.array([2.7])",
+            ],
             *["m, v", "x, nd.ones((8,)), axis=1", "m, nd.array([1]), axis=None"],
         ]
     ),
     "m.pick(nd.array([3, 1, 2]))",
     "nd.choose_element_0index(m, nd.array([3, 1, 2]))",
-    "nd.batch_take(m, nd.array([[0], [9], [-1]], dtype='int32'))",
+    "nd.batch_take(m, nd.array([[0], [3], [1]], dtype='int32'))",
     "nd.batch_take(m, nd.array([0, 1], dtype='int32'))",
 ]
 
 CASES += [
     *(f"nd.{name}(x)" for name in [*UNARY.split(), "identity", "BlockGrad", "MakeLoss", "Dropout"]),
     *(f"nd.{name}(abs(x) + 1)" for name in ["sqrt", "rsqrt", "log", "log10"]),
-    *(f"nd.{name}(x)" for name in ["cbrt", "erf", "hard_sigmoid", "softmin", "contrib.isnan"]),
+    *(f"nd.{name}(x)" for name in ["cbrt", "erf", "hard_sigmoid", "softmin"]),
     *(f"nd.{name}(nd.arange(-3, 3, 0.25))" for name in ["round", "rint", "trunc", "fix"]),
-    *(f"nd.contrib.{name}(v.floor() / v.ceil().clip(0, 1))" for name in ["isinf", "isfinite"]),
     *(f"nd.{call}" for call in ["flip(x, 1)", "reverse(x, (0, 2))", "moveaxis(x, 0, -1)"]),
     *(f"nd.{call}" for call in ["eye(3, 4, 1)", "linspace(1, 2, 5)", "linspace(0, 1, 4, False)"]),
     "nd.sparse.retain(s, nd.array([3.5, 4.5]))",
@@ -146,17 +157,17 @@ CASES += [
     *(f"nd.elemwise_{name}(x, {other})" for name in BINARY.split()[:4] for other in ["a + 1", "v"]),
     *(
         form.format(sign)
-        for sign in ["+", "-", "*", "/", "%", "**", "==", "!=", "<", "<=", ">", ">="]
+        for sign in ["+", "-", "*", "/", "%", "**"]
         for form in ["(a + 1) {} 2", "2 {} (a + 1)", "(a + 1) {} v"]
     ),
     *(
         f"a.astype('{dtype}') {rest}"
         for dtype in ["int32", "uint8", "float64", "float16"]
-        for rest in ["* 20", "/ 4", "- 3"]
+        for rest in ["* 20", "- 3"]
     ),
+    *(f"a.astype('{dtype}') / 4" for dtype in ["float64", "float16"]),
     *[
         "-x",
-        "x + v.astype('float64')",
         "x + w",
         "nd.maximum(x, 1)",
         "nd.minimum(0, x)",
@@ -239,7 +250,7 @@ CASES += [
     *[
         "a.astype('int32').sum(1)",
         "x.astype('float64').mean(0)",
-        "nd.take(c, nd.array([2, 0, 9]))",
+        "nd.take(c, nd.array([2, 0, 2]))",
         "nd.concat(c, c * 2, dim=0)",
         "nd.slice(c, begin=(1,), end=(3,))",
         *(f"nd.{name}(c, axis={axis})" for name in ("sum", "mean") for axis in (0, 1, None)),
@@ -394,19 +405,11 @@ CASES += [
     *(f"nd.{name}(abs(x) + 1e-3)" for name in ["log1p", "expm1", "log2"]),
     "nd.log1p(v * 1e-9) * 1e9",
     "nd.expm1(v * 1e-9) * 1e9",
-    "nd.logical_not(x.floor())",
-    *(f"nd.broadcast_logical_{name}(x.floor(), v.floor())" for name in ["and", "or", "xor"]),
-    *(
-        f"nd.logical_{name}({operands})"
-        for name in ["and", "or", "xor"]
-        for operands in ["x.floor(), v.floor()", "v.floor(), 2", "0, v.floor()"]
-    ),
     *(
         f"nd.where({arguments})"
         for arguments in [
             *["x > 0, x, a", "v[:2].floor(), x, a", "m.floor().astype('int32'), m, -m", "v, x, a"],
             *["x, x, m", "a % 2, 1 / (a % 2), x", "v, v.astype('int8'), (-v).astype('int8')"],
-            "x, x, a.astype('int32')",
         ]
     ),
     *(
@@ -556,14 +559,112 @@ CASES += [
     "sym.BatchNorm(d).simple_bind(a.context, d=(2, 4)).aux_arrays[0]",
 ]
 
+SETUP += """
+A, X, M, V, W = map(sym.var, "axmvw")
+def run(graph, **options):
+    arrays = {name: globals()[name] for name in graph.list_arguments()}
+    return graph.bind(a.context, arrays, **options).forward()[0]
+"""
+SIGNS = ["==", "!=", "<", "<=", ">", ">="]
+LOGICAL = ["logical_and", "logical_or", "logical_xor"]
 
-def outcome(mx, case):
+# Graphs keep MXNet's dtypes and arithmetic where nd does not. MXNet answers each of these.
+GRAPHS = [
+    *(
+        f"run(sym.broadcast_{name}(X.floor(){cast}, V.floor(){cast}))"
+        for name in [*COMPARISONS.split(), *LOGICAL]
+        for cast in ["", ".astype('int32')"]
+    ),
+    *(
+        f"run({form.format(sign)})"
+        for sign in [*SIGNS, "+", "-", "*", "/", "%"]
+        for form in ["(A + 1) {} 2", "2 {} (A + 1)", "(A % 3) {} X.ceil().clip(1, 2)"]
+    ),
+    *(
+        f"run(A.astype('{dtype}') {rest})"
+        for dtype in ["int32", "uint8", "float16"]
+        for rest in ["/ 4", "* 2.5", "> 2.5", f"/ (A % 5 + 1).astype('{dtype}')"]
+    ),
+    "run((X * 3).astype('int32') / -2)",
+    "run(A.astype('int32').mean(2))",
+    "run((X > 0).mean())",
+    "run(sym.logical_not(X.floor()))",
+    "run(sym.take(M, V))",
+    "run(sym.pick(M, V, axis=0))",
+    "run(sym.batch_take(M, (V * 3).slice_axis(0, 0, 3).astype('int32')))",
+]
+CASES += [*GRAPHS, "run(X + A.astype('float64'))", "run(sym.where(X, X, A.astype('int32')))"]
+
+TRUTHS = [
+    "nd.array([True, False])",
+    *(
+        f"nd.contrib.{name}(nd.array([0, 2, np.inf, -np.inf, np.nan]))"
+        for name in ["isnan", "isinf", "isfinite"]
+    ),
+    *(f"nd.broadcast_{name}(x.floor(), v)" for name in COMPARISONS.split()),
+    *(
+        form.format(sign)
+        for sign in SIGNS
+        for form in ["(a + 1) {} 2", "2 {} (a + 1)", "(a + 1) {} v", "x.floor() {} v"]
+    ),
+    "nd.logical_not(x.floor())",
+    *(f"nd.broadcast_{name}(x.floor(), v.floor())" for name in LOGICAL),
+    *(
+        f"nd.{name}({operands})"
+        for name in LOGICAL
+        for operands in ["x.floor(), v.floor()", "v.floor(), 2", "0, v.floor()"]
+    ),
+]
+
+# MXNet clips these ids. mxpool raises, unless the second text takes the place of the braces.
+CLIPPED = [
+    *(
+        (f"nd.{operator}(nd.array({ids}), w, input_dim=5, output_dim=2{{}})", ", mode='clip'")
+        for operator in EMBEDDINGS
+        for ids in ["[-1, 5]", "[4.5]"]
+    ),
+    *(
+        (call, ", mode='clip'")
+        for call in [
+            "nd.take(w, nd.array([-1, 5]){})",
+            "nd.take(c, nd.array([2, 0, 9]){})",
+            "nd.pick(m, nd.array([0, 9, -1]){})",
+            "nd.pick(m, v, axis=0, keepdims=True{})",
+            "nd.batch_take(m, nd.array([[0], [9], [-1]], dtype='int32'){})",
+        ]
+    ),
+    ("run(embed(V * 2, weight=W){})", ", clip_ids=True"),
+]
+
+# A call in mxpool, and how to get its result from MXNet.
+CHANGED = {
+    **{call: f"({call}).astype('bool')" for call in TRUTHS},
+    **{call.format(upgrade): call.format("") for call, upgrade in CLIPPED},
+    "a.astype('int32') / 4": "a.astype('float64') / 4",
+    "a.astype('uint8') / 4": "a / 4",
+    "a.astype('int32') // 4": "a.astype('int32') / 4",
+    "a.astype('uint8') // 4": "a.astype('uint8') / 4",
+    "a.astype('int32') * 2.5": "a.astype('float64') * 2.5",
+    "a.astype('int32').mean(2)": "a.astype('float64').mean(2)",
+    "x + v.astype('float64')": "x.astype('float64') + v.astype('float64')",
+    "nd.where(x, x, a.astype('int32') + 1)": "nd.where(x, x, a + 1)",
+    **{
+        call: call for call in ["1 - (x > 0)", "(x > 0) + (x > 1)", "(x > 0) * a", "(x > 0).mean()"]
+    },
+}
+
+
+def namespace(mx):
     names = {"mx": mx, "np": np}
     exec(SETUP, names)
+    return names
+
+
+def outcome(mx, case):
+    names = namespace(mx)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "cannot infer the shapes")
-            warnings.filterwarnings("ignore", ".*fraction")
             result = eval(case, names)
         if not hasattr(result, "asnumpy"):
             return result
@@ -578,4 +679,4 @@ if __name__ == "__main__":
     import mxnet
 
     with open(sys.argv[1], "w") as file:
-        json.dump({case: outcome(mxnet, case) for case in CASES}, file)
+        json.dump({case: outcome(mxnet, case) for case in [*CASES, *CHANGED.values()]}, file)

@@ -7,8 +7,8 @@ from support import array, assert_same
 TABLE = [[10], [20], [30]]
 
 
-def lookup(ids, weight):
-    return mx.nd.Embedding(ids, weight, *weight.shape)
+def lookup(ids, weight, **options):
+    return mx.nd.Embedding(ids, weight, *weight.shape, **options)
 
 
 def test_neighbouring_ids_above_2_to_the_24_stay_apart():
@@ -20,13 +20,14 @@ def test_neighbouring_ids_above_2_to_the_24_stay_apart():
         lookup(mx.nd.array(ids, dtype="float32"), weight)
 
 
-def test_a_dense_table_clips_and_a_sparse_one_raises():
-    dense = mx.nd.array(TABLE)
-    assert_same(lookup(mx.nd.array([-1, 1.9, 3, np.inf, -1e30]), dense).reshape(-1)[:],
-                np.float32([10, 20, 30, 30, 10]))  # fmt: skip
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+def test_an_id_out_of_range_raises_unless_it_is_to_be_clipped(stype):
+    weight = mx.nd.array(TABLE).tostype(stype)
+    clipped = lookup(mx.nd.array([-1, 1.9, 3, np.inf, -1e30]), weight, mode="clip")
+    assert_same(clipped, np.float32([[10], [20], [30], [30], [10]]))
     for bad in (-1, -0.5, 2.5, 3):
-        with pytest.raises(mx.MXNetError, match=f"id {bad} at position 1"):
-            lookup(mx.nd.array([1.9, bad]), dense.tostype("row_sparse"))
+        with pytest.raises(IndexError, match=f"id {bad} at position 1"):
+            lookup(mx.nd.array([1.9, bad]), weight)
 
 
 def test_the_error_names_the_id_its_position_and_the_limit():

@@ -6,6 +6,7 @@ import pytest
 import mxnet_cases
 import mxpool as mx
 from mxpool import _core, _registry
+from mxpool.nd._array import wrap
 from support import WIDTH, assert_same, normal
 
 nd, sym = mx.nd, mx.sym
@@ -20,41 +21,73 @@ def layers():
     return sym.FullyConnected(rows, num_hidden=3, name="fc")
 
 
-def test_every_operator_is_inferred_as_it_runs(monkeypatch):
-    calls = []
+def described(handles):
+    return [(each.shape, each.dtype) for each in handles]
+
+
+def operator_calls(monkeypatch, cases):
+    """Each distinct call in these cases, as its name, settings, inputs and described results."""
+    calls = {}
 
     class Recorder:
         def __init__(self, name):
             self.operator = _core.find_operator(name)
-            self.takes_label = self.operator.takes_label
-            self.name = self.operator.name
+
+        def __getattr__(self, name):
+            return getattr(self.operator, name)
 
         def run(self, arrays, settings):
             results = self.operator.run(arrays, settings)
-            given, made = ([(a.shape, a.dtype) for a in each] for each in (arrays, results))
-            calls.append((self.name, settings, given, made))
+            key = repr((self.name, settings, described(arrays)))
+            calls[key] = (self.name, settings, arrays, described(results))
             return results
 
     with monkeypatch.context() as patch:
         patch.setattr(_registry, "operator", Recorder)
-        for case in [
-            *mxnet_cases.CASES,
-            "nd.rank(m, nd.array([0, 1, 2]))",
-            "nd.SVMOutput(m, v)",
-            "nd._internal.Embedding(ids, w.astype('float16'), 5, 2)",
-            "nd._internal.take(a, ids.astype('int8'), 1)",
-            "nd._internal.Cast(a, 'bool').sum()",
-            "nd._internal.cast_storage(w, 'csr')",
-            "nd._internal._sparse_retain(s, nd.array([1]))",
-        ]:
+        for case in cases:
             mxnet_cases.outcome(mx, case)
-    assert {"Embedding", "take", "topk", "rank", "sort", "dot"} <= {call[0] for call in calls}
-    for name, settings, given, made in {repr(call): call for call in calls}.values():
-        names = [f"x{i}" for i in range(len(given))]
-        graph = _core.compose(name, "node", settings, [_core.variable(x, {})[0] for x in names])
-        shapes, dtypes = (dict(zip(names, each, strict=True)) for each in zip(*given, strict=True))
-        found = zip(*_core.infer_run(graph, shapes, dtypes), strict=True)
-        assert [(tuple(shape), dtype) for shape, dtype in found] == made, (name, settings)
+    return list(calls.values())
+
+
+def inferred(name, settings, arrays):
+    """Also checks it against a run of the graph."""
+    names = [f"x{i}" for i in range(len(arrays))]
+    graph = _core.compose(name, "node", settings, [_core.variable(x, {})[0] for x in names])
+    given = zip(*described(arrays), strict=True)
+    shapes, dtypes = (dict(zip(names, each, strict=True)) for each in given)
+    outputs = zip(*_core.infer_run(graph, shapes, dtypes), strict=True)
+    found = [(tuple(shape), dtype) for shape, dtype in outputs]
+    results = sym.Symbol(graph).eval(**dict(zip(names, map(wrap, arrays), strict=True)))
+    assert found == described(each._handle for each in results), (name, settings)
+    return found
+
+
+def test_every_operator_is_inferred_as_it_runs(monkeypatch):
+    cases = [
+        *mxnet_cases.CASES,
+        "nd.rank(m, nd.array([0, 1, 2]))",
+        "nd.SVMOutput(m, v)",
+        "nd._internal.Embedding(ids, w.astype('float16'), 5, 2)",
+        "nd._internal.take(a, (ids % 3).astype('int8'), 1)",
+        "nd._internal.Cast(a, 'bool').sum()",
+        "nd._internal.cast_storage(w, 'csr')",
+        "nd._internal._sparse_retain(s, nd.array([1]))",
+        *(f"nd._internal._{name}_scalar(a, 2)" for name in ["plus", "rminus", "div", "power"]),
+    ]
+    calls = operator_calls(monkeypatch, cases)
+    seen = {call[0] for call in calls}
+    assert {"Embedding", "take", "topk", "rank", "sort", "dot", "_div_scalar"} <= seen
+    for name, settings, arrays, made in calls:
+        assert inferred(name, settings, arrays) == made, (name, settings)
+
+
+def test_inference_follows_the_graph_where_nd_has_other_dtypes(monkeypatch):
+    cases = [*mxnet_cases.TRUTHS, "a.astype('int32').mean(2)", "nd._internal._greater_scalar(a, 2)"]
+    calls = operator_calls(monkeypatch, cases)
+    assert {"broadcast_equal", "mean", "_greater_scalar"} <= {call[0] for call in calls}
+    for name, settings, arrays, made in calls:
+        found = inferred(name, settings, arrays)
+        assert [shape for shape, _ in found] == [shape for shape, _ in made], (name, settings)
 
 
 def test_inference_allocates_nothing(ctx):
@@ -135,7 +168,7 @@ def test_writes_to_bound_arrays_reach_the_next_forward_and_copy_nothing(ctx):
     assert mx.storage.stats(ctx).bytes_copied_on_write == before
     with pytest.raises(ValueError, match=r"'x' is bound with shape \(2, 100\)"):
         bound.forward(x=nd.ones((3, 100)))
-    with pytest.raises(ValueError, match="training needs 'softmaxoutput.*_label'"):
+    with pytest.raises(ValueError, match="need 'softmaxoutput.*_label', for which no value"):
         bound.forward(is_train=True)
 
 

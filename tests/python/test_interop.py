@@ -20,25 +20,34 @@ from support import (
 def test_borrowed_memory_is_shared_kept_alive_and_outside_the_budget():
     before = mx.storage.stats(mx.cpu()).in_use
     values = np.zeros(1000, "int32")
+    earlier_view = values[:]
     a = mx.nd.from_numpy(values)
     a[1] = 5
-    values[2] = 6
+    earlier_view[2] = 6
     assert values[1] == 5
     assert mx.storage.stats(mx.cpu()).in_use == before
     alive = weakref.ref(values)
-    del values
+    del values, earlier_view
     assert_same(a[:3], np.int32([0, 5, 6]))
     del a
     assert alive() is None
 
 
+@pytest.mark.parametrize("zero_copy", [True, False])
+def test_a_source_becomes_read_only_if_it_is_borrowed(zero_copy):
+    values = np.zeros(3, "float32")
+    mx.nd.from_numpy(values, zero_copy)
+    assert values.flags.writeable != zero_copy
+
+
 def test_only_borrowed_weights_are_read_late():
     table, ids = np.ones((3, 50_000), "float32"), np.int64([0, 1])
+    writable_table, writable_ids = table[:], ids[:]
     weight = mx.nd.from_numpy(table)
     out = mx.nd.Embedding(mx.nd.from_numpy(ids), weight, 3, 50_000)
     others = [weight[:, ::2], weight.astype("float64"), weight.materialize(), weight[[0, 1]]]
-    ids[:] = 2
-    table[:2] = 7
+    writable_ids[:] = 2
+    writable_table[:2] = 7
     assert out[1, 0].asscalar() == 7
     assert [other[1, 0].asscalar() for other in others] == [1, 1, 1, 1]
 

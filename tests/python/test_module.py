@@ -136,7 +136,7 @@ def test_several_outputs_and_a_label_that_is_needed(ctx):
     assert (
         len(module.predict(mx.io.NDArrayIter(np.ones(3), np.ones(3), 2), merge_batches=False)) == 2
     )
-    with pytest.raises(mx.MXNetError, match="'y', which the batch does not give"):
+    with pytest.raises(mx.MXNetError, match="need 'y', for which no value was given"):
         module.predict(np.ones(2))
 
 

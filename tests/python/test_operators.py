@@ -52,29 +52,35 @@ def test_functions_over_their_whole_range(name):
 def test_integers_wrap_and_never_trap():
     lowest = -(2**63)
     a, b = array([7, -7, lowest, 2**62 + 1, 5]), array([2, 2, -1, 4, 0])
-    assert_same(a / b, np.int64([3, -3, lowest, 2**60, 0]))
+    assert_same(a / b, np.float64([3.5, -3.5, 2.0**63, 2.0**60, np.inf]))
+    assert_same(a // b, np.int64([3, -4, lowest, 2**60, 0]))
+    (in_a_graph,) = (mx.sym.var("a") / mx.sym.var("b")).eval(a.context, a=a, b=b)
+    assert_same(in_a_graph, np.int64([3, -3, lowest, 2**60, 0]))
     assert_same(a % b, np.int64([1, 1, 0, 1, 0]))
     assert_same(a * b, np.int64([14, -14, lowest, 4, 0]))
     assert_same(a**b, np.int64([49, 49, 0, 1, 1]))
     assert_same(b + (2**60 + 1), np.int64([2, 2, -1, 4, 0]) + 2**60 + 1)
 
 
-def test_numpy_operands_and_functions_keep_numpys_meaning():
+def test_numpy_operands_and_functions_give_mxpool_arrays():
     values = normal(0, 2, 3)
     a = array(values)
     assert isinstance(np.float32(2) * a, nd.NDArray)
     for result in (values + a, a + values):
-        assert isinstance(result, np.ndarray)
+        assert isinstance(result, nd.NDArray)
         assert_same(result, 2 * values)
-    assert np.mean(a) == np.mean(values)
-    assert np.argmax(a) == np.argmax(values)
+    mean, position = np.mean(a), np.argmax(a)
+    assert type(mean) is type(position) is nd.NDArray
+    assert mean.item() == pytest.approx(np.mean(values), rel=1e-6)
+    assert (position.dtype, position.item()) == (np.int64, np.argmax(values))
     assert np.shape(huge_lookup()) == (1000, WIDTH)
 
 
 def test_an_operand_in_borrowed_memory_is_read_at_the_call(ctx):
     source = np.ones((300, 300), np.float32)
+    earlier_view = source[:]
     result = nd.from_numpy(source) * nd.ones((300, 1), ctx)
-    source[:] = 5
+    earlier_view[:] = 5
     assert_same(result, np.ones((300, 300), np.float32))
 
 

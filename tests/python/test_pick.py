@@ -30,10 +30,10 @@ def test_each_axis_and_dtype(dtype):
 
 def test_modes_and_shapes():
     values = nd.arange(6).reshape(3, 2)
-    assert nd.pick(values, nd.array([0, 5, -1])).asnumpy().tolist() == [0, 3, 4]
+    assert nd.pick(values, nd.array([0, 5, -1]), mode="clip").tolist() == [0, 3, 4]
     assert nd.pick(values, nd.array([[0], [5], [-1]]), mode="wrap").asnumpy().tolist() == [0, 3, 5]
-    assert values.pick(nd.array([0, 1.7, 1]), keepdims=True).asnumpy().tolist() == [[0], [3], [5]]
-    assert nd.batch_take(values, array([[0], [5], [-1]])).asnumpy().tolist() == [[0], [3], [4]]
+    assert values.pick(nd.array([0.7, 1, 1]), keepdims=True).tolist() == [[0], [3], [5]]
+    assert nd.batch_take(values, array([[0], [5], [-1]]), mode="clip").tolist() == [[0], [3], [4]]
     assert nd.pick(values.tostype("csr"), nd.array([1, 0, 1])).asnumpy().tolist() == [1, 2, 5]
     assert nd.pick(nd.zeros((0, 4)), nd.zeros((0,))).shape == (0,)
 
@@ -43,7 +43,7 @@ def test_modes_and_shapes():
     [
         (lambda a: nd.pick(a, nd.zeros(2)), r"index has shape \(2,\)"),
         (lambda a: nd.pick(a, nd.zeros(3), axis=2), "axis 2"),
-        (lambda a: nd.pick(a, nd.zeros(3), mode="raise"), "mode"),
+        (lambda a: nd.pick(a, nd.zeros(3), mode="nearest"), "mode.*nearest"),
         (lambda a: nd.pick(a, nd.full(3, np.nan)), "NaN"),
         (lambda a: nd.pick(a[:, :0], nd.zeros(3)), "length 0"),
         (lambda a: nd.batch_take(a, nd.zeros(2)), "one index for each"),
@@ -52,6 +52,14 @@ def test_modes_and_shapes():
 def test_bad_input(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(nd.ones((3, 2)))
+
+
+@pytest.mark.parametrize("function", [nd.pick, nd.batch_take])
+@pytest.mark.parametrize("options", [{}, {"mode": "raise"}])
+@pytest.mark.parametrize("bad", [-1, 2])
+def test_an_index_out_of_range_raises(function, options, bad):
+    with pytest.raises(IndexError, match=f"id {bad} at position 1 .* limit is 2"):
+        function(nd.ones((3, 2)), array([1, bad, 0]), **options)
 
 
 @pytest.mark.parametrize("columns", [100, 9000])

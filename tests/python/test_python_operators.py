@@ -90,6 +90,22 @@ def test_floor_division_of_floats(dtype):
         assert_same(1 // array(values), 1 // values)
 
 
+@pytest.mark.parametrize(
+    ("code", "dtype"),
+    [
+        ("ids // 0.5", "float64"),
+        ("ids.astype('int8') // 0.5", "float32"),
+        ("ids // float('nan')", "float64"),
+        ("ids // 2**31", "int32"),
+        ("a // (ids + 2)", "float32"),
+        ("(a > 0) // True", "float32"),
+    ],
+)
+def test_floor_division_of_mixed_operands(code, dtype):
+    result = eval(code, {"a": array(VALUES), "ids": array(np.int32(VALUES))})
+    assert_same(result, eval(code, {"a": VALUES, "ids": np.int64(VALUES)}).astype(dtype))
+
+
 def test_floor_division_of_a_sparse_array():
     assert_same(array(VALUES).tostype("csr") // -2, VALUES // -2)
 
@@ -100,14 +116,13 @@ def test_logical_operators(function):
     expected = function(first, second)
     assert_same(function(array(first), array(second)), expected)
     mask = function(a > 0, a[0].astype("int32") < 3)
-    assert_same(mask, expected.astype("float32"))
-    assert_same(~mask, (~expected).astype("float32"))
+    assert_same(mask, expected)
+    assert_same(~mask, ~expected)
     assert_same(~array(first), ~first)
     for truth in (True, False):
         assert_same(function(array(first), truth), function(first, truth))
         assert_same(function(np.bool_(truth), array(first)), function(truth, first))
-    with pytest.raises(IndexError, match="comparison"):
-        a[~mask]
+    assert_same(a[~mask], VALUES[~expected])
 
 
 def test_python_numbers_and_lists():
@@ -129,44 +144,49 @@ def test_nbytes():
     [
         "a // n[:1]",
         "n // (a + 9)",
-        "a // np.float64(2)",
+        "a // np.float64([2])",
         "a @ n.T",
         "n.T @ a",
-        "a.astype('int32') & np.int32(6)",
-        "a.astype('int32') | n.astype('int32')",
-        "np.array([a[0, :1], a[1, :1]])",
-        "np.float32(a[0, :1])",
+        "(n > 2) | (a < 0)",
     ],
 )
-def test_numpy_computes_what_it_is_part_of(code):
+def test_a_numpy_operand_gives_an_mxpool_array(code, ctx):
     result = eval(code, {"np": np, "a": array(VALUES), "n": VALUES})
-    assert type(result) is np.ndarray
+    assert (type(result), result.context) == (nd.NDArray, ctx)
     assert_same(result, eval(code, {"np": np, "a": VALUES, "n": VALUES}))
+
+
+def test_a_numpy_scalar_counts_as_a_python_number():
+    assert_same(array(VALUES) // np.float64(2), VALUES // 2)
+
+
+@pytest.mark.parametrize("code", ["np.array([a[0, :1], a[1, :1]])", "np.float32(a[0, :1])"])
+def test_numpys_constructors_convert(code):
+    result = eval(code, {"np": np, "a": array(VALUES)})
+    assert type(result) is np.ndarray
+    assert_same(result, eval(code, {"np": np, "a": VALUES}))
 
 
 @pytest.mark.parametrize(
     ("code", "error", "words"),
     [
-        ("a @ a", ValueError, "inner lengths are 3 and 2"),
+        ("a @ a", ValueError, r"cannot multiply shape \(2, 3\) by shape \(2, 3\)"),
         ("a @ 2", ValueError, "at least one axis"),
         ("nd.ones((2, 1, 1)) @ nd.ones((3, 1, 1))", ValueError, "do not broadcast"),
         ("ids @ ids.T", ValueError, "floats, not int32"),
-        ("ids // 0.5", ValueError, "0.5 is not a value of int32"),
-        ("ids // 2**31", ValueError, "not a value of int32"),
-        ("ids // float('nan')", ValueError, "not a value of int32"),
-        ("a // ids", ValueError, "float32 and int32"),
-        ("a.astype(bool) // True", TypeError, "not bool"),
-        ("ids & ids", TypeError, "not int32"),
-        ("(a > 0) | a", TypeError, "not float32"),
-        ("(a > 0) ^ 2", ValueError, "True or False"),
-        ("~ids", TypeError, "not int32"),
+        ("ids & ids", TypeError, "& takes bool arrays"),
+        ("ids & np.int32(6)", TypeError, "& takes bool arrays"),
+        ("ids | np.int32([1, 2, 4])", TypeError, r"\| takes bool arrays"),
+        ("(a > 0) | a", TypeError, r"\| takes bool arrays"),
+        ("(a > 0) ^ 2", TypeError, "True and False"),
+        ("~ids", TypeError, "~ takes bool arrays"),
         ("float(a)", ValueError, "not a scalar"),
         ("a.item()", ValueError, "not a scalar"),
     ],
 )
 def test_errors(code, error, words):
     with pytest.raises(error, match=words) as caught:
-        eval(code, {"nd": nd, "a": array(VALUES), "ids": array(VALUES).astype("int32")})
+        eval(code, {"nd": nd, "np": np, "a": array(VALUES), "ids": array(VALUES).astype("int32")})
     assert isinstance(caught.value, mx.MXNetError)
 
 
@@ -190,10 +210,8 @@ def test_numpy_operands_lose_no_gradient(code, gradient):
     w.attach_grad()
     with mx.autograd.record():
         result = eval(code, {"np": np, "operator": operator, "n": VALUES, "w": w})
-        assert type(VALUES * w.detach()) is np.ndarray
     result.backward()
     assert_same(w.grad, np.float32(eval(gradient, {"n": VALUES})))
-    assert type(VALUES * w) is np.ndarray
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
@@ -204,7 +222,7 @@ def test_a_mask_beside_numpys_booleans(name, dtype):
         mask, expected = array(VALUES).astype(dtype) > 0, function(VALUES > 0, other)
         assert_same(function(mask, other), expected)
         assert update(mask, other) is mask
-        assert_same(~mask, (~expected).astype(dtype))
+        assert_same(~mask, ~expected)
 
 
 @pytest.mark.parametrize(
@@ -230,10 +248,10 @@ def test_updates_write_through_views(code):
     assert_same(run(array(VALUES)), np.float32(expected))
 
 
-def test_masks_outlast_detach_and_where():
+def test_detach_and_where_keep_bools():
     a = array(VALUES)
     for mask in ((a > 0).detach(), nd.where(a > 3, a > 1, a > 0)):
-        assert_same(~mask, np.float32(VALUES <= 0))
+        assert_same(~mask, VALUES <= 0)
 
 
 def test_formatting():
