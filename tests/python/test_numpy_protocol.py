@@ -1,5 +1,6 @@
 """NumPy's ufuncs and functions on mxpool arrays, and NumPy arrays beside them."""
 
+import gc
 import operator
 import re
 
@@ -69,6 +70,7 @@ def test_ufuncs(name):
         a = array(EDGES)
         cases = [(a, array(other)), (a, other), (other, a[:1] + 1), (a, 2), (2.5, array(other))]
         cases += [(a, np.float64(other)), (a, np.float32(2)), (array(whole), [1, 2, 3])]
+        cases += [(array(other), 0)]
     for operands in cases:
         plain = [each.asnumpy() if isinstance(each, nd.NDArray) else each for each in operands]
         # On integers, these two have PyTorch's dtypes.
@@ -186,7 +188,7 @@ LACKING = [
     "np.cumsum(a, axis=1)",
     "np.median(a=a)",
     "np.sin(a)",
-    "np.add.reduce(a)",
+    "np.add(a, 1, dtype='float64')",
     "np.vstack([a, a])",
     "np.einsum('ij->j', a)",
     "np.sum(a, initial=1)",
@@ -195,7 +197,8 @@ LACKING = [
 ]
 
 
-@pytest.mark.parametrize("code", LACKING)
+# NumPy never releases the operand of a reduce that raises, so only this test has one.
+@pytest.mark.parametrize("code", [*LACKING, "np.add.reduce(a)"])
 def test_a_function_that_mxpool_lacks_converts(code):
     result = run(code, array(VALUES))
     assert isinstance(result, np.ndarray | np.generic)
@@ -222,6 +225,16 @@ def test_a_conversion_stays_inside_the_budget(code):
             run(code, a)
         assert (np.shape(a), np.ndim(a), np.size(a)) == ((2048, 1024), 2, 2**21)
         assert_same(run(code, a[:2]), run(code, np.ones((2, 1024), np.float32)))
+
+
+def test_a_conversion_lets_go_of_its_operand(ctx):
+    before = mx.storage.stats(ctx).in_use
+    gc.disable()
+    try:
+        np.cumsum(array(VALUES))
+        assert mx.storage.stats(ctx).in_use <= before
+    finally:
+        gc.enable()
 
 
 def test_asnumpy_converts_beyond_the_budget():

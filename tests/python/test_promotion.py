@@ -174,8 +174,6 @@ def test_every_pair_of_dtypes(left, torch):
         ("rank / 2", np.float64([0, 1.5, 15.5, 3.5])),
         ("rank.astype('uint8') / 2", np.float32([0, 1.5, 15.5, 3.5])),
         ("rank.astype('int32') * 0.5", np.float64([0, 1.5, 15.5, 3.5])),
-        ("(rank + 1) ** -1", 1 / np.float64([1, 4, 32, 8])),
-        ("nd.log2(rank + 1)", np.float64([0, 2, 5, 3])),
         ("rank.clip(0.5, 9)", np.float64([0.5, 3, 9, 7])),
         ("rank >= 3.5", np.array([False, False, True, True])),
         ("rank // 2", np.int64([0, 1, 15, 3])),
@@ -197,6 +195,12 @@ def test_every_pair_of_dtypes(left, torch):
 def test_what_users_write(code, expected):
     rank = array(np.int64([0, 3, 31, 7]))
     assert_same(eval(code, {"nd": nd, "rank": rank, "mask": rank < 20}), expected)
+
+
+def test_functions_of_int64_have_float64s_precision():
+    rank = np.int64([1, 3, 2**40 + 1])
+    np.testing.assert_allclose((array(rank) ** -1).asnumpy(), 1 / rank, 1e-13)
+    np.testing.assert_allclose(nd.log2(array(rank)).asnumpy(), np.log2(rank), 1e-14)
 
 
 @pytest.mark.parametrize("left", list(TOLERANCE))
