@@ -55,6 +55,9 @@ def test_every_value_widens_and_every_tie_rounds_to_even(each_vector_target):
         ("float64", [1 + STEP / 2, 1 + 1.5 * STEP, 1e-60], [1, 1 + 2 * STEP, 0]),
         ("float64", [1e300, -3.4e38, -np.inf, np.nan], [np.inf, -np.inf, -np.inf, np.nan]),
         ("int64", [257, 259, -259, 2**63 - 1, -(2**63)], [256, 260, -260, 2.0**63, -(2.0**63)]),
+        # Just above a tie, which rounding to float32 first would lose.
+        ("float64", [1 + STEP / 2 + 2.0**-40], [1 + STEP]),
+        ("int64", [2**40 + 2**32 + 1], [2**40 + 2**33]),
         ("int32", [257, 2**31 - 1], [256, 2**31]),
         ("float16", [65504, 2.0**-24], [65536, 2.0**-24]),
         ("uint8", [255], [255]),
