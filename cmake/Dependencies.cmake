@@ -2,8 +2,8 @@
 include(FetchContent)
 option(MXPOOL_FETCH "Download the libraries that the system lacks" ON)
 
-# Unpacks a release and sets <name>_SOURCE_DIR, without adding its targets.
-function(mxpool_fetch name package url)
+# Checks and unpacks a release, and sets <name>_SOURCE_DIR, without adding its targets.
+function(mxpool_fetch name package url sha256)
   set(archive ${PROJECT_BINARY_DIR}/downloads/${name}.tar.gz)
   if(MXPOOL_FETCH AND NOT EXISTS ${archive})
     file(DOWNLOAD ${url} ${archive}.part STATUS status INACTIVITY_TIMEOUT 20 TLS_VERIFY ON)
@@ -15,7 +15,7 @@ function(mxpool_fetch name package url)
     message(FATAL_ERROR "${name} is missing and was not downloaded. "
                         "On Debian or Ubuntu: apt-get install ${package}")
   endif()
-  FetchContent_Declare(${name} URL ${archive} SOURCE_SUBDIR none)
+  FetchContent_Declare(${name} URL ${archive} URL_HASH SHA256=${sha256} SOURCE_SUBDIR none)
   FetchContent_MakeAvailable(${name})
   set(${name}_SOURCE_DIR ${${name}_SOURCE_DIR} PARENT_SCOPE)
 endfunction()
@@ -28,14 +28,16 @@ add_library(mxpool_dmlc INTERFACE)
 if(DMLC_INCLUDE_DIR)
   target_include_directories(mxpool_dmlc SYSTEM INTERFACE ${DMLC_INCLUDE_DIR})
 else()
-  mxpool_fetch(dmlc libdmlc-dev https://github.com/dmlc/dmlc-core/archive/refs/tags/v0.5.tar.gz)
+  mxpool_fetch(dmlc libdmlc-dev https://github.com/dmlc/dmlc-core/archive/v0.5.tar.gz
+               cd97475ae1ecf561a1cb1129552f9889d52b11b3beb4c56e5345d007d5020ece)
   target_include_directories(mxpool_dmlc SYSTEM INTERFACE ${dmlc_SOURCE_DIR}/include)
 endif()
 target_compile_definitions(mxpool_dmlc INTERFACE DMLC_LOG_STACK_TRACE=0)
 
 find_package(hwy 1.0 CONFIG QUIET)
 if(NOT hwy_FOUND)
-  mxpool_fetch(highway libhwy-dev https://github.com/google/highway/archive/refs/tags/1.0.7.tar.gz)
+  mxpool_fetch(highway libhwy-dev https://github.com/google/highway/archive/refs/tags/1.0.7.tar.gz
+               5434488108186c170a5e2fca5e3c9b6ef59a1caa4d520b008a9b8be6b8abe6c5)
   foreach(part CONTRIB EXAMPLES INSTALL TESTS)
     set(HWY_ENABLE_${part} OFF CACHE BOOL "")
   endforeach()
@@ -47,7 +49,8 @@ endif()
 
 find_package(nlohmann_json 3.9 CONFIG QUIET)
 if(NOT nlohmann_json_FOUND)
-  mxpool_fetch(json nlohmann-json3-dev https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz)
+  mxpool_fetch(json nlohmann-json3-dev https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz
+               0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
   add_subdirectory(${json_SOURCE_DIR} json EXCLUDE_FROM_ALL)
 endif()
 
@@ -56,7 +59,8 @@ if(MXPOOL_TESTS)
   find_path(BOOST_TEST_INCLUDE_DIR boost/test/included/unit_test.hpp)
   if(NOT BOOST_TEST_INCLUDE_DIR)
     mxpool_fetch(boost libboost-test-dev
-                 https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.gz)
+                 https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.gz
+                 c0685b68dd44cc46574cce86c4e17c0f611b15e195be9848dfd0769a0a207628)
     set(BOOST_TEST_INCLUDE_DIR ${boost_SOURCE_DIR})
   endif()
 endif()
@@ -65,7 +69,8 @@ if(MXPOOL_BENCHMARKS)
   find_package(benchmark CONFIG QUIET)
   if(NOT benchmark_FOUND)
     mxpool_fetch(googlebenchmark libbenchmark-dev
-                 https://github.com/google/benchmark/archive/refs/tags/v1.7.1.tar.gz)
+                 https://github.com/google/benchmark/archive/refs/tags/v1.7.1.tar.gz
+                 6430e4092653380d9dc4ccb45a1e2dc9259d581f4866dc0759713126056bc1d7)
     set(BENCHMARK_ENABLE_TESTING OFF CACHE BOOL "")
     add_subdirectory(${googlebenchmark_SOURCE_DIR} googlebenchmark EXCLUDE_FROM_ALL)
   endif()

@@ -21,7 +21,7 @@ endif()
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 if(NOT DLPACK_INCLUDE_DIR)
   mxpool_fetch(dlpack libdlpack-dev https://github.com/dmlc/dlpack/archive/refs/tags/v1.1.tar.gz
-               SUM_DLPACK)
+               2e3b94b55825c240cc58e6721e15b449978cbae21a2a4caa23058b0157ee2fb3)
   set(DLPACK_INCLUDE_DIR ${dlpack_SOURCE_DIR}/include)
 endif()
 

@@ -39,7 +39,7 @@ _KEYS_BY_TYPE = {
     "_Number": "a_max a_min grad_scale ignore_label margin max_calib_range min_calib_range "
     "off_value on_value regularization_coefficient smooth_alpha temperature valid_thresh value",
     "bool": "cudnn_off out_grad sparse_grad use_linear",
-    "str": "act_type forward_stype name normalization stype",
+    "str": "act_type forward_stype mode name normalization stype",
     "DTypeLike": "dtype out_dtype",
     "Mapping[str, str]": "attr",
 }
@@ -134,7 +134,7 @@ def _functions(module: Any, operand: str, result: str) -> str:
 
 
 def for_arrays() -> str:
-    by_hand = [name for name in _registry.METHODS if not _is_generated(getattr(nd, name))]
+    by_hand = [name for name in _core.methods if not _is_generated(getattr(nd, name))]
     return "".join(
         [
             HEADER + IMPORTS + "from ._array import NDArray\nfrom ._invoke import Operand\n",

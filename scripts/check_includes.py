@@ -6,6 +6,9 @@ import re
 import sys
 from collections.abc import Iterator
 
+# A family's typed functions and gradients call those of other families, so they stand above all the
+# primitives.
+TYPED = "ops/families/*/functions"
 # From the bottom up. A folder may include those of its own layer, if that makes no cycle.
 LAYERS = [
     "include/",
@@ -24,10 +27,11 @@ LAYERS = [
     "ops/engine/plan/",
     "ops/engine/read/",
     "ops/engine/array/",
-    "ops/mxnet/registry/",
-    "ops/",
+    "ops/families/",
     "ops/families/autograd/",
     "ops/families/optimizer/",
+    TYPED,
+    "ops/mxnet/registry/",
     "ops/mxnet/catalog/",
     "ops/mxnet/graph/",
     "cpp_api/",
@@ -38,18 +42,27 @@ CUDA_HEADER = re.compile(
 )
 
 
+def is_typed(path: str) -> bool:
+    return re.fullmatch(r"ops/families/\w+/(functions|gradients)\.\w+", path) is not None
+
+
 def layer_of(path: str) -> int | None:
+    if is_typed(path):
+        return LAYERS.index(TYPED)
     matches = [folder for folder in LAYERS if path.startswith(folder)]
     return LAYERS.index(max(matches, key=len)) if matches else None
 
 
 def folder_of(path: str) -> str:
-    return "/".join(path.split("/")[:-1][:2])
+    return (
+        TYPED if is_typed(path) else "/".join(path.split("/")[:-1][: 2 + path.startswith("ops/")])
+    )
 
 
 def problems(root: pathlib.Path) -> Iterator[str]:
     uses: dict[str, set[str]] = {}
-    for file in sorted(file for folder in LAYERS for file in (root / folder).rglob("*.[hc]*")):
+    tops = {folder.split("/")[0] for folder in LAYERS}
+    for file in sorted(file for top in tops for file in (root / top).rglob("*.[hc]*")):
         path = file.relative_to(root).as_posix()
         if file.suffix not in (".h", ".cc", ".cu", ".cuh"):
             continue

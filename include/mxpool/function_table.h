@@ -23,8 +23,10 @@
       Quotient(a, b), g / b, -(g * y) / b) \
   ROW(FloorDivide, 49, "floor_divide", "floor_divide", 2, kAll, kNone, kNone, "", \
       FlooredQuotient(a, b), 0, 0) \
-  ROW(Modulo, 4, "modulo", "remainder", 2, kAll, kNone, kNone, "", \
+  ROW(Modulo, 4, "modulo", "", 2, kAll, kNone, kNone, "", \
       Remainder(a, b), g, -g * Of(F::kFloor, a / b)) \
+  ROW(ModuloOrNan, 54, "modulo_or_nan", "remainder", 2, kAll, kNone, kNone, "", \
+      b == 0 ? T(std::is_integral_v<T> ? 0 : NAN) : Remainder(a, b), g, -g * Of(F::kFloor, a / b)) \
   ROW(Power, 5, "power", "power", 2, kAll, kNone, kNone, "", \
       Power(a, b), g * (b * Of(F::kPower, a, b - 1)), g * (y * Of(F::kLog, a))) \
   ROW(Maximum, 6, "maximum", "maximum", 2, kAll, kRises, kRises, "", \
@@ -63,7 +65,9 @@
   ROW(Negative, 14, "negative", "negative", 1, kAll, kFalls, kNone, "-x", Wrap(-Unsigned(a)), -g, 0) \
   ROW(Abs, 15, "abs", "absolute", 1, kAll, kNone, kNone, "The absolute value", \
       Magnitude(a), g * Of(F::kSign, a), 0) \
-  ROW(Sign, 16, "sign", "sign", 1, kAll, kNone, kNone, "1, 0 or -1", a > 0 ? 1 : (a < 0 ? -1 : 0), 0, 0) \
+  ROW(Sign, 16, "sign", "", 1, kAll, kNone, kNone, "1, 0 or -1", a > 0 ? 1 : (a < 0 ? -1 : 0), 0, 0) \
+  ROW(SignOrNan, 55, "sign_or_nan", "sign", 1, kAll, kNone, kNone, "", \
+      a > 0 ? 1 : (a < 0 ? -1 : Magnitude(a)), 0, 0) \
   ROW(Square, 17, "square", "square", 1, kAll, kNone, kNone, "x * x", \
       Wrap(Unsigned(a) * Unsigned(a)), g * 2 * a, 0) \
   ROW(Relu, 18, "relu", "", 1, kAll, kRises, kNone, "max(x, 0)", \

@@ -31,7 +31,8 @@ MXPOOL_API Array StopGradient(const Array& a);
 
 // Elementwise
 
-// Tests give bools. In arithmetic a bool is 0 or 1 in the other array's dtype, or else in float32.
+// Tests give bools, as do the product, maximum and minimum of two bool arrays. In other arithmetic
+// a bool is 0 or 1 in the other array's dtype, or else in float32.
 // Where integers would lose a fraction, int32 and int64 give float64, and the others float32.
 MXPOOL_API Array Apply(Function function, const Operand& a, const Operand& b = 0);
 // As C would: the operands and the result are converted to `dtype`.

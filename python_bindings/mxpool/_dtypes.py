@@ -73,7 +73,7 @@ def typed(values: npt.NDArray[Any], code: int) -> npt.NDArray[Any]:
         raise UnsupportedError(
             f"NumPy needs a package for {dtype}: pip install ml_dtypes, or use astype('float32')"
         )
-    return values.view(dtype)
+    return np.asarray(values.view(dtype))
 
 
 def readable(array: _core.Array) -> npt.NDArray[Any]:

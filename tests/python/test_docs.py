@@ -56,7 +56,11 @@ def test_examples(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_quoted_code_and_links(page):
-    sources = [*ROOT.glob("ops/*/*"), *ROOT.glob("examples/cpp/*.*")]
+    sources = [
+        *ROOT.glob("ops/*/*/*"),
+        *ROOT.glob("include/mxpool/*"),
+        *ROOT.glob("examples/cpp/*.*"),
+    ]
     lines = {line.strip() for path in sources for line in path.read_text().splitlines()}
     for language, code, _ in BLOCK.findall(page.read_text()):
         if language in ("cpp", "cmake"):

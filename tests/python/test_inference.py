@@ -168,7 +168,7 @@ def test_writes_to_bound_arrays_reach_the_next_forward_and_copy_nothing(ctx):
     assert mx.storage.stats(ctx).bytes_copied_on_write == before
     with pytest.raises(ValueError, match=r"'x' is bound with shape \(2, 100\)"):
         bound.forward(x=nd.ones((3, 100)))
-    with pytest.raises(ValueError, match="need 'softmaxoutput.*_label', for which no value"):
+    with pytest.raises(ValueError, match="training needs 'softmaxoutput.*_label'"):
         bound.forward(is_train=True)
 
 
@@ -203,7 +203,7 @@ def test_an_input_that_was_left_wide_is_blamed_only_if_it_is_the_cause(ctx):
     module.set_params({"w": nd.ones(1)})
     with pytest.raises(ValueError, match="'data' is not narrowed"):
         module.predict(np.int64([2**24 + 1]))
-    with pytest.raises(ValueError, match="differ") as caught:
+    with pytest.raises(ValueError, match=r"\(2,\) int64, .w. \(1,\)") as caught:
         module.predict(np.int64([2**24 + 1, 0]))
     assert "narrowed" not in str(caught.value)
 

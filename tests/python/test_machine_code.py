@@ -11,6 +11,7 @@ import sysconfig
 import pytest
 
 import mxpool as mx
+from mxpool import _core
 from support import host_only
 
 pytestmark = host_only
@@ -61,7 +62,9 @@ def named(kernels, pattern):
 def test_no_kernel_spills_or_is_bloated(kernels):
     for name, kernel in kernels.items():
         assert kernel.stack == 0, name
-        assert 0 < 16 * len(kernel.opcodes) <= (96 if "CastPacks" in name else 64) * 1024, name
+        # One kernel holds a cast for each pair of dtypes.
+        kibibytes = 1.5 * len(_core.dtypes) ** 2 if "CastPacks" in name else 64
+        assert 0 < 16 * len(kernel.opcodes) <= kibibytes * 1024, name
 
 
 def test_no_kernel_starts_before_the_one_ahead_of_it_ends(kernels):

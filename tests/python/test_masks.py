@@ -165,3 +165,12 @@ def test_a_wide_mask_is_never_stored():
     scores = nd.arange(2000).reshape(-1, 1) + nd.arange(8000).reshape(1, -1)
     with spare_budget(8 * MiB):
         assert_same(scores[scores > 9996], np.float32([9997, 9997, 9998]))
+
+
+@pytest.mark.parametrize("combine", [np.multiply, np.minimum, np.maximum])
+def test_masks_that_are_combined_by_arithmetic_stay_masks(combine):
+    expected = np.float32([[3, -1, 2], [0, 5, -7]])
+    a = array(expected)
+    a[combine(a < 0, a > -5)] = 9
+    expected[combine(expected < 0, expected > -5)] = 9
+    assert_same(a, expected)

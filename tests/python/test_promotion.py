@@ -65,7 +65,8 @@ class Reference:
     def arithmetic(self, name, a, b):
         dtype = self.common(a, b)
         is_inverse = name == "pow" and type(b) is int and b < 0
-        if name == "truediv" or is_inverse or dtype == self.torch.bool:
+        is_sum_of_masks = dtype == self.torch.bool and name not in ("mul", "maximum", "minimum")
+        if name == "truediv" or is_inverse or is_sum_of_masks:
             dtype = self.as_float(dtype)
         a, b = self.cast(dtype, a, b)
         if name in ("floordiv", "mod") and not b.all():

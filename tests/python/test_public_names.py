@@ -80,7 +80,6 @@ def test_every_other_module_is_private():
         "initializer",
         "kvstore",
         "lr_scheduler",
-        "mod",
         "model",
         "nd.contrib",
         "nd.random",

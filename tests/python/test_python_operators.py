@@ -180,6 +180,7 @@ def test_numpys_constructors_convert(code):
         ("(a > 0) | a", TypeError, r"\| takes bool arrays"),
         ("(a > 0) ^ 2", TypeError, "True and False"),
         ("~ids", TypeError, "~ takes bool arrays"),
+        ("a == [1, 2, 3]", TypeError, "takes no list"),
         ("float(a)", ValueError, "not a scalar"),
         ("a.item()", ValueError, "not a scalar"),
     ],
@@ -202,7 +203,6 @@ def test_errors(code, error, words):
         ("w * (n > w)", "(n > [1, 2, 3]).sum(0)"),
         ("w * ((w > 1) & (n > 0))", "((n > 0) & [False, True, True]).sum(0)"),
         ("w * (w // np.float32(2))", "[0, 1, 1]"),
-        ("operator.iadd(n.copy(), w)", "[2, 2, 2]"),
     ],
 )
 def test_numpy_operands_lose_no_gradient(code, gradient):
@@ -212,6 +212,14 @@ def test_numpy_operands_lose_no_gradient(code, gradient):
         result = eval(code, {"np": np, "operator": operator, "n": VALUES, "w": w})
     result.backward()
     assert_same(w.grad, np.float32(eval(gradient, {"n": VALUES})))
+
+
+def test_a_numpy_array_cannot_take_a_recorded_one_in_place():
+    w, total = array(np.float32([1, 2, 3])), np.zeros(3, "float32")
+    w.attach_grad()
+    with mx.autograd.record(), pytest.raises(mx.MXNetError, match=r"x = x \+ a.*gradient"):
+        total += w
+    assert not total.any()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])

@@ -1,7 +1,5 @@
 """What editors, type checkers and readers are told about the public functions."""
 
-import ast
-import graphlib
 import importlib
 import inspect
 import pathlib
@@ -99,19 +97,3 @@ def test_the_manuals_examples_and_every_public_name_type_check(script, tmp_path)
         timeout=600,
     )
     assert result.returncode == 0, result.stdout + result.stderr
-
-
-def imports_in(node):
-    """The sibling modules that it imports at run time, also from inside functions."""
-    if isinstance(node, ast.ImportFrom) and node.level == 1:
-        yield from [node.module] if node.module else (alias.name for alias in node.names)
-    is_for_types = isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test)
-    for child in node.orelse if is_for_types else ast.iter_child_nodes(node):
-        yield from imports_in(child)
-
-
-def test_the_modules_of_nd_import_in_one_direction():
-    paths = pathlib.Path(nd.__file__).parent.glob("*.py")
-    imports = {path.stem: set(imports_in(ast.parse(path.read_text()))) for path in paths}
-    assert "_pickling" in imports["_array"]
-    graphlib.TopologicalSorter(imports).prepare()

@@ -295,8 +295,9 @@ bool Plan::Lease(Scratch room, const Survey& survey, bool last_try) {
       static_cast<double>(CeilDiv(survey.useful_multiplier(), survey.block_multiplier()));
   const auto take = [&](Context where, size_t bytes, const BlockOwner& owner, Allocation& block) {
     if (is_forecast_) return true;
-    const bool insists = last_try || RefuseToCrawl::Applies(bytes, operations);
-    if (bytes > 0) block = (insists ? Allocate : TryAllocate)(where, bytes, owner);
+    if (bytes > 0 && RefuseToCrawl::Applies(bytes, operations))
+      Allocate(where, RefuseToCrawl::kLeastRoom, owner).reset();
+    if (bytes > 0) block = (last_try ? Allocate : TryAllocate)(where, bytes, owner);
     return bytes == 0 || block != nullptr;
   };
   const Scratch shared = Memo::Needs(survey, context_);

@@ -85,6 +85,11 @@ Array Full(const Integers& shape, const Operand& number, DType dtype, Context co
 }
 
 Array Apply(Function function, const Operand& a, const Operand& b) {
+  // These stay masks. As floats, they would be taken for ids by an index.
+  if (a.array && b.array && CommonType(a, b) == DType::kBool) {
+    if (function == Function::kMultiply || function == Function::kMinimum) return LogicalAnd(a, b);
+    if (function == Function::kMaximum) return LogicalOr(a, b);
+  }
   const DType dtype = TypeFor(function, a, b);
   return Mapped(function, a, b, dtype,
                 RowOf(function).domain == Domain::kTest ? DType::kBool : dtype);

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "ops/engine/region/copy.h"
-#include "ops/engine/sweep/sweep.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
+#include "ops/families/sweep/sweep.h"
 
 namespace mxpool {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ops/engine/expr/primitive.h"
-#include "ops/engine/sweep/sweep.h"
 #include "ops/families/reduce/softmax_kernel.h"
+#include "ops/families/sweep/sweep.h"
 
 namespace mxpool {
 

@@ -1,12 +1,12 @@
 #include "ops/families/topk/rank.h"
 
 #include "ops/engine/read/consumers.h"
-#include "ops/engine/sweep/sweep.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/embedding/pick.h"
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/shape/reshape.h"
+#include "ops/families/sweep/sweep.h"
 #include "ops/families/topk/exclusions.h"
 #include "storage/device/for_each.h"
 

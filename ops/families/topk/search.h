@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
-#include "ops/engine/sweep/sweep.h"
 #include "ops/families/rewrite/head.h"
+#include "ops/families/sweep/sweep.h"
 #include "ops/families/topk/selector.h"
 
 namespace mxpool {

@@ -1,4 +1,5 @@
 import sys
+from functools import partial
 
 from .._hooks import has_cuda
 from .framework import Framework, error
@@ -10,7 +11,7 @@ FRAMEWORK = Framework("CuPy", "cupy", "cupy-cuda13x", (13, 0), 14, "_version.py"
 def _serve(name: str) -> None:
     from .cupy_allocator import allocate  # it imports CuPy
 
-    sys.modules[name].cuda.set_allocator(allocate)
+    sys.modules[name].cuda.set_allocator(partial(allocate, FRAMEWORK.name))
 
 
 def check() -> None:

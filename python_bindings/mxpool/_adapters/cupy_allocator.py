@@ -5,7 +5,6 @@ from typing import Any
 import cupy
 
 from .._hooks import allocate_on_gpu
-from .cupy import FRAMEWORK
 
 
 class Refusal(cupy.cuda.memory.OutOfMemoryError):  # type: ignore[misc]
@@ -19,10 +18,10 @@ class Refusal(cupy.cuda.memory.OutOfMemoryError):  # type: ignore[misc]
         return Refusal, self._facts
 
 
-def allocate(size: int) -> Any:
+def allocate(name: str, size: int) -> Any:
     gpu, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
     try:
-        address, block = allocate_on_gpu(FRAMEWORK.name, gpu, size, stream.ptr)
+        address, block = allocate_on_gpu(name, gpu, size, stream.ptr)
     except MemoryError as error:
         raise Refusal(size, *error.args) from None
     # A list releases its last item first, so the stream is still alive when the block is freed.

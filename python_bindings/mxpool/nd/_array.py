@@ -69,6 +69,9 @@ class NDArray(Readable, Methods):
             other._handle if isinstance(other, NDArray) else _sources.operand(other, own.context)
         )
         if given is None:
+            # Python would call a list unequal.
+            if isinstance(other, list | tuple) and not reflected:
+                raise InvalidTypeError(f"{name} takes no {type(other).__name__}; use mx.nd.array")
             return NotImplemented
         return wrap(FUNCTIONS[name](given, own) if reflected else FUNCTIONS[name](own, given))
 

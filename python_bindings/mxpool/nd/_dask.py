@@ -20,7 +20,7 @@ class _Blocks:
         shape = np.broadcast_to(False, self.shape)[key].shape
         if 0 in shape:
             return np.empty(shape, self.dtype)
-        return self._array[key].asnumpy().reshape(shape)
+        return np.reshape(self._array[key].asnumpy(), shape)
 
 
 def to_dask(array: Any, chunks: Any) -> Any:

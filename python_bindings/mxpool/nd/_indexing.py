@@ -126,7 +126,7 @@ def check_mask(mask: tuple[int, ...], axes: tuple[int, ...]) -> None:
 def _places_of(mask: Any) -> _Indices:
     """Row-major. A lazy mask is computed twice, and never whole."""
     is_ours = hasattr(mask, "iter_chunks")
-    places, done, first = _empty((int(mask.sum()) if is_ours else np.count_nonzero(mask),)), 0, 0
+    places, done, first = _empty((int(mask.sum() if is_ours else np.count_nonzero(mask)),)), 0, 0
     for chunk in (each for _, each in mask.iter_chunks()) if is_ours else [mask]:
         for block in blocks(chunk):
             found = np.flatnonzero(block)

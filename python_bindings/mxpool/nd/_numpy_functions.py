@@ -3,11 +3,11 @@
 Each has those of NumPy's arguments that it serves, and gives NotImplemented where it cannot.
 """
 
-import functools
 import inspect
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -101,7 +101,7 @@ def _variance(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = Fal
 
 
 @_serves(np.std)
-@functools.wraps(_variance)
+@wraps(_variance)
 def _deviation(*args: Any, **kwargs: Any) -> Any:
     variance = _variance(*args, **kwargs)
     return variance if variance is NotImplemented else FUNCTIONS["sqrt"](variance, 0)
@@ -121,37 +121,33 @@ def _reshaped(function: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
     return _core.reshape(a, function(np.empty(a.shape, []), *args, **kwargs).shape)
 
 
-for _functions, _own in (
-    ([np.sum], functools.partial(_added, _core.sum)),
-    ([np.mean], functools.partial(_added, _core.mean)),
-    ([np.max, np.amax], functools.partial(_reduced, _core.max)),
-    ([np.min, np.amin], functools.partial(_reduced, _core.min)),
-    ([np.count_nonzero], functools.partial(_reduced, functools.partial(_counted, "not_equal"))),
-    (
-        [np.any],
-        functools.partial(_reduced, lambda *x: FUNCTIONS["greater"](_counted("not_equal", *x), 0)),
-    ),
-    (
-        [np.all],
-        functools.partial(_reduced, lambda *x: FUNCTIONS["equal"](_counted("equal", *x), 0)),
-    ),
-    ([np.argmax], functools.partial(_located, _core.argmax)),
-    ([np.argmin], functools.partial(_located, _core.argmin)),
-    ([np.sort], functools.partial(_sorted, 0)),
-    ([np.argsort], functools.partial(_sorted, 1)),
-    ([np.zeros_like], functools.partial(_filled, 0)),
-    ([np.ones_like], functools.partial(_filled, 1)),
-    ([np.var], _variance),
-    *(
-        ([each], functools.partial(_rearranged, each))
-        for each in (np.transpose, np.swapaxes, np.moveaxis)
-    ),
-    *(
-        ([each], functools.partial(_reshaped, each))
-        for each in (np.reshape, np.ravel, np.squeeze, np.expand_dims)
-    ),
-):
-    _serves(*_functions)(_own)
+def _any(a: Array, axes: Sequence[int], keepdims: bool) -> Array:
+    return FUNCTIONS["greater"](_counted("not_equal", a, axes, keepdims), 0)
+
+
+def _all(a: Array, axes: Sequence[int], keepdims: bool) -> Array:
+    return FUNCTIONS["equal"](_counted("equal", a, axes, keepdims), 0)
+
+
+_serves(np.sum)(partial(_added, _core.sum))
+_serves(np.mean)(partial(_added, _core.mean))
+_serves(np.max, np.amax)(partial(_reduced, _core.max))
+_serves(np.min, np.amin)(partial(_reduced, _core.min))
+_serves(np.count_nonzero)(partial(_reduced, partial(_counted, "not_equal")))
+_serves(np.any)(partial(_reduced, _any))
+_serves(np.all)(partial(_reduced, _all))
+_serves(np.argmax)(partial(_located, _core.argmax))
+_serves(np.argmin)(partial(_located, _core.argmin))
+_serves(np.sort)(partial(_sorted, 0))
+_serves(np.argsort)(partial(_sorted, 1))
+_serves(np.zeros_like)(partial(_filled, 0))
+_serves(np.ones_like)(partial(_filled, 1))
+_serves(np.var)(_variance)
+_each: Any
+for _each in np.transpose, np.swapaxes, np.moveaxis:
+    _serves(_each)(partial(_rearranged, _each))
+for _each in np.reshape, np.ravel, np.squeeze, np.expand_dims:
+    _serves(_each)(partial(_reshaped, _each))
 
 
 @_serves(np.linalg.norm)
@@ -160,7 +156,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     is_of_vectors = len(x.shape if axis is None else shape_tuple(axis)) == 1
     if ord is not None and not (is_of_vectors and ord in (1, 2)):
         return NotImplemented
-    return _reduced(lambda *given: _core.norm(*given, int(ord or 2)), x, axis, keepdims=keepdims)
+    order = int(ord or 2)
+    return _reduced(
+        lambda a, axes, keeps: _core.norm(a, axes, keeps, order), x, axis, keepdims=keepdims
+    )
 
 
 @_serves(np.dot)
@@ -182,10 +181,10 @@ def _where(condition: Any, x: Any, y: Any) -> Array:
 
 @_serves(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Array:
-    a = _array(a)
+    result = _array(a)
     for name, bound in (("maximum", a_min), ("minimum", a_max)):
-        a = a if bound is None else FUNCTIONS[name](a, _operand(bound))
-    return a
+        result = result if bound is None else FUNCTIONS[name](result, _operand(bound))
+    return result
 
 
 @_serves(np.concatenate)

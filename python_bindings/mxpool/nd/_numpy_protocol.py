@@ -3,6 +3,8 @@
 The core computes those that it has. Any other gets copies, unless that would lose something.
 """
 
+import functools
+import inspect
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +21,14 @@ from ._numpy_functions import SERVED
 from ._python_operators import BITWISE, FUNCTIONS, is_truth
 
 _READS_NO_VALUES = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj}
-_WRITES_TO_FIRST = {np.copyto, np.put, np.place, np.putmask, np.put_along_axis, np.fill_diagonal}
+_WRITES_TO_FIRST = {np.put, np.place, np.put_along_axis, np.fill_diagonal}
+# These have no signature to inspect.
+_COMPILED: dict[Any, tuple[int, str]] = {
+    np.dot: (2, "out"),
+    np.concatenate: (2, "out"),
+    np.copyto: (0, "dst"),
+    np.putmask: (0, "a"),
+}
 _HOST = cpu()._key
 # Smaller copies are not worth the time that asking for the budget takes.
 _SMALL_BYTES = 1 << 16
@@ -70,6 +79,30 @@ def _holds_floats(result: Any) -> bool:
     )
 
 
+def _plain(name: str, value: Any, read: list[_core.Array]) -> Any:
+    """With copies in the place of our arrays, which are added to `read`."""
+    if type(value) in (list, tuple):
+        return type(value)(_plain(name, each, read) for each in value)
+    if (array := _handle(value)) is None:
+        return value
+    read.append(array)
+    return _copy(name, array)
+
+
+@functools.cache
+def _written_by(function: Any) -> tuple[int | None, str]:
+    """The place and the name of the argument that it writes to."""
+    if function in _COMPILED:
+        return _COMPILED[function]
+    try:
+        names = list(inspect.signature(function).parameters)
+    except ValueError:
+        names = []
+    if function in _WRITES_TO_FIRST:
+        return 0, names[0]
+    return names.index("out") if "out" in names else None, "out"
+
+
 def _on_copies(
     name: str, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any], written: Any
 ) -> Any:
@@ -78,20 +111,12 @@ def _on_copies(
         raise InvalidTypeError(
             f"{name} cannot write to an mxpool array; assign with a[...] = values"
         )
-    read = []
-
-    def plain(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(plain, value))
-        if (array := _handle(value)) is None:
-            return value
-        read.append(array)
-        return _copy(name, array)
-
-    args, kwargs = plain(tuple(args)), {key: plain(each) for key, each in kwargs.items()}
+    read: list[_core.Array] = []
+    args = _plain(name, tuple(args), read)
+    kwargs = {key: _plain(name, each, read) for key, each in kwargs.items()}
     has_gradient = any(map(_has_gradient, read))
     if has_gradient and _holds_floats(targets):
-        raise _refuse_gradient(name)
+        raise _refuse_gradient(f"{name}, which writes to a NumPy array (x += a for x = x + a),")
     result = function(*args, **kwargs)
     if has_gradient and _holds_floats(result):
         raise _refuse_gradient(name)
@@ -153,5 +178,6 @@ def call(
         else:
             if (result := own(*args, **given)) is not NotImplemented:
                 return result
-    written = args[0] if function in _WRITES_TO_FIRST and args else kwargs.get("out")
+    place, key = _written_by(function)
+    written = args[place] if place is not None and place < len(args) else kwargs.get(key)
     return _on_copies(f"np.{function.__name__}", function._implementation, args, kwargs, written)

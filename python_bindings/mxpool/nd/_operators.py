@@ -47,7 +47,7 @@ def concatenate(arrays: Sequence[Operand], axis: Integer = 0, always_copy: bool 
 def moveaxis(tensor: Operand, source: ShapeLike, destination: ShapeLike) -> NDArray:
     """The values with some axes moved to other places, and the rest in their old order."""
     try:
-        return np.moveaxis(operand("moveaxis", tensor), source, destination)  # type: ignore[no-any-return, call-overload]
+        return np.moveaxis(operand("moveaxis", tensor), source, destination)  # type: ignore[type-var]
     except ValueError as error:
         raise InvalidValueError(f"moveaxis: {error}") from None
 

@@ -4,6 +4,7 @@
 # mypy: disable-error-code="override, overload-overlap"
 
 from ._stubs import ElementWiseSum as ElementWiseSum
+from ._stubs import Embedding as Embedding
 from ._stubs import FullyConnected as FullyConnected
 from ._stubs import LinearRegressionOutput as LinearRegressionOutput
 from ._stubs import LogisticRegressionOutput as LogisticRegressionOutput
@@ -17,6 +18,7 @@ from ._stubs import broadcast_minus as broadcast_minus
 from ._stubs import broadcast_mul as broadcast_mul
 from ._stubs import broadcast_plus as broadcast_plus
 from ._stubs import broadcast_sub as broadcast_sub
+from ._stubs import cast_storage as cast_storage
 from ._stubs import cbrt as cbrt
 from ._stubs import ceil as ceil
 from ._stubs import clip as clip

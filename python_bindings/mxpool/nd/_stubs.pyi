@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .._arithmetic import Arithmetic
 from ._array import NDArray
-from ._operands import Operand
+from ._invoke import Operand
 from mxpool.nd._ordering import topk as _topk
 
 _Int: TypeAlias = int | np.integer[Any]
@@ -19,27 +19,28 @@ _Ints: TypeAlias = _Int | Sequence[_Int]
 _Number: TypeAlias = float | np.integer[Any] | np.floating[Any] | np.bool_
 
 __all__ = [
-    "Activation", "BatchNorm", "BatchNorm_v1", "BlockGrad", "Concat", "Dropout", "ElementWiseSum",
-    "Flatten", "FullyConnected", "L2Normalization", "LayerNorm", "LeakyReLU",
-    "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput", "MakeLoss",
-    "SVMOutput", "SequenceMask", "SliceChannel", "Softmax", "SoftmaxActivation", "SoftmaxOutput",
-    "SwapAxis", "abs", "add", "add_n", "amp_cast", "argmax", "argmin", "argsort", "batch_dot",
-    "batch_take", "broadcast_add", "broadcast_axes", "broadcast_axis", "broadcast_div",
-    "broadcast_equal", "broadcast_greater", "broadcast_greater_equal", "broadcast_lesser",
-    "broadcast_lesser_equal", "broadcast_like", "broadcast_logical_and", "broadcast_logical_or",
-    "broadcast_logical_xor", "broadcast_maximum", "broadcast_minimum", "broadcast_minus",
-    "broadcast_mod", "broadcast_mul", "broadcast_not_equal", "broadcast_plus", "broadcast_power",
-    "broadcast_sub", "broadcast_to", "cbrt", "ceil", "choose_element_0index", "clip", "concat",
-    "crop", "divide", "dot", "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub",
-    "equal", "erf", "exp", "expand_dims", "expm1", "fix", "flatten", "flip", "floor", "gather_nd",
-    "greater", "greater_equal", "hard_sigmoid", "identity", "lesser", "lesser_equal", "log",
-    "log10", "log1p", "log2", "log_softmax", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "make_loss", "max", "max_axis", "maximum", "mean", "min", "min_axis", "minimum",
-    "modulo", "multiply", "negative", "norm", "not_equal", "one_hot", "ones_like", "pick", "power",
-    "reciprocal", "relu", "repeat", "reshape_like", "reverse", "rint", "round", "rsqrt", "sigmoid",
-    "sign", "slice", "slice_axis", "slice_like", "softmax", "softmax_cross_entropy", "softmin",
-    "softsign", "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "subtract",
-    "sum", "sum_axis", "swapaxes", "tanh", "tile", "transpose", "trunc", "where", "zeros_like",
+    "Activation", "BatchNorm", "BatchNorm_v1", "BlockGrad", "Cast", "Concat", "Dropout",
+    "ElementWiseSum", "Embedding", "Flatten", "FullyConnected", "L2Normalization", "LayerNorm",
+    "LeakyReLU", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput",
+    "MakeLoss", "Reshape", "SVMOutput", "SequenceMask", "SliceChannel", "Softmax",
+    "SoftmaxActivation", "SoftmaxOutput", "SwapAxis", "abs", "add", "add_n", "amp_cast", "argmax",
+    "argmin", "argsort", "batch_dot", "batch_take", "broadcast_add", "broadcast_axes",
+    "broadcast_axis", "broadcast_div", "broadcast_equal", "broadcast_greater",
+    "broadcast_greater_equal", "broadcast_lesser", "broadcast_lesser_equal", "broadcast_like",
+    "broadcast_logical_and", "broadcast_logical_or", "broadcast_logical_xor", "broadcast_maximum",
+    "broadcast_minimum", "broadcast_minus", "broadcast_mod", "broadcast_mul", "broadcast_not_equal",
+    "broadcast_plus", "broadcast_power", "broadcast_sub", "broadcast_to", "cast", "cast_storage",
+    "cbrt", "ceil", "choose_element_0index", "clip", "concat", "crop", "divide", "dot",
+    "elemwise_add", "elemwise_div", "elemwise_mul", "elemwise_sub", "equal", "erf", "exp",
+    "expand_dims", "expm1", "fix", "flatten", "flip", "floor", "gather_nd", "greater",
+    "greater_equal", "hard_sigmoid", "identity", "lesser", "lesser_equal", "log", "log10", "log1p",
+    "log2", "log_softmax", "logical_and", "logical_not", "logical_or", "logical_xor", "make_loss",
+    "max", "max_axis", "maximum", "mean", "min", "min_axis", "minimum", "modulo", "multiply",
+    "negative", "norm", "not_equal", "one_hot", "ones_like", "pick", "power", "reciprocal", "relu",
+    "repeat", "reshape", "reshape_like", "reverse", "rint", "round", "rsqrt", "sigmoid", "sign",
+    "slice", "slice_axis", "slice_like", "softmax", "softmax_cross_entropy", "softmin", "softsign",
+    "sort", "split", "sqrt", "square", "squeeze", "stack", "stop_gradient", "subtract", "sum",
+    "sum_axis", "swapaxes", "take", "tanh", "tile", "transpose", "trunc", "where", "zeros_like",
 ]
 
 def Activation(data: Operand, act_type: str, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -50,12 +51,16 @@ def BatchNorm_v1(data: Operand, gamma: Operand, beta: Operand, eps: _Number = 0.
     """The values standardised by the stored statistics, or while training the batch's, then scaled and shifted."""
 def BlockGrad(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input, through which no gradient flows."""
+def Cast(data: Operand, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values in another dtype."""
 def Concat(*data: Operand, dim: _Int = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The arrays joined along an axis."""
 def Dropout(data: Operand, p: _Number = 0.5, mode: str = 'training', axes: _Ints = (), cudnn_off: bool | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """While training, zeros a share p of the values and scales up the rest."""
 def ElementWiseSum(*data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sum of arrays of one shape."""
+def Embedding(data: Operand, weight: Operand, input_dim: _Int, output_dim: _Int, dtype: DTypeLike = 'float32', sparse_grad: bool = False, out: NDArray | None = None, name: str | None = None, *, mode: str | None = None) -> NDArray:
+    """The rows of the weight that the ids name. An id out of range raises, unless mode is clip."""
 def Flatten(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values with all axes after the first merged."""
 def FullyConnected(data: Operand, weight: Operand, bias: Operand | None = None, num_hidden: _Int | None = None, no_bias: bool = False, flatten: bool = True, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -66,15 +71,17 @@ def LayerNorm(data: Operand, gamma: Operand, beta: Operand, axis: _Int | None = 
     """The values standardised along an axis, then scaled and shifted."""
 def LeakyReLU(data: Operand, gamma: Operand | None = None, act_type: str = 'leaky', slope: _Number = 0.25, lower_bound: _Number = 0.125, upper_bound: _Number = 0.334, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """leaky, elu, gelu, prelu, rrelu or selu."""
-def LinearRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def LinearRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input. In training, its gradient is that of the layer's loss."""
-def LogisticRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def LogisticRegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sigmoid of the data."""
-def MAERegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def MAERegressionOutput(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input. In training, its gradient is that of the layer's loss."""
-def MakeLoss(data: Operand, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def MakeLoss(data: Operand, grad_scale: _Number = 1, valid_thresh: _Number = 0, normalization: str = 'null', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input, marked as a loss to minimise."""
-def SVMOutput(data: Operand, label: Operand | None = None, margin: _Number | None = None, regularization_coefficient: _Number | None = None, use_linear: bool | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def Reshape(data: Operand, shape: _Ints | None = None, reverse: bool = False, target_shape: _Ints | None = None, keep_highest: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values in another shape, which may use the codes 0 to -4."""
+def SVMOutput(data: Operand, label: Operand | None = None, margin: _Number = 1, regularization_coefficient: _Number = 1, use_linear: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input. In training, its gradient is that of the layer's loss."""
 def SequenceMask(data: Operand, sequence_length: Operand | None = None, use_sequence_length: bool = False, value: _Number = 0, axis: _Int | None = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sequences, with `value` past the end of each."""
@@ -84,11 +91,11 @@ def SliceChannel(data: Operand, num_outputs: Literal[1], axis: _Int | None = 1, 
 @overload
 def SliceChannel(data: Operand, num_outputs: _Int, axis: _Int | None = 1, squeeze_axis: bool = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None) -> list[NDArray]:
     """Equal parts along an axis."""
-def Softmax(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str | None = None, out_grad: bool | None = None, smooth_alpha: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def Softmax(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str = 'null', out_grad: bool = False, smooth_alpha: _Number = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The softmax of each sample."""
 def SoftmaxActivation(data: Operand, mode: str = 'instance', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The softmax along the last axis, or the channels."""
-def SoftmaxOutput(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str | None = None, out_grad: bool | None = None, smooth_alpha: _Number | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+def SoftmaxOutput(data: Operand, label: Operand | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str = 'null', out_grad: bool = False, smooth_alpha: _Number = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The softmax of each sample."""
 def SwapAxis(data: Operand, dim1: _Int = 0, dim2: _Int = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values with two axes exchanged."""
@@ -108,8 +115,8 @@ def argsort(data: Operand, axis: _Int | None = -1, is_ascend: bool = True, dtype
     """The indices that put an axis in order."""
 def batch_dot(lhs: Operand, rhs: Operand, transpose_a: bool = False, transpose_b: bool = False, forward_stype: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The matrix product for each index of the first axes."""
-def batch_take(a: Operand, indices: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """One element from each row, at its index."""
+def batch_take(a: Operand, indices: Operand, out: NDArray | None = None, name: str | None = None, *, mode: str | None = None) -> NDArray:
+    """One element from each row, at its index. The mode is as in take."""
 def broadcast_add(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sum, with broadcasting."""
 def broadcast_axes(data: Operand, axis: _Ints | None = (), size: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -119,23 +126,23 @@ def broadcast_axis(data: Operand, axis: _Ints | None = (), size: _Ints = (), out
 def broadcast_div(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The quotient, with broadcasting."""
 def broadcast_equal(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a == b, else 0, with broadcasting."""
+    """Whether a == b, with broadcasting."""
 def broadcast_greater(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a > b, else 0, with broadcasting."""
+    """Whether a > b, with broadcasting."""
 def broadcast_greater_equal(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a >= b, else 0, with broadcasting."""
+    """Whether a >= b, with broadcasting."""
 def broadcast_lesser(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a < b, else 0, with broadcasting."""
+    """Whether a < b, with broadcasting."""
 def broadcast_lesser_equal(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a <= b, else 0, with broadcasting."""
+    """Whether a <= b, with broadcasting."""
 def broadcast_like(lhs: Operand, rhs: Operand, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """lhs, broadcast to the shape of rhs."""
 def broadcast_logical_and(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where neither is 0, else 0, with broadcasting."""
+    """Whether neither is 0, with broadcasting."""
 def broadcast_logical_or(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """0 where both are 0, else 1, with broadcasting."""
+    """Whether either is not 0, with broadcasting."""
 def broadcast_logical_xor(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where just one is 0, else 0, with broadcasting."""
+    """Whether just one is 0, with broadcasting."""
 def broadcast_maximum(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The larger value, with broadcasting."""
 def broadcast_minimum(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -147,7 +154,7 @@ def broadcast_mod(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: 
 def broadcast_mul(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The product, with broadcasting."""
 def broadcast_not_equal(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where a != b, else 0, with broadcasting."""
+    """Whether a != b, with broadcasting."""
 def broadcast_plus(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The sum, with broadcasting."""
 def broadcast_power(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -156,12 +163,16 @@ def broadcast_sub(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: 
     """The difference, with broadcasting."""
 def broadcast_to(data: Operand, shape: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values repeated along axes of length 1."""
+def cast(data: Operand, dtype: DTypeLike, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values in another dtype."""
+def cast_storage(data: Operand, stype: str, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values in another storage type."""
 def cbrt(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The cube root."""
 def ceil(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values rounded up."""
-def choose_element_0index(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """One element from each line along an axis, at its index."""
+def choose_element_0index(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """One element from each line along an axis, at its index. The mode is as in take."""
 def clip(data: Operand, a_min: _Number, a_max: _Number, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values, limited to a range."""
 def concat(*data: Operand, dim: _Int = 1, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -181,7 +192,7 @@ def elemwise_mul(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: s
 def elemwise_sub(lhs: Operand, rhs: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The difference, of arrays of one shape."""
 def equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a == b, else 0, element by element. Either operand may be a number."""
+    """Whether a == b, element by element. Either operand may be a number."""
 def erf(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The error function."""
 def exp(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -201,17 +212,17 @@ def floor(data: Operand, out: NDArray | None = None, name: str | None = None) ->
 def gather_nd(data: Operand, indices: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The entries whose indices along the first axes are the columns of `indices`."""
 def greater(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a > b, else 0, element by element. Either operand may be a number."""
+    """Whether a > b, element by element. Either operand may be a number."""
 def greater_equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a >= b, else 0, element by element. Either operand may be a number."""
+    """Whether a >= b, element by element. Either operand may be a number."""
 def hard_sigmoid(data: Operand, alpha: _Number = 0.2, beta: _Number = 0.5, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """alpha * x + beta, limited to 0 and 1."""
 def identity(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input."""
 def lesser(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a < b, else 0, element by element. Either operand may be a number."""
+    """Whether a < b, element by element. Either operand may be a number."""
 def lesser_equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a <= b, else 0, element by element. Either operand may be a number."""
+    """Whether a <= b, element by element. Either operand may be a number."""
 def log(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The natural logarithm."""
 def log10(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -223,14 +234,14 @@ def log2(data: Operand, out: NDArray | None = None, name: str | None = None) -> 
 def log_softmax(data: Operand, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The logarithm of the softmax."""
 def logical_and(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where neither is 0, else 0, element by element. Either operand may be a number."""
+    """Whether neither is 0, element by element. Either operand may be a number."""
 def logical_not(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """1 where x is 0, else 0."""
+    """Whether x is 0."""
 def logical_or(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """0 where both are 0, else 1, element by element. Either operand may be a number."""
+    """Whether either is not 0, element by element. Either operand may be a number."""
 def logical_xor(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where just one is 0, else 0, element by element. Either operand may be a number."""
-def make_loss(data: Operand, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """Whether just one is 0, element by element. Either operand may be a number."""
+def make_loss(data: Operand, grad_scale: _Number = 1, valid_thresh: _Number = 0, normalization: str = 'null', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The input, marked as a loss to minimise."""
 def max(data: Operand, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The largest value over some axes."""
@@ -255,13 +266,13 @@ def negative(data: Operand, out: NDArray | None = None, name: str | None = None)
 def norm(data: Operand, ord: _Int = 2, axis: _Ints | None = None, out_dtype: DTypeLike | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The Euclidean length, or with ord=1 the sum of magnitudes."""
 def not_equal(lhs: Operand | _Number, rhs: Operand | _Number) -> NDArray:
-    """1 where a != b, else 0, element by element. Either operand may be a number."""
+    """Whether a != b, element by element. Either operand may be a number."""
 def one_hot(indices: Operand, depth: _Int, on_value: _Number = 1, off_value: _Number = 0, dtype: DTypeLike = 'float32', out: NDArray | None = None, name: str | None = None) -> NDArray:
     """A new last axis, with on_value at each index and off_value elsewhere."""
 def ones_like(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """An array like the data that holds only 1."""
-def pick(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', out: NDArray | None = None, name: str | None = None) -> NDArray:
-    """One element from each line along an axis, at its index."""
+def pick(data: Operand, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """One element from each line along an axis, at its index. The mode is as in take."""
 def power(base: Operand | _Number, exp: Operand | _Number) -> NDArray:
     """The power, element by element. Either operand may be a number."""
 def reciprocal(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -270,6 +281,8 @@ def relu(data: Operand, out: NDArray | None = None, name: str | None = None) -> 
     """max(x, 0)."""
 def repeat(data: Operand, repeats: _Int, axis: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """Each entry of an axis, repeated in place."""
+def reshape(data: Operand, shape: _Ints | None = None, reverse: bool = False, target_shape: _Ints | None = None, keep_highest: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """The values in another shape, which may use the codes 0 to -4."""
 def reshape_like(lhs: Operand, rhs: Operand, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """lhs, in the shape of rhs."""
 def reverse(data: Operand, axis: _Ints | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -324,6 +337,8 @@ def sum_axis(data: Operand, axis: _Ints | None = None, keepdims: bool = False, e
     """The sum over some axes."""
 def swapaxes(data: Operand, dim1: _Int = 0, dim2: _Int = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The values with two axes exchanged."""
+def take(a: Operand, indices: Operand, axis: _Int | None = 0, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+    """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
 def tanh(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
     """The hyperbolic tangent."""
 def tile(data: Operand, reps: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -394,8 +409,8 @@ class Methods(Arithmetic):
         """A new last axis, with on_value at each index and off_value elsewhere."""
     def ones_like(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """An array like the data that holds only 1."""
-    def pick(self, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """One element from each line along an axis, at its index."""
+    def pick(self, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """One element from each line along an axis, at its index. The mode is as in take."""
     def reciprocal(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """1 / x."""
     def relu(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -442,6 +457,8 @@ class Methods(Arithmetic):
         """The sum over some axes."""
     def swapaxes(self, dim1: _Int = 0, dim2: _Int = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values with two axes exchanged."""
+    def take(self, indices: Operand, axis: _Int | None = 0, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
+        """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
     def tanh(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The hyperbolic tangent."""
     def tile(self, reps: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -471,6 +488,4 @@ class Methods(Arithmetic):
     def __ge__(self, other: NDArray | _Number) -> NDArray: ...
     def __lt__(self, other: NDArray | _Number) -> NDArray: ...
     def __le__(self, other: NDArray | _Number) -> NDArray: ...
-    def __neg__(self) -> NDArray: ...
-    def __abs__(self) -> NDArray: ...
     topk = _topk

@@ -21,6 +21,7 @@ class Runner:
     ) -> None:
         self._program = _core.Program(outputs, _MODES[ids], with_labels)
         self.inputs = self._program.inputs
+        self._needs = "training needs" if with_labels else "the outputs need"
 
     def run(self, arrays: Mapping[str, NDArray]) -> list[NDArray]:
         """The outputs are as lazy as their operators."""
@@ -29,7 +30,7 @@ class Runner:
         except KeyError:
             missing = ", ".join(repr(name) for name in self.inputs if name not in arrays)
             raise InvalidValueError(
-                f"the outputs need {missing}, for which no value was given"
+                f"{self._needs} {missing}, for which no value was given"
             ) from None
         return list(map(wrap, self._program.run(handles)))
 

@@ -56,8 +56,8 @@ def Dropout(data: Symbol | None = None, p: _Number = 0.5, mode: str = 'training'
     """While training, zeros a share p of the values and scales up the rest."""
 def ElementWiseSum(*data: Symbol, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sum of arrays of one shape."""
-def Embedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """The rows of the weight that the ids name."""
+def Embedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None, *, mode: str | None = None) -> Symbol:
+    """The rows of the weight that the ids name. An id out of range raises, unless mode is clip."""
 def Flatten(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values with all axes after the first merged."""
 def FullyConnected(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, num_hidden: _Int | None = None, no_bias: bool = False, flatten: bool = True, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -68,27 +68,27 @@ def LayerNorm(data: Symbol | None = None, gamma: Symbol | None = None, beta: Sym
     """The values standardised along an axis, then scaled and shifted."""
 def LeakyReLU(data: Symbol | None = None, gamma: Symbol | None = None, act_type: str = 'leaky', slope: _Number = 0.25, lower_bound: _Number = 0.125, upper_bound: _Number = 0.334, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """leaky, elu, gelu, prelu, rrelu or selu."""
-def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input. In training, its gradient is that of the layer's loss."""
-def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sigmoid of the data."""
-def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input. In training, its gradient is that of the layer's loss."""
-def MakeLoss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def MakeLoss(data: Symbol | None = None, grad_scale: _Number = 1, valid_thresh: _Number = 0, normalization: str = 'null', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input, marked as a loss to minimise."""
 def Reshape(data: Symbol | None = None, shape: _Ints | None = None, reverse: bool = False, target_shape: _Ints | None = None, keep_highest: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values in another shape, which may use the codes 0 to -4."""
-def SVMOutput(data: Symbol | None = None, label: Symbol | None = None, margin: _Number | None = None, regularization_coefficient: _Number | None = None, use_linear: bool | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def SVMOutput(data: Symbol | None = None, label: Symbol | None = None, margin: _Number = 1, regularization_coefficient: _Number = 1, use_linear: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input. In training, its gradient is that of the layer's loss."""
 def SequenceMask(data: Symbol | None = None, sequence_length: Symbol | None = None, use_sequence_length: bool = False, value: _Number = 0, axis: _Int | None = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sequences, with `value` past the end of each."""
 def SliceChannel(data: Symbol | None = None, num_outputs: _Int | None = None, axis: _Int | None = 1, squeeze_axis: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """Equal parts along an axis."""
-def Softmax(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str | None = None, out_grad: bool | None = None, smooth_alpha: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def Softmax(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str = 'null', out_grad: bool = False, smooth_alpha: _Number = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The softmax of each sample."""
 def SoftmaxActivation(data: Symbol | None = None, mode: str = 'instance', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The softmax along the last axis, or the channels."""
-def SoftmaxOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str | None = None, out_grad: bool | None = None, smooth_alpha: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+def SoftmaxOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, ignore_label: _Number = -1, multi_output: bool = False, use_ignore: bool = False, preserve_shape: bool = False, normalization: str = 'null', out_grad: bool = False, smooth_alpha: _Number = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The softmax of each sample."""
 def SwapAxis(data: Symbol | None = None, dim1: _Int = 0, dim2: _Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values with two axes exchanged."""
@@ -106,8 +106,8 @@ def argsort(data: Symbol | None = None, axis: _Int | None = -1, is_ascend: bool 
     """The indices that put an axis in order."""
 def batch_dot(lhs: Symbol | None = None, rhs: Symbol | None = None, transpose_a: bool = False, transpose_b: bool = False, forward_stype: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The matrix product for each index of the first axes."""
-def batch_take(a: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """One element from each row, at its index."""
+def batch_take(a: Symbol | None = None, indices: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None, *, mode: str | None = None) -> Symbol:
+    """One element from each row, at its index. The mode is as in take."""
 def broadcast_add(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sum, with broadcasting."""
 def broadcast_axes(data: Symbol | None = None, axis: _Ints | None = (), size: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -117,23 +117,23 @@ def broadcast_axis(data: Symbol | None = None, axis: _Ints | None = (), size: _I
 def broadcast_div(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The quotient, with broadcasting."""
 def broadcast_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a == b, else 0, with broadcasting."""
+    """Whether a == b, with broadcasting."""
 def broadcast_greater(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a > b, else 0, with broadcasting."""
+    """Whether a > b, with broadcasting."""
 def broadcast_greater_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a >= b, else 0, with broadcasting."""
+    """Whether a >= b, with broadcasting."""
 def broadcast_lesser(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a < b, else 0, with broadcasting."""
+    """Whether a < b, with broadcasting."""
 def broadcast_lesser_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a <= b, else 0, with broadcasting."""
+    """Whether a <= b, with broadcasting."""
 def broadcast_like(lhs: Symbol | None = None, rhs: Symbol | None = None, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """lhs, broadcast to the shape of rhs."""
 def broadcast_logical_and(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where neither is 0, else 0, with broadcasting."""
+    """Whether neither is 0, with broadcasting."""
 def broadcast_logical_or(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """0 where both are 0, else 1, with broadcasting."""
+    """Whether either is not 0, with broadcasting."""
 def broadcast_logical_xor(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where just one is 0, else 0, with broadcasting."""
+    """Whether just one is 0, with broadcasting."""
 def broadcast_maximum(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The larger value, with broadcasting."""
 def broadcast_minimum(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -145,7 +145,7 @@ def broadcast_mod(lhs: Symbol | None = None, rhs: Symbol | None = None, name: st
 def broadcast_mul(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The product, with broadcasting."""
 def broadcast_not_equal(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where a != b, else 0, with broadcasting."""
+    """Whether a != b, with broadcasting."""
 def broadcast_plus(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The sum, with broadcasting."""
 def broadcast_power(lhs: Symbol | None = None, rhs: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -162,8 +162,8 @@ def cbrt(data: Symbol | None = None, name: str | None = None, attr: Mapping[str,
     """The cube root."""
 def ceil(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values rounded up."""
-def choose_element_0index(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """One element from each line along an axis, at its index."""
+def choose_element_0index(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """One element from each line along an axis, at its index. The mode is as in take."""
 def clip(data: Symbol | None = None, a_min: _Number | None = None, a_max: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values, limited to a range."""
 def concat(*data: Symbol, dim: _Int = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -213,8 +213,8 @@ def log2(data: Symbol | None = None, name: str | None = None, attr: Mapping[str,
 def log_softmax(data: Symbol | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The logarithm of the softmax."""
 def logical_not(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """1 where x is 0, else 0."""
-def make_loss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """Whether x is 0."""
+def make_loss(data: Symbol | None = None, grad_scale: _Number = 1, valid_thresh: _Number = 0, normalization: str = 'null', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The input, marked as a loss to minimise."""
 def max(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The largest value over some axes."""
@@ -238,8 +238,8 @@ def one_hot(indices: Symbol | None = None, depth: _Int | None = None, on_value: 
     """A new last axis, with on_value at each index and off_value elsewhere."""
 def ones_like(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """An array like the data that holds only 1."""
-def pick(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """One element from each line along an axis, at its index."""
+def pick(data: Symbol | None = None, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """One element from each line along an axis, at its index. The mode is as in take."""
 def pow(base: Symbol | _Number, exp: Symbol | _Number) -> Symbol:
     """The power, element by element. Either operand may be a number."""
 def power(base: Symbol | _Number, exp: Symbol | _Number) -> Symbol:
@@ -300,8 +300,8 @@ def sum_axis(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bo
     """The sum over some axes."""
 def swapaxes(data: Symbol | None = None, dim1: _Int = 0, dim2: _Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The values with two axes exchanged."""
-def take(a: Symbol | None = None, indices: Symbol | None = None, axis: _Int | None = 0, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-    """`a` with one axis replaced by the entries that are named."""
+def take(a: Symbol | None = None, indices: Symbol | None = None, axis: _Int | None = 0, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
 def tanh(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
     """The hyperbolic tangent."""
 def tile(data: Symbol | None = None, reps: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -374,8 +374,8 @@ class Methods(Arithmetic):
         """A new last axis, with on_value at each index and off_value elsewhere."""
     def ones_like(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """An array like the data that holds only 1."""
-    def pick(self, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """One element from each line along an axis, at its index."""
+    def pick(self, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """One element from each line along an axis, at its index. The mode is as in take."""
     def reciprocal(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """1 / x."""
     def relu(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -420,8 +420,8 @@ class Methods(Arithmetic):
         """The sum over some axes."""
     def swapaxes(self, dim1: _Int = 0, dim2: _Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values with two axes exchanged."""
-    def take(self, indices: Symbol | None = None, axis: _Int | None = 0, mode: str = 'clip', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """`a` with one axis replaced by the entries that are named."""
+    def take(self, indices: Symbol | None = None, axis: _Int | None = 0, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
     def tanh(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The hyperbolic tangent."""
     def tile(self, reps: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -453,32 +453,30 @@ class Methods(Arithmetic):
     def __ge__(self, other: Symbol | _Number) -> Symbol: ...
     def __lt__(self, other: Symbol | _Number) -> Symbol: ...
     def __le__(self, other: Symbol | _Number) -> Symbol: ...
-    def __neg__(self) -> Symbol: ...
-    def __abs__(self) -> Symbol: ...
 
 class Contrib:
     @staticmethod
-    def SparseEmbedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The rows of the weight that the ids name."""
+    def SparseEmbedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None, *, mode: str | None = None) -> Symbol:
+        """The rows of the weight that the ids name. An id out of range raises, unless mode is clip."""
 
 class Sparse:
     @staticmethod
     def ElementWiseSum(*data: Symbol, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The sum of arrays of one shape."""
     @staticmethod
-    def Embedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
-        """The rows of the weight that the ids name."""
+    def Embedding(data: Symbol | None = None, weight: Symbol | None = None, input_dim: _Int | None = None, output_dim: _Int | None = None, dtype: DTypeLike = 'float32', sparse_grad: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None, *, mode: str | None = None) -> Symbol:
+        """The rows of the weight that the ids name. An id out of range raises, unless mode is clip."""
     @staticmethod
     def FullyConnected(data: Symbol | None = None, weight: Symbol | None = None, bias: Symbol | None = None, num_hidden: _Int | None = None, no_bias: bool = False, flatten: bool = True, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """data times the transposed weight, plus the bias."""
     @staticmethod
-    def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def LinearRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The input. In training, its gradient is that of the layer's loss."""
     @staticmethod
-    def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def LogisticRegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The sigmoid of the data."""
     @staticmethod
-    def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def MAERegressionOutput(data: Symbol | None = None, label: Symbol | None = None, grad_scale: _Number = 1, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The input. In training, its gradient is that of the layer's loss."""
     @staticmethod
     def abs(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
@@ -559,7 +557,7 @@ class Sparse:
     def log2(data: Symbol | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The logarithm to base 2."""
     @staticmethod
-    def make_loss(data: Symbol | None = None, grad_scale: _Number | None = None, valid_thresh: _Number | None = None, normalization: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+    def make_loss(data: Symbol | None = None, grad_scale: _Number = 1, valid_thresh: _Number = 0, normalization: str = 'null', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The input, marked as a loss to minimise."""
     @staticmethod
     def mean(data: Symbol | None = None, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:

@@ -1,4 +1,4 @@
-#include "ops/engine/sweep/sweep.h"
+#include "ops/families/sweep/sweep.h"
 
 namespace mxpool {
 
