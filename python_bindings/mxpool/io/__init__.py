@@ -15,3 +15,6 @@ __all__ = [
     "PrefetchingIter",
     "ResizeIter",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # pickles name it

@@ -83,12 +83,8 @@ def _sources_of(given: Any, default_name: str, axis: int) -> list[_Source]:
             raise InvalidTypeError(
                 f"a list holds one array for each input; make '{default_name}' an array"
             )
-        names = (
-            [default_name]
-            if len(given) == 1
-            else [f"_{i}_{default_name}" for i in range(len(given))]
-        )
-        given = dict(zip(names, given, strict=True))
+        numbered = {f"_{i}_{default_name}": entry for i, entry in enumerate(given)}
+        given = {default_name: given[0]} if len(given) == 1 else numbered
     elif not isinstance(given, Mapping):
         given = {default_name: given}
     return [_Source(name, given[name], axis) for name in sorted(given)]
@@ -101,7 +97,6 @@ class NDArrayIter(DataIter):
     the next pass ("roll_over").
     """
 
-    __module__ = "mxpool.io"
     data = _Whole()
     label = _Whole()
 

@@ -18,7 +18,6 @@ class _Pair(NamedTuple):
 class DataDesc(_Pair):
     """An input's name and shape, as which it unpacks, with its dtype."""
 
-    __module__ = "mxpool.io"
     dtype: Any
     layout: str
 
@@ -55,7 +54,6 @@ def descriptions(given: Any) -> list[DataDesc]:
 class DataBatch:
     """Lists of arrays. The last `pad` rows only fill the batch up."""
 
-    __module__ = "mxpool.io"
     _is_rolled_over = False  # if set, `pad` counts real rows from the last pass, as in MXNet
 
     def __init__(
@@ -74,11 +72,8 @@ class DataBatch:
                     f"a batch's {what} must be a list of arrays, not {type(arrays).__name__}"
                 )
         self.data, self.label, self.pad, self.index = data, label, pad, index
-        self.bucket_key, self.provide_data, self.provide_label = (
-            bucket_key,
-            provide_data,
-            provide_label,
-        )
+        self.bucket_key = bucket_key
+        self.provide_data, self.provide_label = provide_data, provide_label
 
     def __str__(self) -> str:
         data, label = (
@@ -103,7 +98,6 @@ class DataIter:
     getdata with any of getlabel, getpad and getindex.
     """
 
-    __module__ = "mxpool.io"
     # These names are mangled, since users' subclasses have attributes of their own.
     __read: Callable[["DataIter"], DataBatch] | None = None
     __batch: DataBatch | None = None
@@ -175,7 +169,6 @@ def positive(what: str, value: Any) -> int:
 
 def padding_of(batch: Any) -> int:
     """How many of the last samples only fill the batch."""
-    pad = getattr(batch, "pad", None)
-    return (
-        integer("a batch's pad", pad) if pad and not getattr(batch, "_is_rolled_over", False) else 0
-    )
+    if getattr(batch, "_is_rolled_over", False):
+        return 0
+    return integer("a batch's pad", getattr(batch, "pad", None) or 0)

@@ -1,6 +1,5 @@
 """Batches from text files. These are read once to be checked, and then a batch at a time."""
 
-import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -14,27 +13,15 @@ from .._checks import ShapeLike, choice, integer, shape_tuple
 from .._dtypes import DTYPES, dtype_code
 from .._errors import InvalidValueError, UnsupportedError
 from .._text import open_table
-from .._text.libsvm import Libsvm
+from .._text.libsvm import Libsvm, SparseRows
 from ..context import cpu
 from ..nd import NDArray, _sources
 from ._batches import DataBatch, DataDesc, DataIter, positive
 
 _Path = str | os.PathLike[str]
 _VALUES_AT_ONCE = 1 << 18
-
-
-@dataclasses.dataclass
-class _Rows:
-    """Some rows, with their values end to end. Only sparse rows fill the other arrays."""
-
-    count: int
-    values: npt.NDArray[Any]
-    indices: npt.NDArray[Any]
-    lengths: npt.NDArray[Any]
-    labels: npt.NDArray[Any]
-
-
-_Reader = Callable[[int], _Rows]
+# Reads up to so many rows. Those of a CSV file have labels of 0, and no indices or lengths.
+_Reader = Callable[[int], SparseRows]
 
 
 class _Rewinding:
@@ -52,7 +39,7 @@ class _Rewinding:
         self.count, self.is_large, self.is_whole, self.has_large_labels = 0, False, True, False
         self.rewind(0)
         for rows in self._pieces(2**62):
-            self.count += rows.count
+            self.count += len(rows.labels)
             self.is_large |= _sources.has_large_integer(rows.values)
             self.is_whole &= bool(np.all((rows.values % 1 == 0) & (abs(rows.values) < 2.0**63)))
             self.has_large_labels |= _sources.has_large_integer(rows.labels)
@@ -71,27 +58,31 @@ class _Rewinding:
         for _ in self._pieces(row):
             pass
 
-    def _pieces(self, count: int) -> Iterator[_Rows]:
+    def _pieces(self, count: int) -> Iterator[SparseRows]:
         while count > 0 and self._reader is not None:
             rows = self._reader(min(count, self._step))
-            if rows.count == 0:
+            if len(rows.labels) == 0:
                 self._reader = next(self._files, None)
-            count -= rows.count
-            yield rows
+            else:
+                count -= len(rows.labels)
+                yield rows
 
-    def take(self, count: int) -> list[_Rows]:
+    def take(self, count: int) -> list[SparseRows]:
         pieces = list(self._pieces(count))
-        if sum(rows.count for rows in pieces) < count:
+        if sum(len(rows.labels) for rows in pieces) < count:
             raise InvalidValueError(f"'{self.path}' has become shorter while it was being read")
         return pieces
 
 
-def _joined(pieces: list[_Rows], part: str) -> npt.NDArray[Any]:
-    return np.concatenate([getattr(rows, part) for rows in pieces])
+def _joined(pieces: list[SparseRows]) -> SparseRows:
+    return SparseRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 class _FileIter(DataIter):
     """A short last batch is filled from the top. Every pass starts at the top."""
+
+    provide_data: list[DataDesc]
+    provide_label: list[DataDesc]
 
     def __init__(
         self, batch_size: int, files: list[_Rewinding], num_parts: int, part_index: int
@@ -115,7 +106,7 @@ class _FileIter(DataIter):
         for file in self._files:
             file.rewind(self._first)
 
-    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
+    def _array(self, rows: SparseRows, desc: DataDesc) -> NDArray:
         raise NotImplementedError
 
     def next(self) -> DataBatch:
@@ -129,7 +120,12 @@ class _FileIter(DataIter):
                 taken += file.take(min(missing, self._count))
         index = self._first + (self._count - self._left + np.arange(self.batch_size)) % self._count
         self._left -= count
-        data, label = self._arrays(pieces)
+        rows = [_joined(taken) for taken in pieces]
+        data = self._array(rows[0], self.provide_data[0])
+        if len(rows) > 1:
+            label = self._array(rows[1], self.provide_label[0])
+        else:
+            label = nd.array(rows[0].labels, cpu(), self.provide_label[0].dtype)
         return DataBatch([data], [label], self.batch_size - count, index.astype(np.uint64))
 
 
@@ -150,7 +146,8 @@ def _row_shape(what: str, shape: ShapeLike) -> tuple[int, ...]:
 
 
 def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
-    width, nothing = math.prod(shape), np.empty(0)
+    width = math.prod(shape)
+    nothing: npt.NDArray[Any] = np.empty(0)
 
     def open_file(name: str) -> _Reader:
         table = open_table(name, [])
@@ -162,7 +159,7 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
             )
         blocks, held = table.read(max(_VALUES_AT_ONCE // width, 1), [0, *columns]), nothing
 
-        def read(count: int) -> _Rows:
+        def read(count: int) -> SparseRows:
             nonlocal held
             if len(held) == 0 and (rows := next(blocks, None)) is not None:
                 if dtype == np.float32:
@@ -174,7 +171,7 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
                             f"'{name}' has numbers beyond int32; pass dtype='int64'"
                         )
             values, held = held[:count], held[count:]
-            return _Rows(len(values), values.ravel(), nothing, nothing, nothing)
+            return SparseRows(np.zeros(len(values)), values.ravel(), nothing, nothing)
 
         return read
 
@@ -183,8 +180,6 @@ def _csv(path: _Path, shape: tuple[int, ...], dtype: Any) -> _Rewinding:
 
 class CSVIter(_FileIter):
     """Batches from a file with one sample a line. Without a file of labels, those are zeros."""
-
-    __module__ = "mxpool.io"
 
     def __init__(
         self,
@@ -220,42 +215,20 @@ class CSVIter(_FileIter):
         label_dtype = files[1].dtype_for(wanted) if len(files) > 1 else wanted
         self.provide_label = [DataDesc(label_name, (batch_size, *label_dims), label_dtype)]
 
-    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
-        data, label = self.provide_data[0], self.provide_label[0]
-        labels = _joined(pieces[1], "values") if len(pieces) > 1 else np.zeros(label.shape)
-        return (
-            nd.array(_joined(pieces[0], "values").reshape(data.shape), cpu(), data.dtype),
-            nd.array(labels.reshape(label.shape), cpu(), label.dtype),
-        )
+    def _array(self, rows: SparseRows, desc: DataDesc) -> NDArray:
+        return nd.array(rows.values.reshape(desc.shape), cpu(), desc.dtype)
 
 
 def _libsvm(path: _Path, what: str, shape: ShapeLike) -> tuple[_Rewinding, int]:
     dims = _row_shape(what, shape)
     if len(dims) != 1:
         raise InvalidValueError(f"{what} must have one dimension, but is {dims}")
-
-    def open_file(name: str) -> _Reader:
-        reader = Libsvm(name, dims[0])
-
-        def read(count: int) -> _Rows:
-            labels, values, indices, lengths = reader.read(count)
-            return _Rows(len(labels), values, indices, lengths, labels)
-
-        return read
-
-    return _Rewinding(path, open_file, min(dims[0], 256)), dims[0]
-
-
-def _csr(pieces: list[_Rows], desc: DataDesc) -> NDArray:
-    indptr = np.concatenate([[0], np.cumsum(_joined(pieces, "lengths"))])
-    parts = _joined(pieces, "values"), _joined(pieces, "indices"), indptr
-    return nd.sparse.csr_matrix(parts, desc.shape, cpu(), desc.dtype)
+    (width,) = dims
+    return _Rewinding(path, lambda name: Libsvm(name, width).read, min(width, 256)), width
 
 
 class LibSVMIter(_FileIter):
     """csr batches from lines of a label and `column:value` pairs. Columns count from 0."""
-
-    __module__ = "mxpool.io"
 
     def __init__(
         self,
@@ -282,10 +255,8 @@ class LibSVMIter(_FileIter):
         data, width = _libsvm(data_libsvm, "data_shape", data_shape)
         wanted = DTYPES[dtype_code(dtype)]
         choice("dtype", np.dtype(wanted).name, ("float32", "float64"))
-        files, label = (
-            [data],
-            DataDesc(label_name, (batch_size,), np.int64 if data.has_large_labels else np.float32),
-        )
+        files, label_dtype = [data], np.int64 if data.has_large_labels else np.float32
+        label = DataDesc(label_name, (batch_size,), label_dtype)
         if _is_given(label_libsvm):
             labels, label_width = _libsvm(label_libsvm, "label_shape", label_shape)
             files.append(labels)
@@ -294,8 +265,6 @@ class LibSVMIter(_FileIter):
         self.provide_data = [DataDesc(data_name, (batch_size, width), data.dtype_for(wanted))]
         self.provide_label = [label]
 
-    def _arrays(self, pieces: list[list[_Rows]]) -> tuple[NDArray, NDArray]:
-        data, label = _csr(pieces[0], self.provide_data[0]), self.provide_label[0]
-        if len(pieces) > 1:
-            return data, _csr(pieces[1], label)
-        return data, nd.array(_joined(pieces[0], "labels"), cpu(), label.dtype)
+    def _array(self, rows: SparseRows, desc: DataDesc) -> NDArray:
+        parts = rows.values, rows.indices, np.concatenate([[0], np.cumsum(rows.lengths)])
+        return nd.sparse.csr_matrix(parts, desc.shape, cpu(), desc.dtype)

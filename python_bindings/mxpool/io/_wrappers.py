@@ -56,8 +56,6 @@ def _next_of(batches: Any) -> DataBatch | None:
 class ResizeIter(_Wrapper):
     """`size` batches a pass, from an iterator that is reset whenever it ends."""
 
-    __module__ = "mxpool.io"
-
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
         super().__init__(data_iter.batch_size)
         self.data_iter, self.reset_internal = data_iter, reset_internal
@@ -96,8 +94,6 @@ class PrefetchingIter(_Wrapper):
 
     They must not refill the arrays of a batch that they have given.
     """
-
-    __module__ = "mxpool.io"
 
     def __init__(
         self, iters: Any, rename_data: _Renames = None, rename_label: _Renames = None
