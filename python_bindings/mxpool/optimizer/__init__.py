@@ -20,3 +20,6 @@ __all__ = [
     "get_updater",
     "register",
 ]
+
+for _class in (NAG, SGD, AdaDelta, AdaGrad, Adam, Ftrl, Optimizer, RMSProp, Updater):
+    _class.__module__ = __name__  # pickles name it

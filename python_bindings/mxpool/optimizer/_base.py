@@ -23,7 +23,6 @@ _Class = TypeVar("_Class", bound="type[Optimizer]")
 class Optimizer:
     """The base of optimisers. A subclass defines `update`, and `create_state` if it has any."""
 
-    __module__ = "mxpool.optimizer"
     opt_registry: ClassVar[dict[str, type["Optimizer"]]] = {}
     _is_master_last = False
 
@@ -181,10 +180,11 @@ class Optimizer:
             update, written = self.update_multi_precision, (weight, grad, state, *own)
             run_undoably(step, written, update, index, weight, grad, state)
 
-    def _lr_mult_of(self, index: Index) -> float:
+    def _multiplier_of(self, what: str, index: Index) -> float:
+        """A weight's "lr_mult" or "wd_mult"."""
         if index in self.param_dict:
-            return float(self.param_dict[index].lr_mult)
-        factors = self.lr_mult
+            return float(getattr(self.param_dict[index], what))
+        factors: dict[Any, float] = getattr(self, what)
         return factors.get(index if index in factors else self.idx2name.get(index), 1.0)
 
     # Users' subclasses call the next three by MXNet's names.
@@ -196,13 +196,10 @@ class Optimizer:
             self.num_update = count
 
     def _get_lr(self, index: Index) -> float:
-        return self.learning_rate * self._lr_mult_of(index)
+        return self.learning_rate * self._multiplier_of("lr_mult", index)
 
     def _get_wd(self, index: Index) -> float:
-        if index in self.param_dict:
-            return self.wd * float(self.param_dict[index].wd_mult)
-        factors = self.wd_mult
-        return self.wd * factors.get(index if index in factors else self.idx2name.get(index), 1.0)
+        return self.wd * self._multiplier_of("wd_mult", index)
 
 
 register = Optimizer.register

@@ -22,7 +22,6 @@ def not_negative(what: str, value: float, below: float = math.inf) -> float:
 class SGD(NativeOptimizer):
     """Stochastic gradient descent, with momentum if that is not 0."""
 
-    __module__ = "mxpool.optimizer"
     _is_master_last = True
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
@@ -42,8 +41,6 @@ class SGD(NativeOptimizer):
 class Adam(NativeOptimizer):
     """Adam. Its bias correction counts the updates of the weight, not those of the row."""
 
-    __module__ = "mxpool.optimizer"
-
     def __init__(
         self,
         learning_rate: float = 0.001,
@@ -59,9 +56,6 @@ class Adam(NativeOptimizer):
         self.epsilon = not_negative("epsilon", epsilon)
         self.lazy_update = lazy_update
 
-    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, NDArray]:
-        return zeros_for(weight), zeros_for(weight)
-
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         t = self._index_update_count[index]
         if not (0 <= self.beta1 < 1 and 0 <= self.beta2 < 1 and t > 0):  # each can be set or loaded
@@ -73,8 +67,6 @@ class Adam(NativeOptimizer):
 @register
 class AdaGrad(NativeOptimizer):
     """Divides each element's step by the root of the sum of its gradients' squares."""
-
-    __module__ = "mxpool.optimizer"
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -91,8 +83,6 @@ class AdaGrad(NativeOptimizer):
 class Ftrl(NativeOptimizer):
     """Follow the regularised leader, whose `lamda1` drives weights to exactly 0."""
 
-    __module__ = "mxpool.optimizer"
-
     def __init__(
         self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any
     ) -> None:
@@ -101,9 +91,6 @@ class Ftrl(NativeOptimizer):
         self.lr = finite("learning_rate", learning_rate)
         self.lamda1 = not_negative("lamda1", lamda1)
         self.beta = not_negative("beta", beta)
-
-    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, NDArray]:
-        return zeros_for(weight), zeros_for(weight)
 
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         if lr == 0:
@@ -118,7 +105,6 @@ class Ftrl(NativeOptimizer):
 class NAG(NativeOptimizer):
     """SGD with Nesterov's momentum, which changes every row. Without momentum it is SGD."""
 
-    __module__ = "mxpool.optimizer"
     _is_master_last = True
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
@@ -138,7 +124,6 @@ class NAG(NativeOptimizer):
 class RMSProp(NativeOptimizer):
     """Divides each step by the root of a moving mean of squares, or `centered` of the variance."""
 
-    __module__ = "mxpool.optimizer"
     lazy_update = False
 
     def __init__(
@@ -173,7 +158,6 @@ class AdaDelta(NativeOptimizer):
     A variable's `lr_mult` scales its step.
     """
 
-    __module__ = "mxpool.optimizer"
     lazy_update = False
 
     def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
@@ -181,8 +165,6 @@ class AdaDelta(NativeOptimizer):
         self.rho = not_negative("rho", rho, below=1)
         self.epsilon = not_negative("epsilon", epsilon)
 
-    def create_state(self, index: Index, weight: NDArray) -> tuple[NDArray, NDArray]:
-        return zeros_for(weight), zeros_for(weight)
-
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
-        return Rule(_updates.ADADELTA, self._lr_mult_of(index), self.rho, epsilon=self.epsilon)
+        scale = self._multiplier_of("lr_mult", index)
+        return Rule(_updates.ADADELTA, scale, self.rho, epsilon=self.epsilon)

@@ -48,6 +48,9 @@ class NativeOptimizer(Optimizer):
     def _rule(self, index: Index, lr: float, wd: float, state: Any) -> Rule:
         raise NotImplementedError
 
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        return zeros_for(weight), zeros_for(weight)  # what most of the methods keep
+
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """One step, which changes `weight` and `state` in place."""
         with Transaction() as step:

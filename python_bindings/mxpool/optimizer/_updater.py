@@ -43,8 +43,6 @@ def _settings_of(optimizer: Optimizer) -> dict[str, Any]:
 class Updater:
     """Applies an optimiser to weights, and keeps the state of each by its index."""
 
-    __module__ = "mxpool.optimizer"
-
     def __init__(self, optimizer: Optimizer) -> None:
         if not isinstance(optimizer, Optimizer):
             raise InvalidTypeError(
@@ -96,23 +94,20 @@ class Updater:
 
     def _make_state(self, step: Transaction, index: Index, weight: NDArray) -> None:
         optimizer, states, loaded = self.optimizer, self.states, self._loaded
+        has_master = optimizer._has_master(weight)
         if index in loaded:
             step.on_failure(states.__setitem__, index, states[index])
             step.on_failure(loaded.add, index)
-            # A file may hold a built-in optimiser's states in float16.
-            state = _stored_on(
-                weight.context, states[index], isinstance(optimizer, NativeOptimizer)
-            )
-            if optimizer._has_master(weight) and not (isinstance(state, tuple) and len(state) == 2):
+            widens = isinstance(optimizer, NativeOptimizer)  # a file may hold float16 states
+            state = _stored_on(weight.context, states[index], widens)
+            if has_master and not (isinstance(state, tuple) and len(state) == 2):
                 raise InvalidValueError(f"the state of {index!r} was saved without multi_precision")
-            states[index] = (
-                optimizer._in_own_order(state) if optimizer._has_master(weight) else state
-            )
+            states[index] = optimizer._in_own_order(state) if has_master else state
             loaded.discard(index)
         else:
             step.on_failure(states.pop, index, None)
             states[index] = optimizer.create_state_multi_precision(index, weight)
-        if optimizer._has_master(weight):
+        if has_master:
             step.on_failure(self._with_master.discard, index)
             self._with_master.add(index)
 
