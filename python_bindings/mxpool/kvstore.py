@@ -22,13 +22,7 @@ __all__ = ["KVStore", "create"]
 _Key: TypeAlias = int | str
 _Keys: TypeAlias = _Key | Sequence[_Key]
 _Arrays: TypeAlias = NDArray | Sequence[NDArray] | Sequence[Sequence[NDArray]]
-_TYPES = (
-    "local",
-    "device",
-    "local_update_cpu",
-    "local_allreduce_cpu",
-    "local_allreduce_device",
-)
+_TYPES = ("local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device")
 
 
 def _pairs(keys: Any, arrays: Any, what: str) -> list[tuple[_Key, NDArray]]:

@@ -50,9 +50,7 @@ def _is_small(path: _Path) -> bool:
     return size <= stats.budget * _SMALL_SHARE and stats.in_use + size <= stats.budget * _FULL_SHARE
 
 
-def _load(
-    path: _Path, mmap: bool | None, wants: Callable[[str], bool]
-) -> list[nd.NDArray] | _Params:
+def _load(path: _Path, mmap: bool | None, wants: Callable[[str], bool]) -> Any:
     if mmap is None and _is_small(path):
         with contextlib.suppress(OutOfMemoryError):  # the machine may have less than the budget
             return _files.load_wanted(path, False, wants)
@@ -71,7 +69,7 @@ def _read_params(
     if loaded and not isinstance(loaded, dict):
         raise InvalidValueError(f"the arrays in '{path}' have no names, so they are no checkpoint")
     groups: dict[str, _Params] = {"arg": {}, "aux": {}}
-    for key, array in dict(loaded or {}).items():  # type: ignore[arg-type]
+    for key, array in (loaded or {}).items():
         kind, name = key.split(":", 1) if ":" in key else ("arg", key)
         groups.get(kind, {})[name] = array
     return groups["arg"], groups["aux"]

@@ -56,8 +56,7 @@ def _is_nan(pred: NDArray, ids: _Ids, axis: int, asked: _Marks) -> _Marks:
 
 def _picked(pred: NDArray, ids: _Ids, axis: int) -> npt.NDArray[Any]:
     shape = np.delete(pred.shape, axis).tolist() or [1]
-    places = nd.array(ids.reshape(shape), pred.context, np.int64)
-    return nd.pick(pred, places, axis=axis).asnumpy().ravel()
+    return nd.pick(pred, ids.reshape(shape), axis=axis).asnumpy().ravel()
 
 
 def predicted(pred: NDArray, ids: _Ids, axis: int) -> _Ids:

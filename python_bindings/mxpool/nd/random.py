@@ -10,20 +10,19 @@ from .._checks import ShapeLike, finite, integer, shape_tuple
 from .._dtypes import BOOL, DTYPES, ROWS, dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, _key_of
-from . import _creation
 from ._array import NDArray, deliver, handle_of
-from ._invoke import Operand, invoke, operand
+from ._invoke import Operand, operand
 
 __all__ = ["normal", "randint", "randn", "shuffle", "uniform"]
 
 _BITS, _UNIFORM, _NORMAL = range(3)
 
 
-def _deliver(values: NDArray, out: NDArray | None) -> NDArray:
+def _deliver(values: NDArray, kind: type[np.generic], out: NDArray | None) -> NDArray:
     if out is not None and out.stype != "default":
         # It will store every value, so what cannot fit is refused before the search for zeros.
         _core.empty(out.context._key, out.shape, out._handle.dtype)
-    return deliver(values, out)
+    return deliver(values.astype(kind, copy=False), out)
 
 
 def _draw(
@@ -70,15 +69,14 @@ def uniform(
     """Floats from `low` up to `high`. Arrays of bounds give `shape` numbers for each pair."""
     if isinstance(low, NDArray) or isinstance(high, NDArray):
         unit, kind, lows, highs = _draw_for_each(_UNIFORM, low, high, shape, dtype)
-        return _deliver((unit * (highs - lows) + lows).astype(kind, copy=False), out)
+        return _deliver(unit * (highs - lows) + lows, kind, out)
     low, high = finite("uniform: low", low), finite("uniform: high", high)
     if low > high:
         raise InvalidValueError(f"uniform: low is {low}, which is above high, {high}")
     unit, kind = _draw(_UNIFORM, shape, dtype, ctx, out)
     # Rounding alone could reach `high`.
     last = float(np.nextafter(np.array(high, kind), np.array(-math.inf, kind)))
-    values = (unit * (high - low) + low).clip(low, max(low, last))
-    return _deliver(values.astype(kind, copy=False), out)
+    return _deliver((unit * (high - low) + low).clip(low, max(low, last)), kind, out)
 
 
 def normal(
@@ -98,7 +96,7 @@ def normal(
         if scale < 0:
             raise InvalidValueError(f"normal: scale is {scale}, but cannot be negative")
         unit, kind = _draw(_NORMAL, shape, dtype, ctx, out)
-    return _deliver((unit * scale + loc).astype(kind, copy=False), out)
+    return _deliver(unit * scale + loc, kind, out)
 
 
 def randn(
@@ -132,9 +130,7 @@ def randint(
     limits = np.iinfo(np.dtype(kind).name)
     if low < limits.min or high - 1 > limits.max:
         raise InvalidValueError(f"randint: {low} up to {high} does not fit in {np.dtype(kind)}")
-    # As arrays, because a scalar passes through a double.
-    width, start = (_creation.array(each, bits.context, "int64") for each in (span, low))
-    return _deliver((bits % width + start).astype(kind, copy=False), out)
+    return _deliver(bits % span + low, kind, out)
 
 
 def shuffle(data: Operand, out: NDArray | None = None, name: str | None = None) -> NDArray:
@@ -143,8 +139,7 @@ def shuffle(data: Operand, out: NDArray | None = None, name: str | None = None) 
     if not data.shape:
         raise InvalidValueError("shuffle: an array of shape () has no rows")
     bits, _ = _draw(_BITS, len(data), None, data.context, None)
-    order = invoke("argsort", [bits], {"dtype": "int64"}, None, None)
-    return deliver(data.take(order), out)
+    return deliver(data.take(bits.argsort(dtype="int64")), out)
 
 
 def _random_uniform(
