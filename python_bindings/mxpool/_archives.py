@@ -31,6 +31,20 @@ def is_archive(path: str | os.PathLike[str]) -> bool:
     return (name.endswith((".tar.gz", ".tgz")) or name == _INNER) and os.path.isfile(path)
 
 
+@contextlib.contextmanager
+def loading(
+    path: str, damage: tuple[type[Exception], ...], fault: str = "truncated or damaged"
+) -> Iterator[None]:
+    """Names the file in the errors of a block that parses it. `damage` are the parser's own."""
+    try:
+        yield
+    except InvalidValueError as error:
+        raise InvalidValueError(f"cannot load '{path}': {error}") from None
+    except damage as error:
+        cause = str(error) or "it ends early"
+        raise InvalidValueError(f"cannot load '{path}': it is {fault} ({cause})") from None
+
+
 class ShortReads:
     """A file for a parser that reads into memory a header of whatever length it claims."""
 
@@ -189,19 +203,11 @@ def _is_wanted(name: str) -> bool:
 
 
 @contextlib.contextmanager
-def _unpacked(archive: str | os.PathLike[str]) -> Iterator[Contents]:
-    path = os.fspath(archive)
+def _unpacked(path: str) -> Iterator[Contents]:
     with tempfile.TemporaryDirectory(prefix="mxpool-") as folder:
         contents = Contents(path, folder)
-        try:
+        with loading(path, _DAMAGE, "truncated, damaged or no archive"):
             contents.unpack()
-        except InvalidValueError as error:
-            raise InvalidValueError(f"cannot load '{path}': {error}") from None
-        except _DAMAGE as error:
-            raise InvalidValueError(
-                f"cannot load '{path}': it is truncated, damaged or no archive "
-                f"({str(error) or 'it ends early'})"
-            ) from None
         try:
             yield contents
         except InvalidValueError as error:

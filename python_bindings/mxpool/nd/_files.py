@@ -39,10 +39,13 @@ def load_wanted(
 ) -> dict[Any, NDArray] | Any:
     """As `load`, but of arrays that have names it touches only those that `wants` chooses."""
     with _archives.Opener() as files:
-        path = files.params(fname)
-        if _safetensors.is_one(path):
+        path, start = files.params(fname), b""
+        if os.path.isfile(path) and os.access(path, os.R_OK):  # else the core says what is wrong
+            with open(path, "rb") as file:
+                start = file.read(16)
+        if _safetensors.is_one(start):
             return _safetensors.load(path, mmap, wants, keeps_dtype)
-        if _numpy_files.is_one(path):
+        if _numpy_files.is_one(start):
             return _numpy_files.load(path, mmap, wants)
         handles, names = _core.load_params(
             path, mmap, keeps_dtype, lambda name: wants(_as_text(name))

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from .. import _core
-from .._archives import CHUNK_BYTES, ShortReads, open_zip
+from .._archives import CHUNK_BYTES, ShortReads, loading, open_zip
 from .._dtypes import DTYPES, NUMPY_CODES
 from .._errors import InvalidIndexError, InvalidValueError
 from ._array import NDArray, wrap
@@ -30,11 +30,8 @@ DAMAGE = (
 )
 
 
-def is_one(path: str) -> bool:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(len(_NPY)).startswith((_NPY, _ZIP))
+def is_one(start: bytes) -> bool:
+    return start.startswith((_NPY, _ZIP))
 
 
 def _header(stream: IO[bytes], size: int) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -132,17 +129,9 @@ class _Archive:
 
 
 def load(path: str, mmap: bool, wants: Callable[[str], bool]) -> list[NDArray] | dict[str, NDArray]:
-    try:
-        with open(path, "rb") as file:
-            is_single = file.read(len(_NPY)) == _NPY
-            file.seek(0)
-            if is_single:
-                return [_array(file, os.path.getsize(path), _core.MappedFile(path), 0, mmap)]
-            with open_zip(file) as archive:
-                return _Archive(archive, path, mmap).arrays(wants)
-    except InvalidValueError as error:
-        raise InvalidValueError(f"cannot load '{path}': {error}") from None
-    except (*DAMAGE, OSError) as error:  # a damaged zip makes for seeks to nowhere
-        raise InvalidValueError(
-            f"cannot load '{path}': it is truncated or damaged ({str(error) or 'it ends early'})"
-        ) from None
+    # A damaged zip makes for seeks to nowhere.
+    with loading(path, (*DAMAGE, OSError)), open(path, "rb") as file:
+        if file.peek().startswith(_NPY):
+            return [_array(file, os.path.getsize(path), _core.MappedFile(path), 0, mmap)]
+        with open_zip(file) as archive:
+            return _Archive(archive, path, mmap).arrays(wants)

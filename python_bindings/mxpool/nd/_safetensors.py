@@ -1,10 +1,10 @@
 """Arrays in the safetensors format."""
 
 import json
-import os
 from collections.abc import Callable
 
 from .. import _core
+from .._archives import ShortReads, loading
 from .._checks import import_extra
 from .._dtypes import ROWS
 from .._errors import InvalidValueError
@@ -18,32 +18,21 @@ _CODES = {row.safetensors: code for code, row in ROWS.items()} | {
 _MOST_HEADER_BYTES = 8 << 20
 
 
-def is_one(path: str) -> bool:
+def is_one(start: bytes) -> bool:
     """It starts with the length of its header, and then that header's JSON."""
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(9)[4:] == b"\0\0\0\0{"
+    return start[4:9] == b"\0\0\0\0{"
 
 
 def load(
     path: str, mmap: bool, wants: Callable[[str], bool], keeps_dtype: bool
 ) -> dict[str, NDArray]:
     library, file = import_extra("safetensors", "safetensors"), _core.MappedFile(path)
-    with open(path, "rb") as stream:
-        if (length := int.from_bytes(stream.read(8), "little")) > _MOST_HEADER_BYTES:
-            raise InvalidValueError(
-                f"cannot load '{path}': its header is longer than the limit of "
-                f"{_MOST_HEADER_BYTES} bytes"
-            )
-        try:
-            # The library checks the header. It would copy the values, and hides where they lie.
-            with library.safe_open(path, "numpy") as opened:
-                names, header = opened.keys(), json.loads(stream.read(length))
-        except (library.SafetensorError, ValueError) as error:
-            raise InvalidValueError(
-                f"cannot load '{path}': it is truncated or damaged ({error})"
-            ) from None
+    with loading(path, (library.SafetensorError, ValueError)), open(path, "rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        text = ShortReads(stream, _MOST_HEADER_BYTES, "its header").read(length)
+        # The library checks the header. It would copy the values, and hides where they lie.
+        with library.safe_open(path, "numpy") as opened:
+            names, header = opened.keys(), json.loads(text)
     arrays = {}
     for name in filter(wants, sorted(names)):
         match header[name]:
