@@ -30,16 +30,13 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     most = max([peak, *(max(values) for _, values, _ in others)])
     # A default budget can be a thousand times the use, which would flatten the curves.
     top = max(budget if budget <= 4 * most else 0, most, 1)
-    unit, scale = next(
-        pair for pair in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10), ("bytes", 1))
-        if top >= 2 * pair[1] or pair[1] == 1
-    )  # fmt: skip
-    time = np.asarray(panel.time)
+    power = sum(top >= 2 * 1024**each for each in (1, 2, 3))
+    unit, scale = ("bytes", "KiB", "MiB", "GiB")[power], 1024**power
+    time, size = np.asarray(panel.time), _core.format_size
     in_use, committed, limit = (
         np.asarray(values, float) / scale
         for values in (panel.in_use, panel.committed, panel.budget)
     )
-    size = _core.format_size
     used_label = f"in use, peak {size(max(panel.in_use, default=0))}"
     budget_label = f"budget, {size(budget)}" + (" (off the scale)" if budget > top else "")
     axes.fill_between(time, in_use, step="post", color="#8fb8de", label=used_label)

@@ -75,12 +75,7 @@ def _two_sides(operands: Sequence[Operand]) -> tuple[NDArray, NDArray] | None:
 
 class _Walk:
     def __init__(
-        self,
-        known: dict[str, Operand],
-        grid: Grid,
-        batch: int,
-        ids: Ids,
-        all_ids: Single | None,
+        self, known: dict[str, Operand], grid: Grid, batch: int, ids: Ids, all_ids: Single | None
     ) -> None:
         """`all_ids` is the items' input, if that counts from 0."""
         self._known, self._grid, self._batch = known, grid, batch
@@ -118,10 +113,9 @@ class _Walk:
 
     def _for_one_side(self, node: _Node, operands: list[Any], shape: Shape) -> NDArray:
         if node.operator == "Embedding" and operands[0] is self._all_ids:
-            table = operands[1]
+            table: NDArray = operands[1]
             if table.stype == "default" and len(table) >= self._grid.items:
-                rows: NDArray = table[: self._grid.items].reshape(self._grid.items, *shape)
-                return rows
+                return table[: self._grid.items].reshape(self._grid.items, *shape)
         return node.run([each.array if isinstance(each, Single) else each for each in operands])
 
     def _by_rule(
@@ -129,18 +123,14 @@ class _Walk:
     ) -> Value | None:
         name, first, size, grid = node.operator, operands[0], math.prod(shape), self._grid
         function = node.traits.function
-        is_alike = len(values) == len(operands) and all(
-            math.prod(each.shape) == size for each in values
-        )
+        has_constants = len(values) < len(operands)
+        keeps_size = all(math.prod(each.shape) == size for each in values)
+        is_alike = keeps_size and not has_constants
         if is_alike and len(operands) == 1 and node.traits.is_elementwise:
             return Total(shape, (node.run([grid.of(first)]),))
         if is_alike and function == _ADD:
             return grid.total(shape, values)
-        if (
-            function == _ADD
-            and (len(operands), len(values)) == (2, 1)
-            and math.prod(values[0].shape) == size
-        ):
+        if keeps_size and function == _ADD and len(operands) == 2:
             constant = next(each for each in operands if isinstance(each, NDArray))
             if constant.size in (1, size) and len(shape) <= 1:
                 return grid.total(shape, [*values, grid.for_each_row(constant, shape)])
@@ -152,11 +142,7 @@ class _Walk:
         if name in ("sum", "mean") and isinstance(first, Times) and size == 1:
             rows = first.rows if name == "sum" else first.rows / first.rows.shape[1]
             return dot(shape, rows, first.items)
-        if (
-            name == "Concat"
-            and len(values) == len(operands)
-            and shape[:-1] == (1,) * len(shape[1:])
-        ):
+        if name == "Concat" and not has_constants and all(dim == 1 for dim in shape[:-1]):
             return Joined(shape, tuple(values))
         if name == "FullyConnected" and len(values) == 1 and first is values[0]:
             weight, *bias = operands[1:]
@@ -194,14 +180,9 @@ def all_pairs(
     known |= {name: Single(array.shape[1:], array, False) for name, array in rows.items()}
     known[over] = own = Single(items.shape[1:], items, True)
     grid = Grid(len(next(iter(rows.values()))), len(items))
+    mode: Ids = "clip" if executor.ids == "clip" else "raise"
+    walk = _Walk(known, grid, bound[0], mode, own if is_all else None)
     with autograd.pause():
-        walk = _Walk(
-            known,
-            grid,
-            bound[0],
-            "clip" if executor.ids == "clip" else "raise",
-            own if is_all else None,
-        )
         value = walk.value_of(symbol._outputs[0])
         if isinstance(value, NDArray) or (isinstance(value, Single) and not value.is_items):
             raise InvalidValueError(f"the output does not depend on '{over}'")

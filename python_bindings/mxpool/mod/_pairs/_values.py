@@ -80,7 +80,6 @@ class Grid:
 
     def of(self, value: Value) -> NDArray:
         shape = self.shape_for(value.shape)
-        result: NDArray
         if isinstance(value, Single):
             result = self._spread(value.flat(), value.is_items)
         elif isinstance(value, Times):
@@ -117,10 +116,7 @@ class Grid:
         shape, terms = (len(weight),), list[Value]()
 
         def multiplied(data: NDArray) -> NDArray:
-            product: NDArray = nd.FullyConnected(
-                data, weight, bias, len(weight), bias is None, False
-            )
-            return product
+            return nd.FullyConnected(data, weight, bias, len(weight), bias is None, False)
 
         if isinstance(value, Single):
             return Single(shape, multiplied(value.flat()), value.is_items)
@@ -135,9 +131,9 @@ class Grid:
         else:
             product = multiplied(self.of(value).reshape(self.rows, self.items, weight.shape[1]))
             return Total(shape, (product.reshape(self.shape_for(shape)),))
-        return self.total(
-            shape, terms if bias is None else [*terms, self.for_each_row(bias, shape)]
-        )
+        if bias is not None:
+            terms.append(self.for_each_row(bias, shape))
+        return self.total(shape, terms)
 
 
 def dot(shape: Shape, rows: NDArray, items: NDArray) -> Total:
