@@ -137,28 +137,26 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
         yield from (block.part(first, size) for first in range(0, block.rows, size))
 
 
-def _checked_ids(path: str, name: str, values: _Values, first_row: int, limit: int) -> _Values:
-    with np.errstate(invalid="ignore"):
-        wrong = ~((values >= 0) & (values < limit) & (values % 1 == 0))
-    if values.dtype.itemsize <= 4 and values.dtype.kind == "f" and limit > 2**24:
-        wrong |= values >= 2**24
-    if wrong.any():
-        place = np.argwhere(wrong)[0]
-        raise InvalidValueError(
-            f"'{path}', row {first_row + place[0]}: {name} is {values[tuple(place)]}, "
-            f"but must be a whole number from 0 to {limit - 1} that {values.dtype} holds exactly"
-        )
-    return values.astype(np.int64)
+def _checked(path: str, name: str, values: _Values, first_row: int, limit: int | None) -> _Values:
+    """A copy of ids below the limit, or without one, of numbers that float32 can hold."""
 
-
-def _checked_numbers(path: str, name: str, values: _Values, first_row: int) -> _Values:
-    if values.dtype.kind == "f" and values.dtype.itemsize > 4:
-        for place in np.argwhere(np.isfinite(values) & (np.abs(values) >= FLOAT32_OVERFLOW))[:1]:
+    def refuse(wrong: _Values, why: str) -> None:
+        if wrong.any():
+            place = tuple(np.argwhere(wrong)[0])
             raise InvalidValueError(
-                f"'{path}', row {first_row + place[0]}: "
-                f"{name} is {values[tuple(place)]}, {BEYOND_FLOAT32}"
+                f"'{path}', row {first_row + place[0]}: {name} is {values[place]}, {why}"
             )
-    return np.array(values)
+
+    is_float, is_wide = values.dtype.kind == "f", values.dtype.itemsize > 4
+    if not limit:
+        if is_float and is_wide:
+            refuse(np.isfinite(values) & (np.abs(values) >= FLOAT32_OVERFLOW), BEYOND_FLOAT32)
+        return np.array(values)
+    below = min(limit, 2**24) if is_float and not is_wide else limit
+    why = f"but must be a whole number from 0 to {limit - 1} that {values.dtype} holds exactly"
+    with np.errstate(invalid="ignore"):
+        refuse(~((values >= 0) & (values < below) & (values % 1 == 0)), why)
+    return values.astype(np.int64)
 
 
 def _mapped_rows(path: str) -> _Values:
@@ -190,17 +188,9 @@ def _from_npy(path: str, wanted: Inputs, size: int, carried: str | None) -> Iter
                 raise InvalidValueError(f"'{path}' holds {values.dtype} values, and not numbers")
             if not fields and (len(shapes) > 1 or shape is not None or width == 1):
                 values = _shaped(values.reshape(len(part), -1)[:, columns[name]], shape)
-            limit = wanted.limits[name]
-            inputs[name] = (
-                _checked_ids(path, name, values, first, limit)
-                if limit
-                else _checked_numbers(path, name, values, first)
-            )
-        labels = (
-            [each if isinstance(each, bytes) else str(each).encode() for each in part[carried]]
-            if carried
-            else []
-        )
+            inputs[name] = _checked(path, name, values, first, wanted.limits[name])
+        cells: Any = part[carried] if carried else []
+        labels = [each if isinstance(each, bytes) else str(each).encode() for each in cells]
         yield Batch(len(part), inputs, labels)
 
 

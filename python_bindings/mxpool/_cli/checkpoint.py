@@ -68,17 +68,14 @@ class Source:
     @staticmethod
     def named_by(arguments: argparse.Namespace, needs_params: bool = True) -> "Source":
         prefix, symbol, params = arguments.prefix, arguments.symbol, arguments.params
-        if prefix is None and (symbol is None or (params is None and needs_params)):
-            raise InvalidValueError("name the model by its PREFIX, or by --symbol and --params")
-        if prefix is not None and _archives.is_archive(prefix):
+        if prefix is None:
+            if symbol is None or (params is None and needs_params):
+                raise InvalidValueError("name the model by its PREFIX, or by --symbol and --params")
+        elif _archives.is_archive(prefix):
             symbol, params = symbol or prefix, params or prefix
-        elif (
-            prefix is not None
-            and prefix.endswith(".tar.gz")
-            and not glob.glob(f"{glob.escape(prefix)}-*")
-        ):
+        elif prefix.endswith(".tar.gz") and not glob.glob(f"{glob.escape(prefix)}-*"):
             raise FileError(f"there is no archive '{prefix}'")
-        elif prefix is not None:
+        else:
             prefix = prefix.removesuffix("-symbol.json")
             symbol = symbol or model._symbol_path(prefix)
             if params is None and arguments.epoch is not None:
@@ -87,53 +84,36 @@ class Source:
                 params = _only_params(prefix)
         if not os.path.exists(symbol):
             raise FileError(f"there is no graph '{symbol}'")
-        return Source(
-            os.path.abspath(symbol),
-            params and os.path.abspath(params),
-            arguments.node,
-            arguments.epoch,
-        )
+        params = params and os.path.abspath(params)
+        return Source(os.path.abspath(symbol), params, arguments.node, arguments.epoch)
 
-    def _output(self, symbol: sym.Symbol) -> sym.Symbol:
-        if self.node is None:
-            return symbol
-        internals = symbol.get_internals()
-        is_node = f"{self.node}_output" in internals.list_outputs()
-        return internals[f"{self.node}_output" if is_node else self.node]
 
-    def load(self, with_unused: bool) -> tuple[sym.Symbol, dict[str, NDArray]]:
-        with _archives.Opener() as files:
-            symbol = self._output(sym.load(files.graph(self.symbol_path)))
-            if self.params_path is None:
-                return symbol, {}
-            used = set(symbol.list_inputs())
-            arg_params, aux_params = model._read_params(
-                files.params(self.params_path, self.epoch),
-                wants=lambda key: with_unused or key.split(":", 1)[-1] in used,
-            )
-        return symbol, arg_params | aux_params
+def _output_of(symbol: sym.Symbol, node: str) -> sym.Symbol:
+    internals = symbol.get_internals()
+    return internals[f"{node}_output" if f"{node}_output" in internals.list_outputs() else node]
 
 
 class Checkpoint:
-    def __init__(self, source: Source, clips_ids: bool = False, with_unused: bool = False) -> None:
-        self._clips_ids = clips_ids
-        self.symbol, self.params = source.load(with_unused)
-        self.usages = _core.usages(
-            self.symbol._outputs, {name: array.shape for name, array in self.params.items()}
-        )
-        self.inputs = [
-            name for name in _core.variables_read(self.symbol._outputs) if name not in self.params
-        ]
-
-    def require_parameters(self) -> None:
-        """A variable that a layer made for itself is no input of the user's."""
-        if missing := [name for name in self.inputs if self.usages[name].is_parameter]:
-            raise InvalidValueError(f"the checkpoint lacks the parameters {', '.join(missing)}")
+    def __init__(self, source: Source, with_unused: bool = False) -> None:
+        self.params: dict[str, NDArray] = {}
+        with _archives.Opener() as files:
+            whole = sym.load(files.graph(source.symbol_path))
+            self.symbol = whole if source.node is None else _output_of(whole, source.node)
+            if source.params_path is not None:
+                used = set(self.symbol.list_inputs())
+                arg_params, aux_params = model._read_params(
+                    files.params(source.params_path, source.epoch),
+                    wants=lambda key: with_unused or key.split(":", 1)[-1] in used,
+                )
+                self.params = arg_params | aux_params
+        outputs = self.symbol._outputs
+        self.usages = _core.usages(outputs, {name: x.shape for name, x in self.params.items()})
+        self.inputs = [name for name in _core.variables_read(outputs) if name not in self.params]
 
     def id_limit(self, name: str) -> int | None:
         """What an input's values must be below, if it holds nothing but ids."""
         usage = self.usages[name]
-        if self._clips_ids or not usage.holds_ids or usage.holds_numbers:
+        if not usage.holds_ids or usage.holds_numbers:
             return None
         return usage.id_limit or 2**63 - 1
 

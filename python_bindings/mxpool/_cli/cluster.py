@@ -13,7 +13,7 @@ from typing import Any, cast
 from .._checks import import_extra
 from .._errors import MXNetError
 from .batches import Batch
-from .scoring import Job, Request, Scores, merge, score_in_worker
+from .scoring import Job, Request, Results, Scores, merge, score_in_worker
 
 _SECONDS_TO_CONNECT = 30
 _TASKS_AHEAD_OF_A_THREAD = 2
@@ -67,10 +67,10 @@ class _Task:
         self._home = set(home)
 
     def result(self) -> Scores:
-        seconds, scores = 1, None
-        while scores is None:
+        seconds = 1
+        while True:
             try:
-                scores = self._future.result(timeout=seconds if self._home else None)
+                return cast(Scores, self._future.result(timeout=seconds if self._home else None))
             except asyncio.TimeoutError:
                 if self._future.status == "error":
                     raise
@@ -78,12 +78,11 @@ class _Task:
                 # Dask never wakes a task whose home was lost while there was no other worker.
                 if self._home.isdisjoint(self._client.nthreads()):
                     self._submit([])
-        return cast(Scores, scores)
 
 
 def scores(
     client: Any, job: Job, batches: Iterable[Batch], request: Request, shards: int
-) -> Iterator[tuple[Batch, Scores]]:
+) -> Results:
     """Dask runs again what a lost worker had. Only a few batches are out at any time."""
     columns = request.columns
     shards = min(shards, len(columns))

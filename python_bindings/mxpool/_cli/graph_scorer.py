@@ -12,9 +12,9 @@ from ..context import Context, cpu
 from ..mod import _pairs
 from ..mod._executor import Executor
 from ..nd import NDArray
+from ..sym import _runner
 from .batches import Batch, Inputs
 from .checkpoint import Checkpoint, Source
-from .ids import Numbers
 from .scoring import Request, Scorer, Scores
 
 
@@ -35,8 +35,10 @@ class Graph:
 class _GraphScorer(Scorer):
     def __init__(self, graph: Graph, device: Context) -> None:
         self._device, self._over = device, graph.over
-        self.model = model = Checkpoint(graph.source, graph.clips_ids)
-        model.require_parameters()
+        self.model = model = Checkpoint(graph.source)
+        # A variable that a layer made for itself is no input of the user's.
+        if missing := [name for name in model.inputs if model.usages[name].is_parameter]:
+            raise InvalidValueError(f"the checkpoint lacks the parameters {', '.join(missing)}")
         if len(names := model.symbol.list_outputs()) != 1:
             raise InvalidValueError(
                 f"the graph has the outputs {', '.join(names)}; choose one with --node"
@@ -57,22 +59,17 @@ class _GraphScorer(Scorer):
             raise InvalidValueError(
                 f"the output depends on no{other} input, so there is nothing to score"
             )
-        self.inputs = Inputs(shapes, {name: model.id_limit(name) for name in shapes})
-        self._executor = Executor(
-            model.symbol,
-            model.params,
-            model.inputs,
-            device,
-            ids="clip" if graph.clips_ids else "raise",
-        )
+        limits = {name: None if graph.clips_ids else model.id_limit(name) for name in shapes}
+        self.inputs = Inputs(shapes, limits)
+        mode: _runner.Ids = "clip" if graph.clips_ids else "raise"
+        self._executor = Executor(model.symbol, model.params, model.inputs, device, ids=mode)
         self._executor.load()
 
     def _array(self, name: str, given: Any) -> NDArray:
         array: NDArray
         if isinstance(given, tuple):
-            array = nd.sparse.csr_matrix(
-                given[:3], (len(given[2]) - 1, given[3]), cpu(), np.float32
-            )
+            shape = len(given[2]) - 1, given[3]
+            array = nd.sparse.csr_matrix(given[:3], shape, cpu(), np.float32)
         else:
             keeps = self.model.usages[name].feeds_ids and given.dtype in (np.int64, np.float64)
             array = nd.array(given, cpu(), given.dtype if keeps else np.float32)
@@ -130,24 +127,16 @@ class _GraphScorer(Scorer):
 
     def _columns(self, batch: Batch, request: Request) -> NDArray:
         columns = request.columns
-        part: NDArray = self._output(batch, request.batch_size)[:, columns.start : columns.stop]
-        return part
+        return self._output(batch, request.batch_size)[:, columns.start : columns.stop]
 
     def score(self, batch: Batch, request: Request) -> Scores:
-        if request.k is None:
+        if request.k == 0:
             return Scores(None, self._columns(batch, request).asnumpy())
         return super().score(batch, request)
 
-    def _best(
-        self,
-        batch: Batch,
-        request: Request,
-        k: int,
-        exclude: NDArray | None,
-        include: Numbers | None,
-    ) -> tuple[Any, Numbers]:
-        scores = self._columns(batch, request)
+    def _best(self, batch: Batch, request: Request, exclude: NDArray | None) -> tuple[Any, Any]:
+        scores, include = self._columns(batch, request), request.allowed
         values, found = nd.topk(
-            scores, k=k, ret_typ="both", dtype="int64", exclude=exclude, include=include
+            scores, k=request.k, ret_typ="both", dtype="int64", exclude=exclude, include=include
         )
         return values.asnumpy(), found.asnumpy()

@@ -2,11 +2,9 @@
 
 import argparse
 
-import numpy as np
-
 from .. import _core
 from .._checks import STYPES
-from .._dtypes import DTYPES, ROWS, dtype_code
+from .._dtypes import DTYPES, FLOAT32, ROWS, dtype_code
 from .._errors import InvalidValueError
 from ..context import cpu
 from ..mod._executor import Executor, stored_bytes
@@ -41,7 +39,7 @@ def _describe(name: str, array: NDArray) -> list[str]:
 
 
 def _zeros(usage: _core.Usage, shape: tuple[int, ...]) -> NDArray:
-    dtype = dtype_code(np.float32) if usage.dtype is None else usage.dtype
+    dtype = FLOAT32 if usage.dtype is None else usage.dtype
     if usage.stype == STYPES.index("csr") and len(shape) == 2:
         return sparse.zeros("csr", shape, cpu(), DTYPES[dtype])
     return NDArray(_core.full(shape, 0, dtype, cpu()._key))

@@ -22,7 +22,7 @@ def span(text: str) -> tuple[int, int | None]:
     return int(match[1] or 0), int(match[2]) if match[2] else None
 
 
-def add_files(parser: argparse.ArgumentParser, input_help: str, needs_input: bool) -> None:
+def add_arguments(parser: argparse.ArgumentParser, input_help: str, needs_input: bool) -> None:
     files = parser.add_argument_group("input and output").add_argument
     files("--input", required=needs_input, metavar="FILE", help=input_help)
     files("--input-format", choices=batches.READERS, help="(default: by its name and first lines)")
@@ -60,9 +60,6 @@ def add_files(parser: argparse.ArgumentParser, input_help: str, needs_input: boo
         metavar="FILE",
         help="a table like --seen, of the right answers: prints recall, NDCG and more",
     )
-
-
-def add_work(parser: argparse.ArgumentParser) -> None:
     work = parser.add_argument_group("the work").add_argument
     work("--device", type=_device, help="cpu, gpu or gpu:N (default: a GPU if there is one)")
     work("--budget", metavar="SIZE", help="such as 256MiB: for the host, the GPU and each worker")

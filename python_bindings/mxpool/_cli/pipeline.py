@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .. import storage
+from .. import _core, storage
 from .._errors import InvalidValueError
 from ..context import cpu, gpu, num_gpus
 from . import batches, cluster, output, pairs, scoring, writers
 from .batches import Batch, Inputs
-from .evaluation import Evaluation, NanRows
+from .evaluation import Summary
 from .ids import Ids
 from .listing import Column
 from .options import DEFAULT_K, DEFAULT_ROWS
-from .scoring import Job, Model, Request, Scorer, Scores
+from .scoring import Job, Model, Request, Scorer
 from .spool import Spool
 
 # The results of one batch are held outside the budget, so their number is bounded.
@@ -97,8 +97,8 @@ def _columns(given: tuple[int, int | None] | None, width: int) -> range:
 def _job(arguments: argparse.Namespace, model: Model, is_remote: bool) -> Job:
     device = arguments.device or (gpu() if not is_remote and num_gpus() else cpu())
     share = max(storage.num_threads() // arguments.workers, 1) if arguments.workers else None
-    threads = arguments.threads or share
-    return Job(model, scoring.fingerprints(model), device, arguments.budget, threads)
+    fingerprints = tuple((path, _core.MappedFile(path).fingerprint()) for path in model.paths())
+    return Job(model, fingerprints, device, arguments.budget, arguments.threads or share)
 
 
 def _with_users(inputs: Inputs, arguments: argparse.Namespace) -> Inputs:
@@ -168,31 +168,14 @@ def _take_in(
     columns = _columns(arguments.columns, width)
     items = Ids(Column("item", arguments.item_column), width, arguments.item_ids)
     _add_pairs(arguments, inputs, items, spool)
-    wants_all = arguments.columns and not arguments.top_k
-    k = None if wants_all else min(arguments.top_k or DEFAULT_K, len(columns))
+    k = min(arguments.top_k or (0 if arguments.columns else DEFAULT_K), len(columns))
     allowed = None if arguments.allow is None else items.listed_in(arguments.allow)
-    request = Request(size, columns, k, allowed, scorer.lowest_wins).within(columns)
+    request = Request(size, range(width), k, allowed, scorer.lowest_wins).within(columns)
     has_items = bool(arguments.columns or by_user or items.path) or len(columns) > 1
     users = inputs.users if by_user or arguments.user_ids is not None else None
     return request, writers.Layout(
         spool.rows, columns, k, score_type, items if has_items else None, users, arguments.id_column
     )
-
-
-def _results(
-    arguments: argparse.Namespace,
-    job: Job,
-    scorer: Scorer,
-    spool: Spool,
-    request: Request,
-    stack: contextlib.ExitStack,
-) -> Iterator[tuple[Batch, Scores]]:
-    size = max(_MOST_RESULTS // (request.k or len(request.columns)), 1)
-    pieces = (batch.part(first, size) for batch in spool for first in range(0, batch.rows, size))
-    if arguments.scheduler or arguments.workers:
-        client = stack.enter_context(cluster.connect(arguments.scheduler, arguments.workers))
-        return cluster.scores(client, job, pieces, request, arguments.item_shards)
-    return ((batch, scorer.score(batch, request)) for batch in pieces)
 
 
 def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> None:
@@ -207,20 +190,17 @@ def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> N
         file = stack.enter_context(output.opened(arguments.output))
         spool = stack.enter_context(contextlib.closing(Spool()))
         request, layout = _take_in(arguments, scorer, spool, by_user)
-        results = _results(arguments, job, scorer, spool, request, stack)
+        size = max(_MOST_RESULTS // (request.k or len(request.columns)), 1)
+        pieces = (each.part(first, size) for each in spool for first in range(0, each.rows, size))
+        if is_remote:
+            client = stack.enter_context(cluster.connect(arguments.scheduler, arguments.workers))
+            results = cluster.scores(client, job, pieces, request, arguments.item_shards)
+        else:
+            results = ((batch, scorer.score(batch, request)) for batch in pieces)
         if layout.items is None and (arguments.top_k or 1) > 1:
             print("mxpool: the model gives one score a row, so nothing is ranked", file=sys.stderr)
-        add = stack.enter_context(writers.WRITERS[output_format](file, layout))
-        evaluation = Evaluation(layout.items.count if layout.items else 1, request.k or 0)
-        advance = stack.enter_context(_progress(spool.rows))
-        nans = NanRows(layout.users)
-        for batch, scores in results:
-            add(batch, scores)
-            if scores.items is not None:
-                evaluation.add(batch, scores.values, scores.items)
-                nans.add(batch, scores.values)
-            advance(batch.rows)
-    if nans.count:
-        print(nans.notice(), file=sys.stderr)
+        summary = Summary(layout, stack.enter_context(_progress(spool.rows)))
+        writers.WRITERS[output_format](file, layout, summary.watching(results))
+    summary.warn_of_nan()
     if arguments.held_out is not None:
-        print(evaluation.report(), file=sys.stderr if arguments.output == "-" else sys.stdout)
+        print(summary.metrics(), file=sys.stderr if arguments.output == "-" else sys.stdout)

@@ -33,16 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="take the nearest row for an id outside its table, as MXNet does",
     )
-    options.add_files(
+    options.add_arguments(
         parser, "CSV or Parquet with a column for each input, .npy or LibSVM", needs_input=True
     )
-    options.add_work(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.clip_ids and pipeline.names_users(arguments):
         raise InvalidValueError("--clip-ids does not go with --user-ids, --seen or --held-out")
     source = checkpoint.Source.named_by(arguments)
-    pipeline.run(
-        arguments, Graph(source, tuple(arguments.shape), arguments.clip_ids, arguments.all)
-    )
+    graph = Graph(source, tuple(arguments.shape), arguments.clip_ids, arguments.all)
+    pipeline.run(arguments, graph)

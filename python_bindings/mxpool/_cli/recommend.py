@@ -37,10 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FROM:TO",
         help="(default: those after the users, or before them if the users do not start at 0)",
     )
-    options.add_files(
+    options.add_arguments(
         parser, "a list of users, or a table with the column user (default: all)", needs_input=False
     )
-    options.add_work(parser)
     parser.set_defaults(columns=None)
 
 

@@ -4,12 +4,13 @@ import abc
 import dataclasses
 import functools
 import threading
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import numpy.typing as npt
 
-from .. import _core, nd, storage
+from .. import nd, storage
 from ..context import Context, cpu
 from ..nd import NDArray, _pickling
 from .batches import Batch, Inputs
@@ -21,18 +22,23 @@ class Scores(NamedTuple):
     values: npt.NDArray[Any]
 
 
+Results = Iterator[tuple[Batch, Scores]]
+
+
 class Request(NamedTuple):
     batch_size: int  # shorter batches are padded, since a graph may depend on it
     columns: range
-    k: int | None
-    allowed: Numbers | None = None  # in rising order, and all among the columns
-    lowest_wins: bool = False
+    k: int  # 0 for every score, unranked
+    allowed: Numbers | None  # in rising order, counted from the first of the columns
+    lowest_wins: bool
 
     def within(self, columns: range) -> "Request":
-        if self.allowed is None:
-            return self._replace(columns=columns)
-        start, stop = np.searchsorted(self.allowed, [columns.start, columns.stop])
-        return self._replace(columns=columns, allowed=self.allowed[start:stop])
+        """For a part of its columns."""
+        allowed, skipped = self.allowed, columns.start - self.columns.start
+        if allowed is not None:
+            start, stop = np.searchsorted(allowed, [skipped, skipped + len(columns)])
+            allowed = allowed[start:stop] - skipped
+        return self._replace(columns=columns, k=min(self.k, len(columns)), allowed=allowed)
 
 
 class Scorer(abc.ABC):
@@ -45,14 +51,7 @@ class Scorer(abc.ABC):
         """The number of items, and the type of a score. Raises if such rows cannot be scored."""
 
     @abc.abstractmethod
-    def _best(
-        self,
-        batch: Batch,
-        request: Request,
-        k: int,
-        exclude: NDArray | None,
-        include: Numbers | None,
-    ) -> tuple[Any, Numbers]:
+    def _best(self, batch: Batch, request: Request, exclude: NDArray | None) -> tuple[Any, Any]:
         """Scores and items. All items here count from the request's first column."""
 
     def score(self, batch: Batch, request: Request) -> Scores:
@@ -61,9 +60,7 @@ class Scorer(abc.ABC):
         parts = np.ones(len(rows), bool), (rows, items - columns.start)
         shape = batch.rows, len(columns)
         exclude = nd.sparse.csr_matrix(parts, shape, self._device) if len(rows) else None
-        include = None if request.allowed is None else request.allowed - columns.start
-        k = min(request.k or len(columns), len(columns))
-        values, best = self._best(batch, request, k, exclude, include)
+        values, best = self._best(batch, request, exclude)
         return Scores(np.where(best < 0, best, best + columns.start), values)
 
 
@@ -78,14 +75,10 @@ class Model(Protocol):
 @dataclasses.dataclass(frozen=True)
 class Job:
     model: Model
-    fingerprints: tuple[tuple[str, int], ...]
+    fingerprints: tuple[tuple[str, int], ...]  # of the model's files, by path
     device: Context
     budget: str | None
     threads: int | None
-
-
-def fingerprints(model: Model) -> tuple[tuple[str, int], ...]:
-    return tuple((path, _core.MappedFile(path).fingerprint()) for path in model.paths())
 
 
 def load(job: Job) -> Scorer:
@@ -111,10 +104,10 @@ def score_in_worker(job: Job, batch: Batch, request: Request) -> Scores:
     return scorer.score(batch, request)
 
 
-def merge(shards: list[Scores], k: int | None, lowest_wins: bool = False) -> Scores:
+def merge(shards: list[Scores], k: int, lowest_wins: bool = False) -> Scores:
     """The shards come in the order of their columns, so topk breaks ties as it did within them."""
     values = np.concatenate([shard.values for shard in shards], axis=1)
-    if k is None:
+    if k == 0:
         return Scores(None, values)
     items = np.concatenate([shard.items for shard in shards if shard.items is not None], axis=1)
     empty = np.nonzero(items < 0)

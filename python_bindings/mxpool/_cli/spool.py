@@ -18,10 +18,9 @@ class _Grouped:
 
     def __init__(self) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the spool)
-        self.count = 0
         self._runs: list[tuple[int, int, int]] = []  # where its places and keys start; its width
 
-    def fill(self, chunks: Iterable[Pairs], first_rows: npt.NDArray[np.int64]) -> None:
+    def fill(self, chunks: Iterable[Pairs], first_rows: npt.NDArray[np.int64]) -> bool:
         for pairs in filter(len, chunks):
             width = int(pairs[:, 1].max()) + 1
             if int(first_rows[-1]) * width >= 2**63:
@@ -31,8 +30,8 @@ class _Grouped:
             places = np.searchsorted(keys, first_rows * width)
             self._runs.append((self.file.tell(), self.file.tell() + places.nbytes, width))
             self.file.writelines([places.data, keys.data])
-            self.count += len(keys)
         self.file.flush()
+        return bool(self._runs)
 
     def _read(self, offset: int, first: int, count: int) -> npt.NDArray[np.int64]:
         self.file.seek(offset + 8 * first)
@@ -66,10 +65,9 @@ class Spool:
     def add_seen(self, chunks: Iterable[Pairs]) -> None:
         self._seen.fill(chunks, self._first_rows)
 
-    def add_held_out(self, chunks: Iterable[Pairs]) -> int:
-        """Returns how many pairs there are."""
-        self._held_out.fill(chunks, self._first_rows)
-        return self._held_out.count
+    def add_held_out(self, chunks: Iterable[Pairs]) -> bool:
+        """Returns whether there are any."""
+        return self._held_out.fill(chunks, self._first_rows)
 
     def close(self) -> None:
         for file in (self._batches, self._seen.file, self._held_out.file):

@@ -12,7 +12,6 @@ from .._errors import FileError, InvalidValueError
 from ..context import Context
 from ..nd import NDArray, _files
 from .batches import Batch, Inputs
-from .ids import Numbers
 from .scoring import Request, Scorer
 
 Span = tuple[int, int | None]
@@ -58,9 +57,8 @@ class Place(NamedTuple):
             fault = f"no array named '{self.name}'" if self.name else f"{len(arrays)} arrays"
             known = ", ".join(list(arrays)[:12]) + ", ..." * (len(arrays) > 12)
             raise InvalidValueError(f"'{self.path}' has {fault}; FILE:NAME takes one of: {known}")
-        array = arrays[names[0]]
-        dense: NDArray = array if array.stype == "default" else array.tostype("default")
-        return dense
+        array: NDArray = arrays[names[0]]
+        return array if array.stype == "default" else array.tostype("default")
 
     def table(self, arrays: _Arrays) -> NDArray:
         array = self.among(arrays)
@@ -74,8 +72,7 @@ class Place(NamedTuple):
         array = self.among(arrays)
         if array.shape not in ((count,), (count, 1)):
             raise InvalidValueError(f"{self} must have shape ({count},), not {array.shape}")
-        flat: NDArray = array.reshape(count)
-        return flat
+        return array.reshape(count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -159,15 +156,8 @@ class _TableScorer(Scorer):
     def form(self, first: Batch, batch_size: int, may_be_fixed: bool) -> tuple[int, type]:
         return len(self._items), np.float32
 
-    def _best(
-        self,
-        batch: Batch,
-        request: Request,
-        k: int,
-        exclude: NDArray | None,
-        include: Numbers | None,
-    ) -> tuple[Any, Numbers]:
+    def _best(self, batch: Batch, request: Request, exclude: NDArray | None) -> tuple[Any, Any]:
         part = slice(request.columns.start, request.columns.stop)
-        queries = self._users[batch.inputs["user"].ravel()]
+        queries, items = self._users[batch.inputs["user"].ravel()], self._items[part]
         bias = None if self._bias is None else self._bias[part]
-        return search.topk(queries, self._items[part], k, bias, self._metric, exclude, include)
+        return search.topk(queries, items, request.k, bias, self._metric, exclude, request.allowed)
