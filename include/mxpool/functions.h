@@ -85,7 +85,7 @@ MXPOOL_API Array Stack(const std::vector<Array>& parts, int64_t axis = 0);
 MXPOOL_API Array Tile(const Array& a, const Integers& times);
 MXPOOL_API Array Repeat(const Array& a, int64_t times, int64_t axis);
 
-// Lookups. Ids may have any dtype but bool, and are checked at the call.
+// Lookups. Ids may have any dtype, and are checked at the call.
 
 // `table` with one axis replaced by the axes of `ids`.
 MXPOOL_API Array Take(const Array& table, const Array& ids, int64_t axis = 0,

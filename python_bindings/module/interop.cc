@@ -87,15 +87,6 @@ nb::object ToNumpy(const NDArray& array) {
   return Lend(values, values.get(), array.shape(), array.dtype());
 }
 
-// Unset values that NumPy can write to, inside the host's budget.
-nb::object EmptyNumpy(const std::vector<int64_t>& dims, DType dtype) {
-  const auto values = [&] {
-    const ReleaseGil release;
-    return std::make_shared<DenseArray>(Context::Cpu(), Shape(dims), dtype, "an index");
-  }();
-  return Lend(values, values->data(), values->shape(), values->dtype());
-}
-
 // NumPy's view of an array that is stored on the host.
 nb::object View(NDArray& array) {
   CHECK(!array.context().is_gpu() && !array.is_read_only());
@@ -141,7 +132,6 @@ void BindInterop(nb::module_& module) {
       },
       WithoutGil());
   module.def("to_numpy", ToNumpy);
-  module.def("empty_numpy", EmptyNumpy);
   nb::class_<Chunks>(module, "Chunks").def(nb::init<const NDArray&>()).def("next", &Chunks::Next);
 }
 

@@ -3,10 +3,18 @@
 
 #include <vector>
 
+#include "ops/engine/read/consumers.h"
 #include "ops/engine/region/region.h"
 #include "tests/support.h"
 
 namespace mxpool {
+
+template <typename T>
+std::vector<T> ReadVector(const ExprPtr& expr) {
+  std::vector<T> values(expr->shape().size());
+  ReadInto(expr, reinterpret_cast<std::byte*>(values.data()));
+  return values;
+}
 
 using Indices = std::vector<int64_t>;
 

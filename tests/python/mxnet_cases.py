@@ -369,7 +369,7 @@ CASES += [
                 "k=3, is_ascend=True",
                 "k=5",
             ],
-            *["axis=None, k=5", "k=2, ret_typ='mask'", "1, 2, 'mask'"],
+            *["axis=None, k=5"],
         ]
     ),
     *["nd.topk(x, k=2, ret_typ='both')[0]", "nd.topk(x, k=2, ret_typ='both')[1]"],
@@ -639,6 +639,10 @@ CLIPPED = [
 # A call in mxpool, and how to get its result from MXNet.
 CHANGED = {
     **{call: f"({call}).astype('bool')" for call in TRUTHS},
+    **{
+        call: f"{call}.astype('bool')"
+        for call in ["nd.topk(x, k=2, ret_typ='mask')", "nd.topk(x, 1, 2, 'mask')"]
+    },
     **{call.format(upgrade): call.format("") for call, upgrade in CLIPPED},
     "a.astype('int32') / 4": "a.astype('float64') / 4",
     "a.astype('uint8') / 4": "a / 4",

@@ -91,7 +91,6 @@ CASES = [
     ("nd.take(a[:0], ids)", IndexError, "length 0"),
     ("nd.Embedding(ids, a, 3, 5)", ValueError, r"\(3, 4\).*\(3, 5\)"),
     ("nd.Embedding(ids, a, 0, 4)", ValueError, "positive"),
-    ("nd.Embedding(ids.astype('bool'), a, 3, 4)", ValueError, "bool"),
     ("nd.Embedding(s, a, 3, 4)", ValueError, "row_sparse"),
     ("nd.Embedding(nd.array([0, 3]), s, 3, 4)", IndexError, "id 3"),
     ("rsp(([[1], [2]], [4, 4]))", ValueError, "row 4 is repeated"),

@@ -241,3 +241,10 @@ def test_libsvm_rounds_no_large_id(tmp_path):
     batch = mx.io.LibSVMIter(tmp_path / "a", 2, 1, tmp_path / "a", 2).next()
     for read in (*batch.data, *batch.label):
         assert_same(read, np.int64([[0, 2**24 + 1]]))
+
+
+def test_large_ids_stay_exact_in_a_batch_that_spans_an_empty_file(tmp_path):
+    for name, text in {"a": f"{2**60 + 1}\n", "b": "", "c": f"{2**60 + 3}\n"}.items():
+        (tmp_path / f"{name}.csv").write_text(text)
+    batch = next(mx.io.CSVIter(tmp_path, (1,), 2, dtype="int64"))
+    assert batch.data[0].tolist() == [[2**60 + 1], [2**60 + 3]]

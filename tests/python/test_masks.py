@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
+import mxpool as mx
 from mxpool import autograd, nd
 from support import DTYPES, EMULATED, MiB, array, assert_same, host_only, spare_budget
 
@@ -174,3 +175,23 @@ def test_masks_that_are_combined_by_arithmetic_stay_masks(combine):
     a[combine(a < 0, a > -5)] = 9
     expected[combine(expected < 0, expected > -5)] = 9
     assert_same(a, expected)
+
+
+def test_any_all_and_the_mask_of_the_best():
+    values = np.float32([[3, -1, 2], [1, 5, 4]])
+    a = array(values)
+    assert_same((a > 0).all(axis=1), (values > 0).all(axis=1))
+    assert (a > 4).any() and not (a > 5).any()
+    assert_same(a[a.topk(ret_typ="mask")], values.max(axis=1))
+
+
+def test_a_mask_serves_as_labels_and_as_a_graphs_input(ctx):
+    values = np.float32([[3, -1], [1, 5]])
+    a = array(values)
+    mask = a[:, 0] > 2
+    assert_same(a.pick(mask), np.float32([-1, 1]))
+    doubled = mx.sym.var("x") * 2
+    assert_same(doubled.eval(x=mask)[0], np.float32([2, 0]))
+    bound = (doubled * mx.sym.var("y")).bind(ctx, {"x": mask, "y": a[0]})
+    assert_same(bound.forward()[0], np.float32([6, -0.0]))
+    assert_same(mx.sym.var("x", dtype="bool").eval(x=mask)[0], values[:, 0] > 2)

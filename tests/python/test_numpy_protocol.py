@@ -32,7 +32,7 @@ CALLS = """
     transpose(a); transpose(a[None], (2, 0, 1)); transpose(a, axes=None); transpose(a[0])
     swapaxes(a[None], 0, -1); swapaxes(a, axis1=1, axis2=0)
     moveaxis(a[None], 0, 2); moveaxis(a[None], [0, 1], [-1, 0])
-    reshape(a, -1); reshape(a, (3, 2), 'C'); reshape(a[:0], (3, 0)); ravel(a); ravel(a.T, order='C')
+    reshape(a, -1); reshape(a, (3, 2), 'C'); reshape(a[:0], (3, 0))
     squeeze(a=a[None, :1]); squeeze(a[None, :1], 1); squeeze(a[:1, :1])
     expand_dims(a, -1); expand_dims(a, axis=(0, 2))
     linalg.norm(a); linalg.norm(a, axis=1, keepdims=True); linalg.norm(a, 1, 0)
@@ -168,7 +168,7 @@ def test_wide_results_stay_lazy(code):
         ("np.concatenate([a, n, a])", "2 + 0 * n"),
         ("np.take(a, [4, 4])", "2 * (n == 5)"),
         ("np.sort(a)[:, 0]", "n <= 0"),
-        ("np.tile(np.repeat(np.ravel(np.transpose(a)), 2), 3)", "6 + 0 * n"),
+        ("np.tile(np.repeat(np.reshape(np.transpose(a), -1), 2), 3)", "6 + 0 * n"),
         ("a * np.cumsum(a.detach(), 1)", "n.cumsum(1)"),
         ("a * np.isin(a, [3, 5])", "(n == 3) | (n == 5)"),
     ],
@@ -261,3 +261,9 @@ def test_from_numpy_makes_its_source_read_only():
         source[1] = 7
     assert_same(copied, VALUES)
     assert_same(shared, np.float32([[7, 7, 7], VALUES[1]]))
+
+
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_a_scipy_matrix_multiplies_an_array(shape):
+    matrix = pytest.importorskip("scipy.sparse").csr_matrix(np.triu(np.ones((3, 3))))
+    np.testing.assert_array_equal(matrix @ nd.ones(shape), matrix @ np.ones(shape))

@@ -158,7 +158,7 @@ def test_every_pair_of_dtypes(left, torch):
         a, b = nd.array([0, 1, 5]).astype(left), nd.array([[1], [3]]).astype(right)
         x, y = map(Reference(torch).of, (a, b))
         y = y.int() if {left, right} == {"int8", "uint8"} else y
-        assert_like_torch(a * b, x.float() * y if left == right == "bool" else x * y, right)
+        assert_like_torch(a * b, x * y, right)
         assert_like_torch(a < b, x < y, right)
         assert_like_torch(nd.where(a > 0, a, a.astype(right)), x.where(x > 0, x.to(y.dtype)), right)
         assert_like_torch(nd.concat(a, b[:, 0], dim=0), torch.cat([x, y[:, 0]]), right)

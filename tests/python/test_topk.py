@@ -141,12 +141,10 @@ def test_other_axes_and_the_mask():
     values = normal(0, 4, 50, 3)
     expected = np.argsort(-values, 1)[:, :5]
     assert_same(nd.topk(array(values), 1, 5, dtype="int64"), expected)
-    mask = np.zeros_like(values)
+    mask = np.zeros_like(values, bool)
     np.put_along_axis(mask, expected, 1, 1)
     assert_same(nd.topk(array(values), 1, 5, "mask"), mask)
-    assert_same(
-        nd.topk(nd.array([3, 2, 1]), k=3, ret_typ="mask", exclude=[0]), np.float32([0, 1, 1])
-    )
+    assert_same(nd.topk(nd.array([3, 2, 1]), k=3, ret_typ="mask", exclude=[0]), np.bool_([0, 1, 1]))
 
 
 def test_exclusions_in_each_form():

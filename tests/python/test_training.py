@@ -124,7 +124,7 @@ def test_forward_trains_only_with_an_optimiser_and_labels(ctx):
     module.init_optimizer()
     module.forward(mx.io.DataBatch(batch.data))
     assert_same_values(values(module), before)
-    with pytest.raises(mx.MXNetError, match="need 'softmax_label'"):
+    with pytest.raises(mx.MXNetError, match="training needs 'softmax_label'"):
         module.backward()
     module.forward(batch)
     module.backward()

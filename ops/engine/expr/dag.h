@@ -27,11 +27,6 @@ inline ExprPtr Remake(const Expr& node, const Shape& shape, std::vector<ExprPtr>
 // Whether two nodes have the same kind, output, settings and number of inputs. Origins do not
 // count. Stored arrays are the same if they lie at the same address.
 bool SameNode(const Expr& a, const Expr& b);
-size_t NodeHash(const Expr& expr);
-
-// Like SameNode, but also compares everything under the nodes. Equal expressions have equal values.
-bool StructurallyEqual(const Expr& a, const Expr& b);
-size_t StructuralHash(const ExprPtr& root);
 
 // For people, a line for each node: "%2 = reduce(%1, reduction=sum, ...): float32 (3, 1) on
 // cpu(0)".

@@ -12,13 +12,6 @@ namespace mxpool {
 // Writes the values to host memory that belongs to the caller.
 MXPOOL_API void ReadInto(const ExprPtr& expr, std::byte* out, bool pinned = false);
 
-template <typename T>
-std::vector<T> ReadVector(const ExprPtr& expr) {
-  std::vector<T> values(expr->shape().size());
-  ReadInto(expr, reinterpret_cast<std::byte*>(values.data()));
-  return values;
-}
-
 // Writes the values to an array of the same size and dtype, on any device.
 void WriteInto(const ExprPtr& expr, const DenseArray& out);
 

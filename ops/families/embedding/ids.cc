@@ -138,9 +138,6 @@ DenseArray ResolveIds(const char* name, const NDArray& ids, int64_t limit, IdMod
   if (ids.stype() != StorageType::kDense) {
     throw InvalidArgument(StrCat(name, ": the ids must be dense, not ", ids.stype()));
   }
-  if (ids.dtype() == DType::kBool) {
-    throw InvalidArgument(StrCat(name, ": the ids must be numbers, not bool; use astype"));
-  }
   if (limit == 0 && ids.shape().size() > 0) {
     throw OutOfRange(StrCat(name, ": cannot take from an axis of length 0"));
   }

@@ -30,7 +30,7 @@ NDArray CsrMask(const Shape& shape, const IndexList& columns, const IndexList& i
                 indptr.On(context)});
 }
 
-ExprPtr MaskOf(const DenseArray& indices, const Expr& scores) {
+ExprPtr MaskOf(const DenseArray& indices, const Expr& scores, DType dtype) {
   const char* origin = "topk's mask";
   const IndexList chosen(indices);
   const int64_t k = indices.shape().back();
@@ -45,7 +45,7 @@ ExprPtr MaskOf(const DenseArray& indices, const Expr& scores) {
         std::copy_if(given, given + k, columns.begin() + starts[row], is_filled) - columns.begin();
   }
   const NDArray mask =
-      CsrMask({rows, scores.shape().back()}, columns, starts, scores.dtype(), scores.context());
+      CsrMask({rows, scores.shape().back()}, columns, starts, dtype, scores.context());
   return Reshape(mask.Snapshot(), scores.shape());
 }
 

@@ -12,6 +12,6 @@ MXPOOL_API NDArray CsrMask(const Shape& shape, const IndexList& columns, const I
 
 // Ones at the int64 `indices` of each row of `scores`, and zeros elsewhere. It stays lazy.
 // The indices are on the host, and negative ones are skipped.
-ExprPtr MaskOf(const DenseArray& indices, const Expr& scores);
+ExprPtr MaskOf(const DenseArray& indices, const Expr& scores, DType dtype);
 
 }  // namespace mxpool

@@ -1,6 +1,7 @@
 // topk, rank and the sorts, which all compute their results at the call. topk and rank take the
 // columns to exclude as a last, csr input.
 #include "ops/engine/read/consumers.h"
+#include "ops/families/elementwise/cast.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/transpose.h"
 #include "ops/families/sparse/mask.h"
@@ -18,16 +19,17 @@ nd::Selected BestOf(In data, MaybeAxis axis, int64_t k, bool is_ascend, MaybeIn 
   return nd::TopK(lines, k > 0 ? k : lines.shape()[along], {along, is_ascend, exclude, dtype});
 }
 
-NDArray MaskOfBest(In data, MaybeAxis axis, int64_t k, bool is_ascend, MaybeIn exclude) {
+NDArray MaskOfBest(In data, MaybeAxis axis, int64_t k, bool is_ascend, MaybeIn exclude,
+                   DType dtype) {
   const Shape shape = axis ? data.shape() : Shape{data.shape().size()};
   const int along = shape.CheckAxis(axis.value_or(0));
   const int last = shape.rank() - 1;
   const ExprPtr scores = MoveAxis(Reshape(data.Snapshot(), shape), along, last);
   const nd::Array indices =
       BestOf(NDArray(scores), last, k, is_ascend, exclude, DType::kInt64).indices;
-  if (shape.size() == 0 || data.is_abstract()) return NDArray::Result(data.Snapshot());
+  if (shape.size() == 0 || data.is_abstract()) return NDArray::Result(Cast(data.Snapshot(), dtype));
   const ExprPtr mask =
-      MaskOf(OnContext(*StoredArray(*indices->Snapshot()), Context::Cpu()), *scores);
+      MaskOf(OnContext(*StoredArray(*indices->Snapshot()), Context::Cpu()), *scores, dtype);
   return NDArray::Result(Reshape(MoveAxis(mask, last, along), data.shape()));
 }
 
@@ -36,12 +38,13 @@ bool GivesIndices(Text ret_typ) {
 }
 
 Arrays MxnetTopK(In data, MaybeIn exclude, MaybeAxis axis, int64_t k, Text ret_typ, bool is_ascend,
-                 DType dtype, bool /*use_exclude*/) {
+                 DType dtype, bool /*use_exclude*/, Dialect dialect) {
   const bool gives_indices = GivesIndices(ret_typ);
   if (ret_typ == "mask") {
+    const DType marks = dialect.is_graph ? data.dtype() : DType::kBool;
     return RecordedAll(
         "topk", {data},
-        [&](const Arrays& in) { return MaskOfBest(in[0], axis, k, is_ascend, exclude); },
+        [&](const Arrays& in) { return MaskOfBest(in[0], axis, k, is_ascend, exclude, marks); },
         NoGradients);
   }
   const nd::Selected best =

@@ -258,7 +258,11 @@ Inferred<DType> InferTypes(const Symbol& symbol, const ByName<DType>& given, boo
 
 std::pair<Inferred<PartialShape>, Inferred<DType>> InferRun(const Symbol& symbol,
                                                             const ByName<PartialShape>& shapes,
-                                                            const ByName<DType>& dtypes) {
+                                                            ByName<DType> dtypes) {
+  for (const auto& node : NodesOf(symbol)) {
+    const auto given = node->is_variable() ? dtypes.find(node->name) : dtypes.end();
+    if (given != dtypes.end()) given->second = node->ReadAs(given->second);
+  }
   Inference inference(symbol, Reach::kWhatIsRead);
   inference.ForgetShapes();  // a run ignores annotated shapes
   inference.Give(shapes, dtypes);

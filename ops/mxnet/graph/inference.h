@@ -32,6 +32,6 @@ MXPOOL_API Inferred<DType> InferTypes(const Symbol& symbol, const ByName<DType>&
 // Infers the shapes and dtypes of a run on the given variables. Operators check the dtypes as well
 // as the shapes.
 MXPOOL_API std::pair<Inferred<PartialShape>, Inferred<DType>> InferRun(
-    const Symbol& symbol, const ByName<PartialShape>& shapes, const ByName<DType>& dtypes);
+    const Symbol& symbol, const ByName<PartialShape>& shapes, ByName<DType> dtypes);
 
 }  // namespace mxpool

@@ -3,6 +3,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "mxpool/functions.h"
 #include "ops/engine/array/mode.h"
 
 namespace mxpool {
@@ -61,7 +62,7 @@ Program::Program(const Symbol& symbol, std::optional<IdMode> ids, Reach reach)
   for (const auto& node : nodes) {
     if (!node->is_variable()) continue;
     const auto [entry, is_new] = by_name.emplace(node->name, inputs_.size());
-    if (is_new) inputs_.push_back(node->name);
+    if (is_new) inputs_.push_back(variables_.emplace_back(node)->name);
     first_value[node.get()] = entry->second;
   }
   last_reader_.resize(inputs_.size());
@@ -86,6 +87,10 @@ Program::Program(const Symbol& symbol, std::optional<IdMode> ids, Reach reach)
 Arrays Program::Run(const Arrays& given) const {
   CHECK_EQ(given.size(), inputs_.size());
   std::vector<std::optional<NDArray>> values(given.begin(), given.end());
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (const DType dtype = variables_[i]->ReadAs(given[i].dtype()); dtype != given[i].dtype())
+      values[i] = nd::AsType(given[i], dtype);
+  }
   values.resize(last_reader_.size());
   for (size_t number = 0; number < steps_.size(); ++number) {
     const Step& step = steps_[number];

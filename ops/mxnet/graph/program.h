@@ -33,6 +33,7 @@ class MXPOOL_API Program {
 
   Dialect dialect_;
   Names inputs_;
+  std::vector<std::shared_ptr<const Node>> variables_;  // one for each input
   std::vector<Step> steps_;
   std::vector<size_t> outputs_;
   std::vector<size_t> last_reader_;  // of each value; past the steps for an output

@@ -72,6 +72,14 @@ Node::~Node() {
   }
 }
 
+DType Node::ReadAs(DType given) const {
+  if (given != DType::kBool) return given;
+  const auto stated = attributes.find("__dtype__");
+  const bool is_bool =
+      stated != attributes.end() && stated->second == StrCat(static_cast<int>(given));
+  return is_bool ? given : DType::kFloat32;
+}
+
 Symbol Variable(const std::string& name, const Attributes& attributes) {
   auto node = std::make_shared<Node>();
   node->name = name;

@@ -31,6 +31,8 @@ struct MXPOOL_API Node {
   bool is_variable() const { return op_name.empty(); }
   // Labels count as inputs only while training.
   size_t num_inputs_read() const { return inputs.size() - (call && op->takes_label() ? 1 : 0); }
+  // A variable reads a mask as MXNet's float32 one, unless it is declared bool.
+  DType ReadAs(DType given) const;
 
   std::string op_name;
   std::string name;

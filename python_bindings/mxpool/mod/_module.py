@@ -221,15 +221,10 @@ class Module(Learner):
         if force_init or arg_params is not None or not self.params_initialized:
             initializer = Uniform(0.01) if initializer is None else initializer
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
+        asked = optimizer, dict(optimizer_params or ())
         if not self.optimizer_initialized:
             self.init_optimizer(kvstore, optimizer, optimizer_params)
-        elif (optimizer, optimizer_params) != (
-            "sgd",
-            DEFAULT_RATES,
-        ) and self._require_optimizer().given != (
-            optimizer,
-            dict(optimizer_params or ()),
-        ):
+        elif asked not in (("sgd", dict(DEFAULT_RATES)), self._require_optimizer().given):
             message = "fit keeps the optimiser that is set; call init_optimizer(force_init=True)"
             warnings.warn(message, stacklevel=2)
         count = None

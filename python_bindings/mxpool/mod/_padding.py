@@ -47,16 +47,11 @@ class Samples:
     @functools.cached_property
     def _in_inputs(self) -> tuple[int, dict[str, int]]:
         """The number of samples, and their axis in each input that has one."""
-        descs = (
-            desc
-            for kind in ("provide_label", "provide_data")
-            for desc in described(kind, self.batch, self._source)
-        )
-        given, lengths, unstated = {desc[0]: desc for desc in descs}, {}, {}
+        kinds, bound = ("provide_label", "provide_data"), self._feeder.bound
+        given = {d[0]: d for kind in kinds for d in described(kind, self.batch, self._source)}
+        lengths, unstated = {}, {}
         for name, array in self._inputs.items():
-            axis = _stated_axis(
-                *(getattr(each.get(name), "layout", None) for each in (given, self._feeder.bound))
-            )
+            axis = _stated_axis(*(getattr(x.get(name), "layout", None) for x in (given, bound)))
             if axis is None:
                 unstated[name] = array.shape
             if 0 <= (axis or 0) < array.ndim:
@@ -64,9 +59,7 @@ class Samples:
         size: Any = getattr(self._source, "batch_size", None)
         if size not in lengths.values():
             for name, shape in unstated.items():
-                if shape[1:2] == (size,) and shape == getattr(
-                    self._feeder.bound.get(name), "shape", None
-                ):
+                if shape[1:2] == (size,) and name in bound and shape == bound[name].shape:
                     raise InvalidValueError(
                         f"batches have {size} samples, but '{name}' has shape {shape}; "
                         "say where they lie with a DataDesc that has a layout, such as 'TN'"
@@ -75,20 +68,12 @@ class Samples:
         return size, {name: axis for (name, axis), length in lengths.items() if length == size}
 
     def _of_nodes(self, count: int) -> dict[tuple[int, int], Shape]:
-        axes = self._in_inputs[1]
-        return self._executor.shapes_for(
-            tuple(
-                (
-                    name,
-                    tuple(
-                        count if axis == axes.get(name) else dim
-                        for axis, dim in enumerate(array.shape)
-                    ),
-                    array.dtype,
-                )
-                for name, array in self._inputs.items()
-            )
-        )
+        forms = []
+        for name, array in self._inputs.items():
+            axis = self._in_inputs[1].get(name)
+            shape = tuple(count if at == axis else dim for at, dim in enumerate(array.shape))
+            forms.append((name, shape, array.dtype))
+        return self._executor.shapes_for(tuple(forms))
 
     def _inferred(self, count: int) -> list[Shape | None]:
         """The outputs' shapes for this many samples."""
@@ -106,21 +91,14 @@ class Samples:
 
         def leading(output: _core.Output) -> int:
             """The product of the lengths before the first that grows."""
-            lengths = zip(
-                *(each.get((output.node_id, output.index), ()) for each in (now, then)),
-                strict=False,
-            )
-            return math.prod(
-                a for a, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], lengths)
-            )
+            key = output.node_id, output.index
+            pairs = zip(now.get(key, ()), then.get(key, ()), strict=False)
+            return math.prod(a for a, _ in itertools.takewhile(lambda x: x[0] == x[1], pairs))
 
-        reshapes = (
-            each
+        is_named = size > 1 and any(
+            leading(each) == size * leading(each.inputs[0])
             for each in self._executor.nodes
             if each.inputs and operator(each.operator).keeps_values
-        )
-        is_named = size > 1 and any(
-            leading(each) == size * leading(each.inputs[0]) for each in reshapes
         )
         return [None if is_named else shape for shape in self._inferred(size + 1)]
 

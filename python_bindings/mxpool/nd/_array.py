@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 import numpy as np
 
@@ -139,6 +139,14 @@ class NDArray(Readable, Methods):
             source, choices, shape = _indexing.select(own, index)
             source.assign(choices, shape, values)
 
+    def any(self, axis: Any = None, keepdims: bool = False) -> "NDArray":
+        """Whether any value is not 0, as in NumPy."""
+        return cast(NDArray, np.any(self, axis, keepdims=keepdims))
+
+    def all(self, axis: Any = None, keepdims: bool = False) -> "NDArray":
+        """Whether no value is 0, as in NumPy."""
+        return cast(NDArray, np.all(self, axis, keepdims=keepdims))
+
     def reshape(self, *dims: Any, shape: Any = None, reverse: bool = False) -> "NDArray":
         """A view in another shape, which may use MXNet's codes 0, -1, -2, -3 and -4."""
         if bool(dims) == (shape is not None):
@@ -258,15 +266,18 @@ def handle_of(what: str, array: Any) -> _core.Array:
 
 
 def no_gradient(of: _core.Array, stype: str) -> _core.Array:
-    """Zeros of this storage type that store no value."""
-    shape, context, dtype = of.shape, of.context, of.dtype
+    return unstored_zeros(of.shape, of.context, of.dtype, stype)
+
+
+def unstored_zeros(
+    shape: tuple[int, ...], context: tuple[int, int], dtype: int, stype: str
+) -> _core.Array:
     if choice("stype", stype, STYPES) == 0:
         return _core.full(shape, 0, dtype, context)
     ids = _core.borrow(np.empty(0, np.int64))
     if stype == "row_sparse":
-        return _core.row_sparse(
-            shape, _core.empty(context, (0, *shape[1:]), dtype), ids, context, dtype
-        )
+        rows = _core.empty(context, (0, *shape[1:]), dtype)
+        return _core.row_sparse(shape, rows, ids, context, dtype)
     starts = _core.full((math.prod(shape[:1]) + 1,), 0, INT64, ids.context)
     return _core.csr(shape, _core.empty(context, (0,), dtype), ids, starts, context, dtype)
 

@@ -10,7 +10,7 @@ from .._dtypes import dtype_code
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import Context, _key_of
 from . import _csr, _foreign, _sources
-from ._array import NDArray, deliver, wrap
+from ._array import NDArray, deliver, unstored_zeros, wrap
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
@@ -44,9 +44,7 @@ def empty(
         return NDArray(_core.empty(key, dims, code))
     if stype == "csr":
         return wrap(_csr.from_coordinates([], [], [], dims, key, code))
-    no_rows = _core.empty(key, (0, *dims[1:]), code)
-    no_ids = _core.borrow(np.empty(0, np.int64))
-    return wrap(_core.row_sparse(dims, no_rows, no_ids, key, code))
+    return wrap(unstored_zeros(dims, key, code, stype))
 
 
 def full(

@@ -8,17 +8,15 @@ import numpy as np
 import numpy.typing as npt
 
 from .. import _core
-from .._dtypes import BOOL, ROWS, dtype_code, readable
+from .._dtypes import BOOL, ROWS, readable
 from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
-from ._sources import blocks
+from ._sources import BLOCK, blocks, working_array
 
 Choice: TypeAlias = tuple[int, int, int, _core.Array | None]
 _Indices: TypeAlias = npt.NDArray[np.int64]
 _Entry: TypeAlias = int | range | _Indices | None
 
 _ELLIPSIS_MARK = range(-1, -1)
-# Lists of up to this many indices are worked on outside the budget.
-_SMALL_LIST = 1 << 16
 
 
 class Selection(NamedTuple):
@@ -43,30 +41,22 @@ def _from_slice(key: slice, axis: int, size: int) -> range:
     return range(start, stop, step)
 
 
-def _empty(shape: tuple[int, ...], dtype: Any = np.int64) -> npt.NDArray[Any]:
-    """Inside the budget if it is large. Callers fill it in place, with no temporary of its size."""
-    size = math.prod(shape)
-    if size <= _SMALL_LIST:
-        return np.empty(shape, dtype)
-    return _core.empty_numpy((size,), dtype_code(dtype)).reshape(shape)
-
-
 def _from_range(key: range) -> _Indices:
-    indices = _empty((len(key),))
-    for first in range(0, len(key), _SMALL_LIST):
-        part = key[first : first + _SMALL_LIST]
+    indices = working_array((len(key),), np.int64)
+    for first in range(0, len(key), BLOCK):
+        part = key[first : first + BLOCK]
         indices[first : first + len(part)] = part.start + part.step * np.arange(len(part))
     return indices
 
 
 def _as_numpy(key: Any) -> npt.NDArray[Any]:
-    if isinstance(key, range) and key[_SMALL_LIST:]:
+    if isinstance(key, range) and key[BLOCK:]:
         return _from_range(key)
     if hasattr(key, "iter_chunks"):
-        if key.size <= _SMALL_LIST:
+        if key.size <= BLOCK:
             return readable(key._handle)
         key = key if ROWS[key._handle.dtype].npy else key.astype(np.float32)
-        values = _empty(key.shape, key.dtype)
+        values = working_array(key.shape, key.dtype)
         for index, block in key.iter_chunks():
             values[index] = block
         return values
@@ -82,7 +72,7 @@ def _from_list(key: Any, axis: int, size: int) -> _Indices:
         raise InvalidIndexError(
             f"cannot index with {key!r:.80}; use integers, slices, None, ..., lists or masks"
         )
-    indices = _empty(values.shape or (1,))
+    indices = working_array(values.shape or (1,), np.int64)
     if values.size == 0:
         return indices
     lowest, highest = values.min().item(), values.max().item()
@@ -126,7 +116,8 @@ def check_mask(mask: tuple[int, ...], axes: tuple[int, ...]) -> None:
 def _places_of(mask: Any) -> _Indices:
     """Row-major. A lazy mask is computed twice, and never whole."""
     is_ours = hasattr(mask, "iter_chunks")
-    places, done, first = _empty((int(mask.sum() if is_ours else np.count_nonzero(mask)),)), 0, 0
+    count = int(mask.sum() if is_ours else np.count_nonzero(mask))
+    places, done, first = working_array((count,), np.int64), 0, 0
     for chunk in (each for _, each in mask.iter_chunks()) if is_ours else [mask]:
         for block in blocks(chunk):
             found = np.flatnonzero(block)
@@ -210,7 +201,7 @@ def _flat_indices(indices: list[_Indices], sizes: tuple[int, ...]) -> _Indices:
     """Row-major positions among axes of these sizes. The lists broadcast together."""
     if len(indices) == 1:
         return indices[0]
-    flat = _empty(np.broadcast_shapes(*[index.shape for index in indices]))
+    flat = working_array(np.broadcast_shapes(*[index.shape for index in indices]), np.int64)
     flat[...] = indices[0]
     for index, size in zip(indices[1:], sizes[1:], strict=True):
         flat *= size

@@ -146,7 +146,8 @@ _serves(np.var)(_variance)
 _each: Any
 for _each in np.transpose, np.swapaxes, np.moveaxis:
     _serves(_each)(partial(_rearranged, _each))
-for _each in np.reshape, np.ravel, np.squeeze, np.expand_dims:
+# Not np.ravel, from which SciPy expects an array of NumPy's.
+for _each in np.reshape, np.squeeze, np.expand_dims:
     _serves(_each)(partial(_reshaped, _each))
 
 

@@ -95,7 +95,8 @@ def _written_by(function: Any) -> tuple[int | None, str]:
     if function in _COMPILED:
         return _COMPILED[function]
     try:
-        names = list(inspect.signature(function).parameters)
+        parameters = inspect.signature(function).parameters.values()
+        names = [each.name for each in parameters if each.kind != each.KEYWORD_ONLY]
     except ValueError:
         names = []
     if function in _WRITES_TO_FIRST:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _core
 from .._checks import Integer, integer
-from .._dtypes import dtype_code
+from .._dtypes import BOOL, INT64
 from .._errors import InvalidIndexError, InvalidValueError
 from .._registry import settings_as_text
 from . import _allowed, _csr, _lists
@@ -61,7 +61,7 @@ def _topk_among(
     if wanted == "mask":
         owners = np.nonzero(ids >= 0)[0]
         ones = np.ones(len(owners), bool), owners, ids[ids >= 0]
-        marks = wrap(_csr.from_coordinates(*ones, scores.shape, ctx._key, data._handle.dtype))
+        marks = wrap(_csr.from_coordinates(*ones, scores.shape, ctx._key, BOOL))
         return [restored(marks.tostype("default")).reshape(data.shape)]
     best = [] if wanted == "indices" else [concatenate(parts)]
     best += [] if wanted == "value" else [array(ids, ctx, settings["dtype"])]
@@ -151,14 +151,12 @@ def rank(
     excluded = _lists_for("exclude", exclude, scores, -1)
     allowed = _lists_for("include", include, scores, -1)
     items = items if isinstance(items, NDArray) or np.ndim(items) else [items]
-    items = wrap(handle_or_values(items, dtype_code(np.int64)))
+    items = wrap(handle_or_values(items, INT64))
     if allowed is None or scores.size == 0:
         ranks: NDArray = _run("rank", [scores, items], excluded, ties=ties)
         return ranks
-    matrix, ids = (
-        scores.reshape(-1, scores.shape[-1]),
-        _csr.whole_numbers("item", items.reshape(-1)),
-    )
+    matrix = scores.reshape(-1, scores.shape[-1])
+    ids = _csr.whole_numbers("item", items.reshape(-1))
     rows, length = matrix.shape
     if len(ids) != rows:
         raise InvalidValueError(f"rank: {rows} rows need as many items, not shape {items.shape}")

@@ -1,12 +1,11 @@
 """The classes of sparse arrays."""
 
-import operator
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .. import _core
-from .._dtypes import dtype_code
+from .._dtypes import INT64
 from .._errors import InvalidIndexError, UnsupportedError
 from .._transaction import writing
 from ..context import cpu
@@ -84,8 +83,7 @@ class RowSparseNDArray(BaseSparseNDArray, stype="row_sparse"):
                 "a row_sparse array takes only the index [:], a slice of rows or a list of rows, "
                 f"not {key!r:.80}; use retain, take or tostype('default')"
             )
-        host, int64 = cpu()._key, dtype_code(np.int64)
-        _, choices, shape = _indexing.select(_core.full(self.shape[:1], 0, int64, host), key)
+        _, choices, shape = _indexing.select(_core.full(self.shape[:1], 0, INT64, cpu()._key), key)
         start, step, count, listed = choices[0]
         if listed is not None:
             return NDArray(listed.view(shape))
@@ -130,20 +128,13 @@ class CSRNDArray(BaseSparseNDArray, stype="csr"):
             return self
         rows = range(self.shape[0])
         try:
-            chosen = (
-                rows[key]
-                if isinstance(key, slice)
-                else rows[(at := rows[operator.index(key)]) : at + 1]
-            )
+            chosen = rows[key] if isinstance(key, slice) else range(rows[key], rows[key] + 1)
         except (TypeError, ValueError, IndexError):
             raise InvalidIndexError(
                 f"a csr array of {len(rows)} rows takes a row or a slice of rows, not {key!r:.80}"
             ) from None
-        chosen = (
-            chosen
-            if len(chosen) > 1
-            else range(max(chosen.start, 0), max(chosen.start, 0) + len(chosen))
-        )
+        if len(chosen) < 2:  # the step may be huge, and the start negative
+            chosen = range(max(chosen.start, 0), max(chosen.start, 0) + len(chosen))
         return CSRNDArray(_core.slice_rows(self._handle, chosen.start, chosen.stop, chosen.step))
 
     def asscipy(self) -> Any:

@@ -202,15 +202,8 @@ class BoundSymbol:
             if grad is not None and name in arrays:
                 stays = grad.shape == arrays[name].shape
                 grads[name] = grad if stays else wrap(no_gradient(arrays[name]._handle, grad.stype))
-        return BoundSymbol(
-            self._symbol,
-            self._ctx,
-            arrays,
-            arrays,
-            self._requests,
-            grads,
-            clip_ids=self._ids == "clip",
-        )
+        given = self._symbol, self._ctx, arrays, arrays, self._requests, grads
+        return BoundSymbol(*given, clip_ids=self._ids == "clip")
 
 
 def _complete_shapes(symbol: "Symbol", given: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
