@@ -101,8 +101,12 @@ def _signatures(function: Function, operand: str, result: str) -> list[tuple[lis
     return [(words, result)]
 
 
-def _definitions(space: Any, operand: str, result: str, decorator: str = "") -> Iterator[str]:
+def _definitions(space: Any, operand: str, result: str, is_static: bool = False) -> Iterator[str]:
+    module, decorator = nd if result == "NDArray" else sym, "@staticmethod\n" * is_static
     for name, function in _generated_in(space).items():
+        if space is not module and function is getattr(module, name, None):
+            yield f"{name} = staticmethod({name})\n" if is_static else f"{name} = {name}\n"
+            continue
         signatures = _signatures(function, operand, result)
         for words, returned in signatures:
             parameters = ["self", *words[1:]] if isinstance(space, type) else words
@@ -161,7 +165,7 @@ def for_symbols() -> str:
             "from ._symbol import Symbol\n",
             ALIASES + _functions(sym, "Symbol", "Symbol") + _methods(sym.Symbol, "Symbol"),
             *(
-                _class(name, list(_definitions(space, "Symbol", "Symbol", "@staticmethod\n")))
+                _class(name, list(_definitions(space, "Symbol", "Symbol", True)))
                 for name, space in spaces.items()
             ),
         ]

@@ -40,8 +40,8 @@ nb::tuple ToTuple(const Shape& shape) {
 }
 
 void BindHandle(nb::module_& module) {
-  nb::class_<NDArray>(module, "Array")
-      .def_prop_ro("shape", [](const NDArray& array) { return ToTuple(array.shape()); })
+  nb::class_<NDArray> handle(module, "Array");
+  handle.def_prop_ro("shape", [](const NDArray& array) { return ToTuple(array.shape()); })
       .def_prop_ro("dtype", &NDArray::dtype)
       .def_prop_ro("stype", &NDArray::stype)
       .def_prop_ro("context", &NDArray::context)
@@ -53,123 +53,90 @@ void BindHandle(nb::module_& module) {
       .def_prop_ro("is_external", &NDArray::is_external)
       .def("shares_cell_with", &NDArray::SharesCellWith)
       .def_prop_ro("is_lazy", &NDArray::is_lazy)
-      .def(
-          "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); },
-          WithoutGil())
-      .def(
-          "select",
-          [](const NDArray& array, const Choices& choices, const DimList& shape) {
-            return nd::Index(array, ToSelection(choices, shape));
-          },
-          WithoutGil())
-      .def(
-          "assign",
-          [](NDArray& array, const Choices& choices, const DimList& shape, const NDArray& value) {
-            nd::CheckWrite(array, value, false);
-            Assign(array, ToSelection(choices, shape), value);
-          },
-          WithoutGil())
       .def("view",
            [](const NDArray& array, const DimList& shape) { return nd::View(array, Shape(shape)); })
-      .def("reshape",
-           [](const NDArray& array, const DimList& codes, bool reverse) {
-             return nd::View(array, ApplyReshapeCodes(array.shape(), codes, reverse));
-           })
-      .def("astype", nd::AsType, WithoutGil())
-      .def("tostype", nd::AsStorage, WithoutGil())
-      .def("copy_to", nd::Copy, WithoutGil())
-      .def("materialize", nd::Computed, WithoutGil())
-      .def("overwrite", nd::Overwrite, WithoutGil())
-      .def(
-          "explain", [](const NDArray& array, int64_t k) { return Explain(array.Snapshot(), k); },
-          WithoutGil())
-      .def(
-          "save_npy",
-          [](const NDArray& array, const std::filesystem::path& path) {
-            SaveNpy(array.Snapshot(), path);
-          },
-          WithoutGil());
+      .def("reshape", [](const NDArray& array, const DimList& codes, bool reverse) {
+        return nd::View(array, ApplyReshapeCodes(array.shape(), codes, reverse));
+      });
+  Bind(handle, "wait", [](const NDArray& array) { ComputeStream(array.context()).Synchronize(); });
+  Bind(handle, "select", [](const NDArray& array, const Choices& choices, const DimList& shape) {
+    return nd::Index(array, ToSelection(choices, shape));
+  });
+  Bind(handle, "assign",
+       [](NDArray& array, const Choices& choices, const DimList& shape, const NDArray& value) {
+         nd::CheckWrite(array, value, false);
+         Assign(array, ToSelection(choices, shape), value);
+       });
+  Bind(handle, "astype", nd::AsType);
+  Bind(handle, "tostype", nd::AsStorage);
+  Bind(handle, "copy_to", nd::Copy);
+  Bind(handle, "materialize", nd::Computed);
+  Bind(handle, "overwrite", nd::Overwrite);
+  Bind(handle, "explain",
+       [](const NDArray& array, int64_t k) { return Explain(array.Snapshot(), k); });
+  Bind(handle, "save_npy", [](const NDArray& array, const std::filesystem::path& path) {
+    SaveNpy(array.Snapshot(), path);
+  });
 }
 
 void BindMakers(nb::module_& module) {
-  module.def(
-      "empty",
-      [](Context context, const DimList& shape, DType dtype) {
-        return NDArray(DenseArray(context, Shape(shape), dtype, "empty, zeros, ones or full"));
-      },
-      WithoutGil());
-  module.def(
-      "arange",
-      [](Context context, DType dtype, double start, double stop, double step, int64_t repeat) {
-        return NDArray(Arange(context, dtype, start, stop, step, repeat));
-      },
-      WithoutGil());
+  Bind(module, "empty", [](Context context, const DimList& shape, DType dtype) {
+    return NDArray(DenseArray(context, Shape(shape), dtype, "empty, zeros, ones or full"));
+  });
+  Bind(module, "arange",
+       [](Context context, DType dtype, double start, double stop, double step, int64_t repeat) {
+         return NDArray(Arange(context, dtype, start, stop, step, repeat));
+       });
   // Unlike the operator, this never stores its result.
-  module.def(
-      "join_rows", [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); },
-      WithoutGil());
+  Bind(module, "join_rows",
+       [](const Arrays& arrays) { return NDArray(Concatenate(Operands(arrays), 0)); });
 }
 
 void BindSparse(nb::module_& module) {
-  module.def(
-      "row_sparse",
-      [](const DimList& shape, const NDArray& values, const NDArray& row_ids, Context context,
-         DType dtype) {
-        return MakeRowSparse(Shape(shape), Cast(values.Snapshot(), dtype), row_ids, context);
-      },
-      WithoutGil());
-  module.def("to_sparse", nd::AsSparse, WithoutGil());
-  module.def(
-      "csr",
-      [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
-         Context context, DType dtype) {
-        return MakeCsr(Shape(shape), Cast(values.Snapshot(), dtype), indices, indptr, context);
-      },
-      WithoutGil());
-  module.def(
-      "sort_coordinates",
-      [](const DimList& shape, const NDArray& rows, const NDArray& columns) {
-        const SortedCoordinates sorted =
-            SortCoordinates(Shape(shape), IndexList(rows.StoredValues().value()),
-                            IndexList(columns.StoredValues().value()));
-        Arrays lists;
-        for (const IndexList& list : {sorted.order, sorted.firsts, sorted.indices, sorted.indptr})
-          lists.emplace_back(list.On(Context::Cpu()));
-        return lists;
-      },
-      WithoutGil());
-  module.def(
-      "csr_mask",
-      [](const DimList& shape, const NDArray& columns, const NDArray& indptr, Context context) {
-        return CsrMask(Shape(shape), IndexList(columns.StoredValues().value()),
-                       IndexList(indptr.StoredValues().value()), DType::kBool, context);
-      },
-      WithoutGil());
+  Bind(module, "row_sparse",
+       [](const DimList& shape, const NDArray& values, const NDArray& row_ids, Context context,
+          DType dtype) {
+         return MakeRowSparse(Shape(shape), Cast(values.Snapshot(), dtype), row_ids, context);
+       });
+  Bind(module, "to_sparse", nd::AsSparse);
+  Bind(module, "csr",
+       [](const DimList& shape, const NDArray& values, const NDArray& indices,
+          const NDArray& indptr, Context context, DType dtype) {
+         return MakeCsr(Shape(shape), Cast(values.Snapshot(), dtype), indices, indptr, context);
+       });
+  Bind(module, "sort_coordinates",
+       [](const DimList& shape, const NDArray& rows, const NDArray& columns) {
+         const SortedCoordinates sorted =
+             SortCoordinates(Shape(shape), IndexList(rows.StoredValues().value()),
+                             IndexList(columns.StoredValues().value()));
+         Arrays lists;
+         for (const IndexList& list : {sorted.order, sorted.firsts, sorted.indices, sorted.indptr})
+           lists.emplace_back(list.On(Context::Cpu()));
+         return lists;
+       });
+  Bind(module, "csr_mask",
+       [](const DimList& shape, const NDArray& columns, const NDArray& indptr, Context context) {
+         return CsrMask(Shape(shape), IndexList(columns.StoredValues().value()),
+                        IndexList(indptr.StoredValues().value()), DType::kBool, context);
+       });
   // Takes a pattern from sort_coordinates, which needs no check and no copy.
-  module.def(
-      "csr_on_pattern",
-      [](const DimList& shape, const NDArray& values, const NDArray& indices, const NDArray& indptr,
-         Context context, DType dtype) {
-        return CsrOf({Shape(shape), Materialize(Cast(values.Snapshot(), dtype), context),
-                      OnContext(indices.StoredValues().value(), context),
-                      OnContext(indptr.StoredValues().value(), context)});
-      },
-      WithoutGil());
-  module.def(
-      "assign_rows",
-      [](NDArray& target, const NDArray& rows, const NDArray& values) {
-        nd::CheckWrite(target, values, false);
-        AssignRows(target, rows, values);
-      },
-      WithoutGil());
-  module.def(
-      "share_row_sparse",
-      [](const DimList& shape, const NDArray& values, const NDArray& row_ids) {
-        return ShareRowSparse(Shape(shape), values.Snapshot(), row_ids);
-      },
-      WithoutGil());
+  Bind(module, "csr_on_pattern",
+       [](const DimList& shape, const NDArray& values, const NDArray& indices,
+          const NDArray& indptr, Context context, DType dtype) {
+         return CsrOf({Shape(shape), Materialize(Cast(values.Snapshot(), dtype), context),
+                       OnContext(indices.StoredValues().value(), context),
+                       OnContext(indptr.StoredValues().value(), context)});
+       });
+  Bind(module, "assign_rows", [](NDArray& target, const NDArray& rows, const NDArray& values) {
+    nd::CheckWrite(target, values, false);
+    AssignRows(target, rows, values);
+  });
+  Bind(module, "share_row_sparse",
+       [](const DimList& shape, const NDArray& values, const NDArray& row_ids) {
+         return ShareRowSparse(Shape(shape), values.Snapshot(), row_ids);
+       });
   module.def("share", &NDArray::Share);
-  module.def("sparse_part", nd::SparsePart, WithoutGil());
+  Bind(module, "sparse_part", nd::SparsePart);
 }
 
 }  // namespace

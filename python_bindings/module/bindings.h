@@ -19,6 +19,12 @@ namespace nb = nanobind;
 
 using WithoutGil = nb::call_guard<ReleaseGil>;
 
+// Binds a function that runs without the GIL, as any must that computes or takes a pool's lock.
+template <typename Scope, typename Function>
+void Bind(Scope& scope, const char* name, Function function) {
+  scope.def(name, function, WithoutGil());
+}
+
 void BindStorage(nb::module_& module);
 void BindArrays(nb::module_& module);
 void BindFunctions(nb::module_& module);

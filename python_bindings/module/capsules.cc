@@ -101,12 +101,9 @@ nb::object ExportForMxnet(NDArray& array) {
 void BindCapsules(nb::module_& module) {
   module.def("export", Export, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("export_for_mxnet", ExportForMxnet);
-  module.def(
-      "make_writable",
-      [](NDArray& array) {
-        if (array.is_read_only()) array.Modify(false, [](const DenseArray&) {});
-      },
-      WithoutGil());
+  Bind(module, "make_writable", [](NDArray& array) {
+    if (array.is_read_only()) array.Modify(false, [](const DenseArray&) {});
+  });
 }
 
 }  // namespace mxpool::python

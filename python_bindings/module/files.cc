@@ -33,11 +33,9 @@ void BindFiles(nb::module_& module) {
                }();
                return nb::make_tuple(loaded.arrays, ToBytes(loaded.names));
              });
-  module.def(
-      "write_params",
-      [](const Path& path, const std::vector<NDArray>& arrays,
-         const std::vector<std::string>& names) { return WriteParams(path, {arrays, names}); },
-      WithoutGil());
+  Bind(module, "write_params",
+       [](const Path& path, const std::vector<NDArray>& arrays,
+          const std::vector<std::string>& names) { return WriteParams(path, {arrays, names}); });
   nb::class_<MappedFile>(module, "MappedFile")
       .def(nb::new_([](const Path& path) { return std::make_shared<MappedFile>(path); }))
       .def("fingerprint", &MappedFile::Fingerprint)
@@ -53,7 +51,7 @@ void BindFiles(nb::module_& module) {
       .def("write", [](AtomicFile& file,
                        const nb::bytes& bytes) { file.Write(bytes.c_str(), bytes.size()); })
       .def("discard", &AtomicFile::Discard);
-  module.def("commit_together", AtomicFile::CommitTogether, WithoutGil());
+  Bind(module, "commit_together", AtomicFile::CommitTogether);
 }
 
 }  // namespace mxpool::python

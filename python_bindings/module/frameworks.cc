@@ -58,7 +58,7 @@ void BindOverseer(nb::module_& module) {
 
 void BindFrameworks(nb::module_& module) {
   module.def("follow_client_environment", FollowClientEnvironment);
-  module.def("set_client_budget", SetClientBudget, WithoutGil());
+  Bind(module, "set_client_budget", SetClientBudget);
   module.def("spill_to", [](const std::filesystem::path& folder) { SpillTo(folder); });
   module.def("client_stats",
              [](const std::string& name) { return ToDict(Client::Named(name).stats()); });

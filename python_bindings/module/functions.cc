@@ -19,46 +19,38 @@ void BindFunctions(nb::module_& module) {
   module.attr("functions") = functions;
   module.attr("ufuncs") = ufuncs;
 
-  const auto bind = [&](const char* name, auto* function) {
-    module.def(name, function, WithoutGil());
-  };
-  bind("apply", nd::Apply);
-  bind("where", nd::Where);
-  bind("full", nd::Full);
-  bind("transpose", nd::Transpose);
-  bind("broadcast_to", nd::BroadcastTo);
-  bind("concatenate", nd::Concatenate);
-  bind("stack", nd::Stack);
-  bind("tile", nd::Tile);
-  bind("repeat", nd::Repeat);
-  bind("sum", nd::Sum);
-  bind("mean", nd::Mean);
-  bind("max", nd::Max);
-  bind("min", nd::Min);
-  bind(
-      "norm", +[](const nd::Array& a, const nd::Integers& axes, bool keepdims, int64_t order) {
-        return nd::Norm(a, axes, keepdims, order);
-      });
-  bind(
-      "argmax", +[](const nd::Array& a, int64_t axis, bool keepdims) {
-        return nd::Argmax(a, axis, keepdims);
-      });
-  bind(
-      "argmin", +[](const nd::Array& a, int64_t axis, bool keepdims) {
-        return nd::Argmin(a, axis, keepdims);
-      });
-  bind("matmul", nd::Matmul);
-  bind("reshape", nd::Reshape);
-  bind(
-      "sort", +[](const nd::Array& a, int64_t axis) {
-        const nd::Selected sorted =
-            nd::TopK(a, a->shape()[a->shape().CheckAxis(axis)], {axis, true});
-        return std::pair(sorted.values, sorted.indices);
-      });
-  bind(
-      "slice_rows", +[](const nd::Array& a, int64_t start, int64_t stop, int64_t step) {
-        return nd::Slice(a, {{start, stop < 0 ? std::nullopt : std::optional(stop), step}});
-      });
+  Bind(module, "apply", nd::Apply);
+  Bind(module, "where", nd::Where);
+  Bind(module, "full", nd::Full);
+  Bind(module, "transpose", nd::Transpose);
+  Bind(module, "broadcast_to", nd::BroadcastTo);
+  Bind(module, "concatenate", nd::Concatenate);
+  Bind(module, "stack", nd::Stack);
+  Bind(module, "tile", nd::Tile);
+  Bind(module, "repeat", nd::Repeat);
+  Bind(module, "sum", nd::Sum);
+  Bind(module, "mean", nd::Mean);
+  Bind(module, "max", nd::Max);
+  Bind(module, "min", nd::Min);
+  Bind(module, "norm",
+       [](const nd::Array& a, const nd::Integers& axes, bool keepdims, int64_t order) {
+         return nd::Norm(a, axes, keepdims, order);
+       });
+  Bind(module, "argmax", [](const nd::Array& a, int64_t axis, bool keepdims) {
+    return nd::Argmax(a, axis, keepdims);
+  });
+  Bind(module, "argmin", [](const nd::Array& a, int64_t axis, bool keepdims) {
+    return nd::Argmin(a, axis, keepdims);
+  });
+  Bind(module, "matmul", nd::Matmul);
+  Bind(module, "reshape", nd::Reshape);
+  Bind(module, "sort", [](const nd::Array& a, int64_t axis) {
+    const nd::Selected sorted = nd::TopK(a, a->shape()[a->shape().CheckAxis(axis)], {axis, true});
+    return std::pair(sorted.values, sorted.indices);
+  });
+  Bind(module, "slice_rows", [](const nd::Array& a, int64_t start, int64_t stop, int64_t step) {
+    return nd::Slice(a, {{start, stop < 0 ? std::nullopt : std::optional(stop), step}});
+  });
 }
 
 }  // namespace mxpool::python

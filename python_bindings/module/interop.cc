@@ -124,13 +124,10 @@ class Chunks {
 void BindInterop(nb::module_& module) {
   module.def("borrow", Borrow, nb::arg(), nb::arg("dtype") = nb::none());
   module.def("numpy_view", View);
-  module.def(
-      "working_bytes",
-      [](int64_t count) {
-        return NDArray(DenseArray(Context::Cpu(), Shape{count}, DType::kUint8,
-                                  "converting a list, a NumPy array or a SciPy matrix"));
-      },
-      WithoutGil());
+  Bind(module, "working_bytes", [](int64_t count) {
+    return NDArray(DenseArray(Context::Cpu(), Shape{count}, DType::kUint8,
+                              "converting a list, a NumPy array or a SciPy matrix"));
+  });
   module.def("to_numpy", ToNumpy);
   nb::class_<Chunks>(module, "Chunks").def(nb::init<const NDArray&>()).def("next", &Chunks::Next);
 }

@@ -53,7 +53,7 @@ NDArray PutTogether(const std::string& kind, Context context, const std::vector<
 
 void BindPickling(nb::module_& module) {
   module.def("take_apart", TakeApart);
-  module.def("put_together", PutTogether, WithoutGil());
+  Bind(module, "put_together", PutTogether);
 }
 
 }  // namespace mxpool::python

@@ -11,12 +11,10 @@
 namespace mxpool::python {
 namespace {
 
-Pool& PoolOf(Context key) { return Pool::Get(key); }
-
-nb::dict Stats(Context key) {
+nb::dict Stats(Context context) {
   const PoolStats stats = [&] {
     const ReleaseGil release;
-    return PoolOf(key).stats();
+    return Pool::Get(context).stats();
   }();
   nb::dict fields;
   fields["budget"] = stats.budget;
@@ -37,24 +35,20 @@ nb::dict Stats(Context key) {
 }
 
 void BindDevices(nb::module_& module) {
-  module.def("num_gpus", NumGpus, WithoutGil());
-  module.def("wait_all", WaitAll, WithoutGil());
+  Bind(module, "num_gpus", NumGpus);
+  Bind(module, "wait_all", WaitAll);
   module.def("num_threads", NumThreads);
   module.def("set_num_threads", SetNumThreads);
   module.def("build_info", BuildInfo);
   module.def("vector_targets", VectorTargets, nb::arg("with_variants") = false);
   module.def("use_vector_target", UseVectorTarget);  // for the tests
   module.def("arithmetic_done", ArithmeticDone);     // for the tests
-  module.def(
-      "budget_origin", [](Context key) { return Pool::Get(key).budget_origin(); }, WithoutGil());
-  module.def("device_name", [](Context key) { return Device::Get(key).name(); }, WithoutGil());
-  module.def(
-      "memory_info",
-      [](Context key) {
-        const MemoryInfo memory = Device::Get(key).memory();
-        return std::pair(memory.free, memory.total);
-      },
-      WithoutGil());
+  Bind(module, "budget_origin", [](Context context) { return Pool::Get(context).budget_origin(); });
+  Bind(module, "device_name", [](Context context) { return Device::Get(context).name(); });
+  Bind(module, "memory_info", [](Context context) {
+    const MemoryInfo memory = Device::Get(context).memory();
+    return std::pair(memory.free, memory.total);
+  });
 }
 
 void BindPools(nb::module_& module) {
@@ -62,14 +56,14 @@ void BindPools(nb::module_& module) {
              [](const std::string& text, size_t whole) { return ParseByteSize(text, whole); });
   module.def("format_size", FormatBytes);
   module.def("stats", Stats);
-  module.def(
-      "set_budget", [](Context key, size_t bytes) { PoolOf(key).SetBudget(bytes); }, WithoutGil());
-  module.def("reset_peak", [](Context key) { PoolOf(key).ResetPeak(); }, WithoutGil());
-  module.def("plan_refusals", [](Context key, uint64_t granted, uint64_t refused) {
-    PoolOf(key).PlanRefusals(granted, refused);
+  Bind(module, "set_budget",
+       [](Context context, size_t bytes) { Pool::Get(context).SetBudget(bytes); });
+  Bind(module, "reset_peak", [](Context context) { Pool::Get(context).ResetPeak(); });
+  module.def("plan_refusals", [](Context context, uint64_t granted, uint64_t refused) {
+    Pool::Get(context).PlanRefusals(granted, refused);
   });
-  module.def("empty_cache", [](Context key) { PoolOf(key).EmptyCache(); }, WithoutGil());
-  module.def("report", [](Context key) { return PoolOf(key).Report(); }, WithoutGil());
+  Bind(module, "empty_cache", [](Context context) { Pool::Get(context).EmptyCache(); });
+  Bind(module, "report", [](Context context) { return Pool::Get(context).Report(); });
 }
 
 // A row for each step, with the fields of TraceStep.
@@ -94,18 +88,13 @@ void BindTraces(nb::module_& module) {
       .def_ro("in_use", &ReplayResult::in_use)
       .def_ro("committed", &ReplayResult::committed);
 
-  module.def(
-      "replay",
-      [](const StepRows& steps, size_t budget, size_t page_size, bool keep_history) {
-        return Replay(ToSteps(steps), budget, page_size, keep_history);
-      },
-      WithoutGil());
-  module.def(
-      "smallest_budget",
-      [](const StepRows& steps, size_t page_size) {
-        return SmallestBudget(ToSteps(steps), page_size);
-      },
-      WithoutGil());
+  Bind(module, "replay",
+       [](const StepRows& steps, size_t budget, size_t page_size, bool keep_history) {
+         return Replay(ToSteps(steps), budget, page_size, keep_history);
+       });
+  Bind(module, "smallest_budget", [](const StepRows& steps, size_t page_size) {
+    return SmallestBudget(ToSteps(steps), page_size);
+  });
 }
 
 }  // namespace

@@ -73,12 +73,12 @@ void BindTraining(nb::module_& module) {
   module.def("row_facts", [](const NDArray& array) {
     return array.source().entry != nullptr ? array.source().entry->row_facts : Arrays{};
   });
-  module.def("backward", Backward, WithoutGil());
-  module.def("differentiate", Differentiate, WithoutGil());
-  module.def("overwrite_all", OverwriteAll, WithoutGil());
+  Bind(module, "backward", Backward);
+  Bind(module, "differentiate", Differentiate);
+  Bind(module, "overwrite_all", OverwriteAll);
   module.def("record_function", RecordFunction);
   module.def("states_of", StatesOf);
-  module.def("apply_updates", ApplyUpdateFields, WithoutGil());
+  Bind(module, "apply_updates", ApplyUpdateFields);
 
   module.def("random", [](int distribution, Context context, const std::vector<int64_t>& shape,
                           DType dtype) {

@@ -69,7 +69,7 @@ def test_every_operator_is_inferred_as_it_runs(monkeypatch):
         "nd.SVMOutput(m, v)",
         "nd._internal.Embedding(ids, w.astype('float16'), 5, 2)",
         "nd._internal.take(a, (ids % 3).astype('int8'), 1)",
-        "nd._internal.Cast(a, 'bool').sum()",
+        "nd._internal.Cast(a, 'bool')",
         "nd._internal.cast_storage(w, 'csr')",
         "nd._internal._sparse_retain(s, nd.array([1]))",
         *(f"nd._internal._{name}_scalar(a, 2)" for name in ["plus", "rminus", "div", "power"]),

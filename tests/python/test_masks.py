@@ -181,7 +181,8 @@ def test_any_all_and_the_mask_of_the_best():
     values = np.float32([[3, -1, 2], [1, 5, 4]])
     a = array(values)
     assert_same((a > 0).all(axis=1), (values > 0).all(axis=1))
-    assert (a > 4).any() and not (a > 5).any()
+    assert (a > 4).any()
+    assert not (a > 5).any()
     assert_same(a[a.topk(ret_typ="mask")], values.max(axis=1))
 
 

@@ -1,5 +1,5 @@
 // A primitive lists its settings once, in `Fields(visit)`. These visitors turn that list into
-// numbers (for equality, hashing and pickles), back from numbers, and into text.
+// numbers (for equality and pickles), back from numbers, and into text.
 //
 // A setting is an integer, a bool, an enum that can be streamed, a Number, or one entry for each
 // axis of the output: Dims, or a Region without lists. Pickles hold the numbers, in the listed

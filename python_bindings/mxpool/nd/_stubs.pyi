@@ -353,122 +353,66 @@ def zeros_like(data: Operand, out: NDArray | None = None, name: str | None = Non
     """An array like the data that holds only 0."""
 
 class Methods(Arithmetic):
-    def abs(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The absolute value."""
-    def argmax(self, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
-        """The index of the first largest value."""
-    def argmin(self, axis: _Int | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None, *, dtype: DTypeLike | None = None) -> NDArray:
-        """The index of the first smallest value."""
-    def argsort(self, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The indices that put an axis in order."""
-    def broadcast_axes(self, axis: _Ints | None = (), size: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values repeated along some axes of length 1."""
+    abs = abs
+    argmax = argmax
+    argmin = argmin
+    argsort = argsort
+    broadcast_axes = broadcast_axes
     def broadcast_like(self, other: Operand, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """lhs, broadcast to the shape of rhs."""
-    def broadcast_to(self, shape: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values repeated along axes of length 1."""
-    def cbrt(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The cube root."""
-    def ceil(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values rounded up."""
-    def clip(self, a_min: _Number, a_max: _Number, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values, limited to a range."""
-    def exp(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The exponential."""
+    broadcast_to = broadcast_to
+    cbrt = cbrt
+    ceil = ceil
+    clip = clip
+    exp = exp
     def expand_dims(self, axis: _Int | None, inplace: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values with a new axis of length 1."""
-    def expm1(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """exp(x) - 1, accurate near 0."""
-    def fix(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values rounded towards 0."""
+    expm1 = expm1
+    fix = fix
     def flatten(self, inplace: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values with all axes after the first merged."""
-    def flip(self, axis: _Ints | None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values with some axes run backwards."""
-    def floor(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values rounded down."""
-    def log(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The natural logarithm."""
-    def log10(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The logarithm to base 10."""
-    def log1p(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """log(1 + x), accurate near 0."""
-    def log2(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The logarithm to base 2."""
-    def log_softmax(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The logarithm of the softmax."""
-    def max(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The largest value over some axes."""
-    def mean(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The mean over some axes."""
-    def min(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The smallest value over some axes."""
-    def norm(self, ord: _Int = 2, axis: _Ints | None = None, out_dtype: DTypeLike | None = None, keepdims: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The Euclidean length, or with ord=1 the sum of magnitudes."""
-    def one_hot(self, depth: _Int, on_value: _Number = 1, off_value: _Number = 0, dtype: DTypeLike = 'float32', out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """A new last axis, with on_value at each index and off_value elsewhere."""
-    def ones_like(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """An array like the data that holds only 1."""
-    def pick(self, index: Operand, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """One element from each line along an axis, at its index. The mode is as in take."""
-    def reciprocal(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """1 / x."""
-    def relu(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """max(x, 0)."""
-    def repeat(self, repeats: _Int, axis: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """Each entry of an axis, repeated in place."""
-    def reshape_like(self, rhs: Operand, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """lhs, in the shape of rhs."""
-    def rint(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The nearest integers, with halves down."""
-    def round(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The nearest integers, with halves outwards."""
-    def rsqrt(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """1 / sqrt(x)."""
-    def sigmoid(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """1 / (1 + exp(-x))."""
-    def sign(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """1, 0 or -1."""
-    def slice(self, begin: _Int | Sequence[_Int | None] | None, end: _Int | Sequence[_Int | None] | None, step: _Int | Sequence[_Int | None] | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """A range of each of the first axes."""
-    def slice_axis(self, axis: _Int | None, begin: _Int | Sequence[_Int | None] | None, end: _Int | Sequence[_Int | None] | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """A range of one axis."""
-    def slice_like(self, shape_like: Operand, axes: _Ints = (), out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The start of each axis, as long as it is in shape_like."""
-    def softmax(self, length: Operand | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """Scores as probabilities along an axis."""
-    def softmin(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The softmax of the negated scores."""
-    def sort(self, axis: _Int | None = -1, is_ascend: bool = True, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values in order along an axis."""
-    @overload
-    def split(self, num_outputs: Literal[1], axis: _Int | None = 1, squeeze_axis: bool = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None) -> NDArray:
-        """Equal parts along an axis."""
-    @overload
-    def split(self, num_outputs: _Int, axis: _Int | None = 1, squeeze_axis: bool = False, out: NDArray | Sequence[NDArray] | None = None, name: str | None = None) -> list[NDArray]:
-        """Equal parts along an axis."""
-    def sqrt(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The square root."""
-    def square(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """x * x."""
+    flip = flip
+    floor = floor
+    log = log
+    log10 = log10
+    log1p = log1p
+    log2 = log2
+    log_softmax = log_softmax
+    max = max
+    mean = mean
+    min = min
+    norm = norm
+    one_hot = one_hot
+    ones_like = ones_like
+    pick = pick
+    reciprocal = reciprocal
+    relu = relu
+    repeat = repeat
+    reshape_like = reshape_like
+    rint = rint
+    round = round
+    rsqrt = rsqrt
+    sigmoid = sigmoid
+    sign = sign
+    slice = slice
+    slice_axis = slice_axis
+    slice_like = slice_like
+    softmax = softmax
+    softmin = softmin
+    sort = sort
+    split = split
+    sqrt = sqrt
+    square = square
     def squeeze(self, axis: _Ints | None = None, inplace: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
         """The values without axes of length 1."""
-    def sum(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The sum over some axes."""
-    def swapaxes(self, dim1: _Int = 0, dim2: _Int = 0, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values with two axes exchanged."""
-    def take(self, indices: Operand, axis: _Int | None = 0, mode: str | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
-    def tanh(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The hyperbolic tangent."""
-    def tile(self, reps: _Ints, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The whole array, repeated along each axis."""
-    def transpose(self, axes: _Ints | None = None, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The axes in another order; reversed by default."""
-    def trunc(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """The values rounded towards 0."""
-    def zeros_like(self, out: NDArray | None = None, name: str | None = None) -> NDArray:
-        """An array like the data that holds only 0."""
+    sum = sum
+    swapaxes = swapaxes
+    take = take
+    tanh = tanh
+    tile = tile
+    transpose = transpose
+    trunc = trunc
+    zeros_like = zeros_like
     def __hash__(self) -> int: ...
     def __add__(self, other: NDArray | _Number) -> NDArray: ...
     def __radd__(self, other: NDArray | _Number) -> NDArray: ...
