@@ -104,7 +104,8 @@ def _signatures(function: Function, operand: str, result: str) -> list[tuple[lis
 def _definitions(space: Any, operand: str, result: str, is_static: bool = False) -> Iterator[str]:
     module, decorator = nd if result == "NDArray" else sym, "@staticmethod\n" * is_static
     for name, function in _generated_in(space).items():
-        if space is not module and function is getattr(module, name, None):
+        # A symbol's first input is optional, so its function cannot stand for the method.
+        if space not in (module, sym.Symbol) and function is getattr(module, name, None):
             yield f"{name} = staticmethod({name})\n" if is_static else f"{name} = {name}\n"
             continue
         signatures = _signatures(function, operand, result)

@@ -318,68 +318,122 @@ def zeros_like(data: Symbol | None = None, name: str | None = None, attr: Mappin
     """An array like the data that holds only 0."""
 
 class Methods(Arithmetic):
-    abs = abs
-    argmax = argmax
-    argmin = argmin
-    argsort = argsort
-    broadcast_axes = broadcast_axes
+    def abs(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The absolute value."""
+    def argmax(self, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The index of the first largest value."""
+    def argmin(self, axis: _Int | None = None, keepdims: bool = False, *, dtype: DTypeLike | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The index of the first smallest value."""
+    def argsort(self, axis: _Int | None = -1, is_ascend: bool = True, dtype: DTypeLike = 'float32', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The indices that put an axis in order."""
+    def broadcast_axes(self, axis: _Ints | None = (), size: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values repeated along some axes of length 1."""
     def broadcast_like(self, other: Symbol | None = None, lhs_axes: _Ints | None = None, rhs_axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """lhs, broadcast to the shape of rhs."""
-    broadcast_to = broadcast_to
-    cbrt = cbrt
-    ceil = ceil
-    clip = clip
-    exp = exp
+    def broadcast_to(self, shape: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values repeated along axes of length 1."""
+    def cbrt(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The cube root."""
+    def ceil(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded up."""
+    def clip(self, a_min: _Number | None = None, a_max: _Number | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values, limited to a range."""
+    def exp(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The exponential."""
     def expand_dims(self, axis: _Int | None = None, inplace: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values with a new axis of length 1."""
-    expm1 = expm1
-    fix = fix
+    def expm1(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """exp(x) - 1, accurate near 0."""
+    def fix(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
     def flatten(self, inplace: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values with all axes after the first merged."""
-    flip = flip
-    floor = floor
-    log = log
-    log10 = log10
-    log1p = log1p
-    log2 = log2
-    log_softmax = log_softmax
-    max = max
-    mean = mean
-    min = min
-    norm = norm
-    one_hot = one_hot
-    ones_like = ones_like
-    pick = pick
-    reciprocal = reciprocal
-    relu = relu
-    repeat = repeat
-    reshape = reshape
-    reshape_like = reshape_like
-    rint = rint
-    round = round
-    rsqrt = rsqrt
-    sigmoid = sigmoid
-    sign = sign
-    slice = slice
-    slice_axis = slice_axis
-    slice_like = slice_like
-    softmax = softmax
-    softmin = softmin
-    sort = sort
-    split = split
-    sqrt = sqrt
-    square = square
+    def flip(self, axis: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values with some axes run backwards."""
+    def floor(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded down."""
+    def log(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The natural logarithm."""
+    def log10(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The logarithm to base 10."""
+    def log1p(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """log(1 + x), accurate near 0."""
+    def log2(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The logarithm to base 2."""
+    def log_softmax(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The logarithm of the softmax."""
+    def max(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The largest value over some axes."""
+    def mean(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The mean over some axes."""
+    def min(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The smallest value over some axes."""
+    def norm(self, ord: _Int = 2, axis: _Ints | None = None, out_dtype: DTypeLike | None = None, keepdims: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The Euclidean length, or with ord=1 the sum of magnitudes."""
+    def one_hot(self, depth: _Int | None = None, on_value: _Number = 1, off_value: _Number = 0, dtype: DTypeLike = 'float32', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """A new last axis, with on_value at each index and off_value elsewhere."""
+    def ones_like(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """An array like the data that holds only 1."""
+    def pick(self, index: Symbol | None = None, axis: _Int | None = -1, keepdims: bool = False, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """One element from each line along an axis, at its index. The mode is as in take."""
+    def reciprocal(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """1 / x."""
+    def relu(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """max(x, 0)."""
+    def repeat(self, repeats: _Int | None = None, axis: _Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """Each entry of an axis, repeated in place."""
+    def reshape(self, shape: _Ints | None = None, reverse: bool = False, target_shape: _Ints | None = None, keep_highest: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values in another shape, which may use the codes 0 to -4."""
+    def reshape_like(self, rhs: Symbol | None = None, lhs_begin: _Int | None = None, lhs_end: _Int | None = None, rhs_begin: _Int | None = None, rhs_end: _Int | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """lhs, in the shape of rhs."""
+    def rint(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves down."""
+    def round(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The nearest integers, with halves outwards."""
+    def rsqrt(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """1 / sqrt(x)."""
+    def sigmoid(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """1 / (1 + exp(-x))."""
+    def sign(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """1, 0 or -1."""
+    def slice(self, begin: _Int | Sequence[_Int | None] | None = None, end: _Int | Sequence[_Int | None] | None = None, step: _Int | Sequence[_Int | None] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """A range of each of the first axes."""
+    def slice_axis(self, axis: _Int | None = None, begin: _Int | Sequence[_Int | None] | None = None, end: _Int | Sequence[_Int | None] | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """A range of one axis."""
+    def slice_like(self, shape_like: Symbol | None = None, axes: _Ints = (), name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The start of each axis, as long as it is in shape_like."""
+    def softmax(self, length: Symbol | None = None, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """Scores as probabilities along an axis."""
+    def softmin(self, axis: _Int | None = -1, temperature: _Number | None = None, dtype: DTypeLike | None = None, use_length: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The softmax of the negated scores."""
+    def sort(self, axis: _Int | None = -1, is_ascend: bool = True, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values in order along an axis."""
+    def split(self, num_outputs: _Int | None = None, axis: _Int | None = 1, squeeze_axis: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """Equal parts along an axis."""
+    def sqrt(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The square root."""
+    def square(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """x * x."""
     def squeeze(self, axis: _Ints | None = None, inplace: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
         """The values without axes of length 1."""
-    sum = sum
-    swapaxes = swapaxes
-    take = take
-    tanh = tanh
-    tile = tile
-    topk = topk
-    transpose = transpose
-    trunc = trunc
-    zeros_like = zeros_like
+    def sum(self, axis: _Ints | None = None, keepdims: bool = False, exclude: bool = False, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The sum over some axes."""
+    def swapaxes(self, dim1: _Int = 0, dim2: _Int = 0, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values with two axes exchanged."""
+    def take(self, indices: Symbol | None = None, axis: _Int | None = 0, mode: str | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """`a` with one axis replaced by the entries that are named. The mode is raise, clip or wrap, and in a graph clip by default."""
+    def tanh(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The hyperbolic tangent."""
+    def tile(self, reps: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The whole array, repeated along each axis."""
+    def topk(self, axis: _Int | None = -1, k: _Int = 1, ret_typ: str = 'indices', is_ascend: bool = False, dtype: DTypeLike = 'float32', name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The best k along an axis, best first."""
+    def transpose(self, axes: _Ints | None = None, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The axes in another order; reversed by default."""
+    def trunc(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """The values rounded towards 0."""
+    def zeros_like(self, name: str | None = None, attr: Mapping[str, str] | None = None) -> Symbol:
+        """An array like the data that holds only 0."""
     def __hash__(self) -> int: ...
     def __add__(self, other: Symbol | _Number) -> Symbol: ...
     def __radd__(self, other: Symbol | _Number) -> Symbol: ...
