@@ -12,16 +12,14 @@ void BindOperators(nb::module_& module) {
       .def_ro("settings", &Operator::settings)
       .def_ro("keeps_values", &Operator::keeps_values)
       .def_ro("is_elementwise", &Operator::is_elementwise)
+      .def_ro("takes_any_setting", &Operator::takes_any_setting)
       .def_ro("function", &Operator::function)
       .def_prop_ro("takes_label", &Operator::takes_label)
       .def("has_own_dtype",
            [](const Operator& op, size_t input) { return HasOwnType(op.RoleOf(input)); })
-      .def(
-          "run",
-          [](const Operator& op, const Arrays& arrays, const Attributes& attributes) {
-            return op.Run(op.Configure(attributes), arrays, {});
-          },
-          WithoutGil());
+      .def("configure", &Operator::Configure);
+  nb::class_<Call> call(module, "Call");
+  Bind(call, "run", [](const Call& own, const Arrays& in) { return own.op->Run(own, in, {}); });
   module.def("operator_names", Operator::AllNames);
   module.def("find_operator", Operator::Find, nb::rv_policy::reference);
 

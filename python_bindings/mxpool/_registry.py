@@ -104,18 +104,21 @@ def _function(
     if module == "mxpool.sym" and beyond not in ((), ["mode"]):  # any text would pass for a name
         beyond = (*beyond, "name", "attr")
     positional = [key for key in order if inputs and key not in beyond]
+    count, nones = len(inputs), [None] * len(inputs)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        if inputs:
-            if len(args) > len(positional):
-                raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
-            for key, value in zip(positional, args, strict=False):
-                if key in kwargs:
-                    raise InvalidTypeError(f"{name} got two values for {key}")
-                kwargs[key] = value
-            arrays = [kwargs.pop(key, None) for key in inputs]
-        else:
+        if not inputs:
             arrays = list(args)
+        elif len(args) > len(positional):
+            raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
+        else:
+            arrays = [*args[:count], *map(kwargs.pop, inputs[len(args) :], nones)]
+            if twice := kwargs and kwargs.keys() & positional[: len(args)]:
+                raise InvalidTypeError(f"{name} got two values for {min(twice)}")
+            if len(args) > count:
+                kwargs.update(zip(positional[count:], args[count:], strict=False))
+        if not kwargs:
+            return invoke(name, arrays, {}, None, None)
         out, node_name = kwargs.pop("out", None), kwargs.pop("name", None)
         if node_name is not None and not isinstance(node_name, str):
             raise InvalidTypeError(f"{name}: name must be text, not {type(node_name).__name__}")

@@ -1,5 +1,7 @@
 """Shapes, dtypes and roles, found without running. mxnet_cases.py compares them with MXNet's."""
 
+import types
+
 import numpy as np
 import pytest
 
@@ -36,8 +38,11 @@ def operator_calls(monkeypatch, cases):
         def __getattr__(self, name):
             return getattr(self.operator, name)
 
+        def configure(self, settings):
+            return types.SimpleNamespace(run=lambda arrays: self.run(arrays, settings))
+
         def run(self, arrays, settings):
-            results = self.operator.run(arrays, settings)
+            results = self.operator.configure(settings).run(arrays)
             key = repr((self.name, settings, described(arrays)))
             calls[key] = (self.name, settings, arrays, described(results))
             return results

@@ -205,3 +205,31 @@ def test_another_use_of_a_wide_softmax_is_refused_or_stays_cheap(loss):
             assert kib < 1024
         else:
             assert_close(found, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "-nd.log_softmax(s)[rows, labels]",
+        "np.log(np.sum(np.exp(s - (m := np.max(s, 1))[:, None]), 1)) + m - s[rows, labels]",
+    ],
+    ids=["log_softmax", "by hand"],
+)
+def test_a_step_through_a_deep_transposed_table_costs_a_few_products(loss, dtype):
+    count, classes, depth = 600, 18_000, 512
+    x, labels = array(normal(0, count, depth) / 8), LABELS[:300].repeat(2)
+    w = array(normal(1, classes, depth) / 8).astype(dtype).materialize()
+    w.attach_grad()
+    names = {"nd": nd, "np": np, "rows": np.arange(count), "labels": labels}
+    scores = np.exp(x.asnumpy() @ w.astype("float32").asnumpy().T)
+    g = scores / scores.sum(1, keepdims=True)
+    g[np.arange(count), labels] -= 1
+    expected = w.astype("float32").asnumpy() - g.T @ x.asnumpy()
+    with spare_budget(w.nbytes + 14 * MiB), work_limit(8 * count * classes * depth):
+        with autograd.record():
+            losses = eval(loss, names | {"s": x @ w.T})
+        losses.backward()
+        nd.sgd_update(w, w.grad, lr=1, out=w)
+    tolerance = 1e-4 if dtype == "float32" else 2e-2
+    np.testing.assert_allclose(w.astype("float32").asnumpy(), expected, atol=tolerance)

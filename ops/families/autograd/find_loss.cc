@@ -119,8 +119,12 @@ std::optional<Layer> LayerOf(const Trace& trace, const ExprPtr& scores) {
     return std::nullopt;
   }
   Layer layer{{}, product->As<ProductOp>()->by_columns};
-  for (const ExprPtr& operand : product->inputs())
-    layer.arrays.push_back(trace.Recorded(kLossName, operand));
+  for (const ExprPtr& operand : product->inputs()) {
+    // The layer widens its arrays itself, after it has undone any transpose.
+    const bool widens = operand->Is<CastOp>() && IsFloat(operand->input().dtype()) &&
+                        ComputeType(operand->input().dtype()) == operand->dtype();
+    layer.arrays.push_back(trace.Recorded(kLossName, widens ? operand->inputs()[0] : operand));
+  }
   return layer;
 }
 

@@ -7,6 +7,7 @@
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/term.h"
 #include "ops/families/embedding/take.h"
+#include "ops/families/shape/reshape.h"
 
 namespace mxpool {
 namespace {
@@ -19,7 +20,7 @@ std::unordered_map<const Kind*, GradientRule>& RulesByKind() {
 // Applies the rule to only those rows of the node that the gradient has.
 Gradient InRows(const GradientRule& rule, const Expr& node, const ExprPtr& output, size_t input,
                 const Gradient& g) {
-  if (rule.apply == OfMove) return g;
+  if (rule.apply == OfMove || node.Is<ReshapeOp>()) return g;
   const DenseArray rows = g.rows->On(node.context());
   std::vector<ExprPtr> inputs = node.inputs();
   for (ExprPtr& each : inputs) each = Take(kGradientOrigin, each, 0, rows);

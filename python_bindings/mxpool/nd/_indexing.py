@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -13,16 +13,13 @@ from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
 from ._sources import BLOCK, blocks, working_array
 
 Choice: TypeAlias = tuple[int, int, int, _core.Array | None]
+# The array, with the axes that lists choose from merged into one; the choices; and their shape.
+Selection: TypeAlias = tuple[_core.Array, list[Choice], tuple[int, ...]]
 _Indices: TypeAlias = npt.NDArray[np.int64]
 _Entry: TypeAlias = int | range | _Indices | None
 
 _ELLIPSIS_MARK = range(-1, -1)
-
-
-class Selection(NamedTuple):
-    source: _core.Array  # the array, with the axes that lists choose from merged into one
-    choices: list[Choice]
-    shape: tuple[int, ...]
+_PLAIN = {int, slice}
 
 
 def _out_of_bounds(index: Any, axis: int, size: int) -> InvalidIndexError:
@@ -149,11 +146,11 @@ def _without_masks(
     return array, tuple(plain)
 
 
-def _entries(keys: tuple[Any, ...], shape: tuple[int, ...]) -> list[_Entry]:
+def _entries(keys: tuple[Any, ...], shape: tuple[int, ...], is_plain: bool) -> list[_Entry]:
     """One for each axis, each new axis, and an ellipsis that stands for no axis."""
-    ellipses = [part is ... for part in keys].count(True)
-    spare = len(shape) - len(keys) + ellipses + [part is None for part in keys].count(True)
-    if ellipses > 1:
+    marks = [] if is_plain else [part for part in keys if part is None or part is ...]
+    spare = len(shape) - len(keys) + len(marks)
+    if marks.count(...) > 1:
         raise InvalidIndexError("an index can have only one ellipsis")
     if spare < 0:
         raise InvalidIndexError(f"{len(shape) - spare} indices are too many for shape {shape}")
@@ -171,7 +168,7 @@ def _entries(keys: tuple[Any, ...], shape: tuple[int, ...]) -> list[_Entry]:
         size = shape[axis]
         if isinstance(part, slice):
             entries.append(_from_slice(part, axis, size))
-        elif _is_integer(part):
+        elif is_plain or _is_integer(part):
             index = operator.index(part)
             if not -size <= index < size:
                 raise _out_of_bounds(index, axis, size)
@@ -179,7 +176,7 @@ def _entries(keys: tuple[Any, ...], shape: tuple[int, ...]) -> list[_Entry]:
         else:
             entries.append(_from_list(part, axis, size))
         axis += 1
-    return entries + [range(size) for size in shape[axis:]]
+    return [*entries, *map(range, shape[axis:])]
 
 
 def _choices(entries: list[Any]) -> list[Choice]:
@@ -244,19 +241,16 @@ def _select_with_lists(array: _core.Array, entries: list[_Entry]) -> Selection:
     flat = _flat_indices(indices, shape[begin:end])
     source = array.view((*shape[:begin], math.prod(shape[begin:end]), *shape[end:]))
     flat_list: Choice = (0, 1, 0, _core.borrow(flat.ravel()))
-    return Selection(
-        source,
-        [*_choices(before), flat_list, *_choices(after)],
-        _dims(before) + common + _dims(merged) + _dims(after),
-    )
+    choices = [*_choices(before), flat_list, *_choices(after)]
+    return source, choices, _dims(before) + common + _dims(merged) + _dims(after)
 
 
 def select(array: _core.Array, key: Any) -> Selection:
     keys = key if isinstance(key, tuple) else (key,)
-    if not all(type(each) in (int, slice) for each in keys):
+    is_plain = _PLAIN.issuperset(map(type, keys))
+    if not is_plain:
         array, keys = _without_masks(array, keys)
-    entries = _entries(keys, array.shape)
-    for entry in entries:
-        if isinstance(entry, np.ndarray):
-            return _select_with_lists(array, entries)
-    return Selection(array, _choices(entries), _dims(entries) or (1,))
+    entries = _entries(keys, array.shape, is_plain)
+    if not is_plain and any(isinstance(entry, np.ndarray) for entry in entries):
+        return _select_with_lists(array, entries)
+    return array, _choices(entries), _dims(entries) or (1,)

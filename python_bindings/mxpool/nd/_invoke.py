@@ -1,5 +1,6 @@
 """Calls of the registry's operators. NumPy arrays among their inputs are copied at the call."""
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -90,20 +91,26 @@ def deliver_all(name: str, results: list[NDArray], out: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+@functools.lru_cache(maxsize=1024)
+def _configured(op: _core.Operator, *settings: tuple[str, str]) -> _core.Call:
+    return op.configure(dict(settings))
+
+
 def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: str | None) -> Any:
     """Runs an operator of the registry. Several results come as a list."""
     op = _registry.operator(name)
-    given = inputs[:-1] if op.takes_label and not _core.is_recording() else list(inputs)
+    given = inputs[:-1] if op.takes_label and not _core.is_recording() else inputs
     while given and given[-1] is None:
-        given.pop()
+        given = given[:-1]
     handles = [array._handle for array in given if isinstance(array, NDArray)]
     if len(handles) < len(given):
         keys = op.inputs or [f"input {place}" for place in range(len(given))]
         own = [key for place, key in enumerate(keys) if op.has_own_dtype(place) or key == "label"]
-        handles = [
-            each._handle for each in operands(name, dict(zip(keys, given, strict=False)), own)
-        ]
-    return deliver_all(name, [wrap(handle) for handle in op.run(handles, settings)], out)
+        arrays = operands(name, dict(zip(keys, given, strict=False)), own)
+        handles = [each._handle for each in arrays]
+    # The meaning of a user's own settings may change.
+    call = op.configure(settings) if op.takes_any_setting else _configured(op, *settings.items())
+    return deliver_all(name, list(map(wrap, call.run(handles))), out)
 
 
 def invoke_reshaping(

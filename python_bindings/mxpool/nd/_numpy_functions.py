@@ -155,6 +155,7 @@ for _each in np.reshape, np.squeeze, np.expand_dims:
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     x = _array(x)
     is_of_vectors = len(x.shape if axis is None else shape_tuple(axis)) == 1
+    ord = None if ord == "fro" and not is_of_vectors else ord
     if ord is not None and not (is_of_vectors and ord in (1, 2)):
         return NotImplemented
     order = int(ord or 2)

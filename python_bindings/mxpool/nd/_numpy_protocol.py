@@ -181,4 +181,5 @@ def call(
                 return result
     place, key = _written_by(function)
     written = args[place] if place is not None and place < len(args) else kwargs.get(key)
-    return _on_copies(f"np.{function.__name__}", function._implementation, args, kwargs, written)
+    name = f"np{function.__module__.removeprefix('numpy')}.{function.__name__}"
+    return _on_copies(name, function._implementation, args, kwargs, written)
