@@ -104,7 +104,7 @@ def _function(
     if module == "mxpool.sym" and beyond not in ((), ["mode"]):  # any text would pass for a name
         beyond = (*beyond, "name", "attr")
     positional = [key for key in order if inputs and key not in beyond]
-    count, nones = len(inputs), [None] * len(inputs)
+    count, nones = len(set(inputs) & set(positional)), [None] * len(inputs)
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if not inputs:
@@ -112,7 +112,8 @@ def _function(
         elif len(args) > len(positional):
             raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
         else:
-            arrays = [*args[:count], *map(kwargs.pop, inputs[len(args) :], nones)]
+            arrays = list(args[:count])
+            arrays += map(kwargs.pop, inputs[len(arrays) :], nones)
             if twice := kwargs and kwargs.keys() & positional[: len(args)]:
                 raise InvalidTypeError(f"{name} got two values for {min(twice)}")
             if len(args) > count:
