@@ -1,6 +1,7 @@
 import contextlib
 import ctypes
 import os
+import pathlib
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,8 @@ import pytest
 
 import mxpool as mx
 
+TESTS = pathlib.Path(__file__).parent  # with the samples of stored formats
+ROOT = TESTS.parents[1]
 CONTEXT = mx.Context(os.environ.get("MXPOOL_TEST_CONTEXT", "cpu"))
 ON_GPU = CONTEXT.device_type == "gpu"
 EMULATED = ON_GPU and "emulator" in mx._core.device_name(CONTEXT._key)

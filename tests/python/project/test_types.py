@@ -10,9 +10,8 @@ import sys
 import pytest
 
 from mxpool import nd, sym
-from support import assert_same, host_only
+from support import ROOT, assert_same, host_only
 
-ROOT = pathlib.Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 pytestmark = host_only

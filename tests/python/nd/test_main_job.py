@@ -1,5 +1,3 @@
-import pathlib
-
 import numpy as np
 import pytest
 
@@ -8,6 +6,7 @@ from support import (
     CONTEXT,
     EMULATED,
     PAGE,
+    ROOT,
     WIDTH,
     MiB,
     assert_same,
@@ -87,7 +86,7 @@ def test_the_demo_on_a_smaller_scale():
     """./run demo and gpu-check run it whole."""
     output = run_python(f"""
         import sys
-        sys.path.insert(0, {str(pathlib.Path(__file__).parents[2] / "examples")!r})
+        sys.path.insert(0, {str(ROOT / "examples")!r})
         import demo
         demo.WIDTH, demo.BATCH, demo.CLASSES, demo.USERS = 100_003, 20, 2000, 32
         sys.argv[1:] = [ctx.device_type]

@@ -1,6 +1,5 @@
 """A save that fails leaves the earlier checkpoint whole, and MXNet loads whatever is saved."""
 
-import pathlib
 import shutil
 import subprocess
 
@@ -8,13 +7,12 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, array, assert_same, host_only, run_mxnet, run_python
+from support import DTYPES, TESTS, array, assert_same, host_only, run_mxnet, run_python
 
-HERE = pathlib.Path(__file__).parent
 SAVING = """
     import contextlib, ctypes, itertools, os, pathlib, shutil, sys
     sys.path.insert(0, os.environ["TESTS"])
-    from test_whole_steps import Run, interrupting, refusing
+    from mod.test_whole_steps import Run, interrupting, refusing
     os.chdir(os.environ["FOLDER"])
 
     @contextlib.contextmanager
@@ -66,9 +64,9 @@ SAVING = """
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 def test_every_write_allocation_and_line_of_a_save_may_fail(tmp_path):
     shim, folder = tmp_path / "failing_writes.so", tmp_path / "checkpoint"
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, HERE / "failing_writes.c"], check=True)
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, TESTS / "failing_writes.c"], check=True)
     folder.mkdir()
-    run_python(SAVING, LD_PRELOAD=str(shim), TESTS=str(HERE), FOLDER=str(folder))
+    run_python(SAVING, LD_PRELOAD=str(shim), TESTS=str(TESTS), FOLDER=str(folder))
 
 
 @host_only
@@ -95,6 +93,6 @@ def test_mxnet_loads_every_kind_of_array(tmp_path):
 
 
 def test_the_sample_with_scalars_opens():
-    loaded = mx.nd.load(HERE / "scalars_format_1.params")
+    loaded = mx.nd.load(TESTS / "scalars_format_1.params")
     assert_same(loaded["step"], np.int64(7))
     assert_same(loaded["rate"], np.float32([0.5]))

@@ -6,7 +6,6 @@ Run as a script with that release on PYTHONPATH, this file writes the samples.
 import io
 import lzma
 import os
-import pathlib
 import pickle
 import tempfile
 
@@ -14,11 +13,11 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import array, assert_same, host_only
+from support import TESTS, array, assert_same, host_only
 
 nd, sym = mx.nd, mx.sym
-PICKLES = pathlib.Path(__file__).with_name("released_expressions.pickle.xz")
-GRAPH = pathlib.Path(__file__).with_name("released_graph.json")
+PICKLES = TESTS / "released_expressions.pickle.xz"
+GRAPH = TESTS / "released_graph.json"
 
 TABLE = np.float32([[-7, 0, 2, 5], [3, -1, 0, 8], [1, 6, -4, 2]])
 IDS = np.float32([-2, 1, 9])

@@ -1,6 +1,5 @@
 """The programs in examples/ that the demo does not run."""
 
-import pathlib
 import re
 import subprocess
 import sys
@@ -8,9 +7,8 @@ import sys
 import numpy as np
 import pytest
 
-from support import host_only
+from support import ROOT, host_only
 
-ROOT = pathlib.Path(__file__).parents[2]
 pytestmark = host_only
 
 

@@ -4,16 +4,14 @@ A block of text right after one is what it prints. C++ and CMake must be quotes 
 """
 
 import os
-import pathlib
 import re
 import subprocess
 import sys
 
 import pytest
 
-from support import ON_GPU, PACKAGE_FOLDER, mxnet_python
+from support import ON_GPU, PACKAGE_FOLDER, ROOT, mxnet_python
 
-ROOT = pathlib.Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"```(\w+)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
 SEPARATOR = "-- next example --"

@@ -1,16 +1,15 @@
 import os
-import pathlib
 import pickle
 
 import numpy as np
 import pytest
 
 import mxpool as mx
-from support import WIDTH, assert_same, host_only, huge_lookup, huge_value, normal
+from support import TESTS, WIDTH, assert_same, host_only, huge_lookup, huge_value, normal
 
 nd = mx.nd
 # Written by pickle.dumps(every_kind(), 4) on the host. Later releases must go on reading it.
-FORMAT_1 = pathlib.Path(__file__).with_name("format_1.pickle")
+FORMAT_1 = TESTS / "format_1.pickle"
 
 
 def every_kind():

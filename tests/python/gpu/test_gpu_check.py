@@ -9,15 +9,14 @@ import types
 import pytest
 
 from frameworks import python
-from support import host_only
+from support import ROOT, TESTS, host_only
 
 pytestmark = host_only
-HERE = pathlib.Path(__file__).parent
 
 
 @pytest.fixture
 def script(tmp_path):
-    names = runpy.run_path(str(HERE.parents[1] / "scripts/gpu_check.py"))["main"].__globals__
+    names = runpy.run_path(str(ROOT / "scripts/gpu_check.py"))["main"].__globals__
     names.update(KIT=tmp_path / "no kit", BUILD=tmp_path / "build")
     return types.SimpleNamespace(**names)
 
@@ -101,7 +100,7 @@ def test_tests_that_are_skipped_or_never_reached_are_named(tmp_path):
         "def test_is_never_reached(): pass\n"
     )
     code = "import pytest, left_out; pytest.main(['-q'], plugins=[left_out.LeftOut()])"
-    printed = python("-c", code, cwd=tmp_path, PYTHONPATH=str(HERE)).stdout
+    printed = python("-c", code, cwd=tmp_path, PYTHONPATH=str(TESTS)).stdout
     assert "Left out: 1 of test_a (could not import 'no_such_package'" in printed
     assert "Left out: 1 of test_b (needs two GPUs)\n  Not run: test_b.py::test_skips\n" in printed
     assert (

@@ -10,11 +10,10 @@ import textwrap
 import pytest
 
 import mxpool as mx
-from support import PACKAGE_FOLDER, host_only, mxnet_python, run_python
+from support import PACKAGE_FOLDER, ROOT, host_only, mxnet_python, run_python
 
 pytestmark = host_only
 
-ROOT = pathlib.Path(__file__).parents[2]
 PROGRAMS = ROOT / "tests" / "mxnet"
 WORKLOADS = [
     "dense_operators",

@@ -1,12 +1,11 @@
 import csv
-import pathlib
 import subprocess
 import sys
 
 import pytest
 
 import mxpool as mx
-from support import PAGE, MiB, host_only, run_python
+from support import PAGE, TESTS, MiB, host_only, run_python
 
 # Holes of 4 and 4 MiB serve 8 MiB, so 12 MiB is enough.
 CLEAN = """action,id,bytes
@@ -139,5 +138,5 @@ def test_the_trace_that_defeated_tensorflow_runs_under_its_limit(ctx, traces):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_each_format_that_was_released_opens(version):
-    sample = pathlib.Path(__file__).with_name(f"trace_format_{version}.csv")
+    sample = TESTS / f"trace_format_{version}.csv"
     assert mx.storage.smallest_budget(sample, page_size=4096) == 8192 + 4096

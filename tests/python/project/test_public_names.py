@@ -1,7 +1,7 @@
 """public_names.txt lists what users may call, so that no change to it goes unnoticed.
 
 Whatever leaves it needs an upgrade step in CHANGELOG.md.
-To write it afresh: python tests/python/test_public_names.py
+To write it afresh: PYTHONPATH=tests/python python tests/python/project/test_public_names.py
 """
 
 import argparse
@@ -11,8 +11,9 @@ import types
 
 import mxpool as mx
 from mxpool._cli import _parser
+from support import TESTS
 
-LISTED = pathlib.Path(__file__).with_name("public_names.txt")
+LISTED = TESTS / "public_names.txt"
 
 
 def call_of(function):

@@ -1,4 +1,3 @@
-import pathlib
 import pickle
 
 import numpy as np
@@ -8,9 +7,9 @@ import mxpool as mx
 from mxpool import nd
 from mxpool.optimizer import create, get_updater
 from optimizer_cases import OPTIMIZERS, make_optimizer
-from support import MiB, array, assert_same, assert_same_bits, normal, spare_budget
+from support import TESTS, MiB, array, assert_same, assert_same_bits, normal, spare_budget
 
-SAMPLE = pathlib.Path(__file__).with_name("format_1.states")
+SAMPLE = TESTS / "format_1.states"
 
 
 def train(updater, weights, steps):
