@@ -54,14 +54,10 @@ void Optimizer::Step(const std::vector<nd::Array>& gradients) {
   if (const auto step = static_cast<double>(steps_ + 1); method_ == Method::kAdam)
     now.lr *= std::sqrt(1 - std::pow(rates.second, step)) / (1 - std::pow(rates.first, step));
   std::vector<Update> updates;
-  for (size_t i = 0; i < weights_.size(); ++i)
-    updates.push_back({method_,
-                       now,
-                       true,
-                       weights_[i],
-                       gradients[i],
-                       {states_[i].begin(), states_[i].end()},
-                       {}});
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    const Arrays states(states_[i].begin(), states_[i].end());
+    updates.push_back({method_, now, true, weights_[i], gradients[i], states, {}});
+  }
   ApplyUpdates(std::move(updates));
   ++steps_;
 }

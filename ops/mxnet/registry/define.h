@@ -71,7 +71,7 @@ Operator& Declare(std::string_view schema, const std::string& summary,
 
 template <typename Result, typename... Types>
 Operator& DefineTyped(std::string_view schema, const std::string& summary,
-                      std::function<Result(Types...)> function) {
+                      const std::function<Result(Types...)>& function) {
   Operator& op = Declare(schema, summary, {Parameter::Of<std::decay_t<Types>>()...});
   op.run = [function](const Call& call, const Arrays& in, Dialect dialect) {
     Arguments given{call, in, dialect};
