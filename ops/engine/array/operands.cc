@@ -5,7 +5,9 @@
 namespace mxpool {
 
 Context ContextOf(const Arrays& arrays) {
+  if (arrays.size() == 1) return arrays[0].context();
   std::vector<Context> contexts;
+  contexts.reserve(arrays.size());
   for (const NDArray& array : arrays) contexts.push_back(array.context());
   return OperatorContext(contexts);
 }
@@ -13,6 +15,7 @@ Context ContextOf(const Arrays& arrays) {
 std::vector<ExprPtr> Operands(const Arrays& arrays) {
   const Context context = ContextOf(arrays);
   std::vector<ExprPtr> operands;
+  operands.reserve(arrays.size());
   for (const NDArray& array : arrays) operands.push_back(array.Operand(context));
   return operands;
 }

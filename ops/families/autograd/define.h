@@ -26,6 +26,9 @@ Arrays RecordedAll(const char* name, const Arrays& in, const Call& forward,
 template <typename Call>
 NDArray Recorded(const char* name, const Arrays& in, const Call& forward,
                  const BackwardRule& backward = {}) {
+  if constexpr (!std::is_same_v<decltype(forward(in)), Arrays>) {
+    if (std::none_of(in.begin(), in.end(), IsRecorded)) return forward(in);
+  }
   return RecordedAll(name, in, forward, backward)[0];
 }
 

@@ -16,10 +16,8 @@ Number NumberOf(const Operand& operand) {
 }
 
 Arrays ArraysAmong(const Operand& a, const Operand& b) {
-  Arrays arrays;
-  if (a.array) arrays.push_back(*a.array);
-  if (b.array) arrays.push_back(*b.array);
-  return arrays;
+  return a.array && b.array ? Arrays{*a.array, *b.array}
+                            : Arrays{a.array ? *a.array : b.array.value()};
 }
 
 int CategoryOf(DType dtype) { return dtype == DType::kBool ? 0 : (IsFloat(dtype) ? 2 : 1); }

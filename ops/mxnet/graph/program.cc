@@ -86,19 +86,19 @@ Program::Program(const Symbol& symbol, std::optional<IdMode> ids, Reach reach)
 
 Arrays Program::Run(const Arrays& given) const {
   CHECK_EQ(given.size(), inputs_.size());
-  std::vector<std::optional<NDArray>> values(given.begin(), given.end());
+  std::vector<std::optional<NDArray>> values(last_reader_.size());
   for (size_t i = 0; i < given.size(); ++i) {
-    if (const DType dtype = variables_[i]->ReadAs(given[i].dtype()); dtype != given[i].dtype())
-      values[i] = nd::AsType(given[i], dtype);
+    const DType dtype = variables_[i]->ReadAs(given[i].dtype());
+    values[i] = dtype == given[i].dtype() ? given[i] : NDArray(nd::AsType(given[i], dtype));
   }
-  values.resize(last_reader_.size());
+  Arrays arrays;
   for (size_t number = 0; number < steps_.size(); ++number) {
     const Step& step = steps_[number];
-    Arrays arrays;
+    arrays.clear();
     for (const size_t value : step.reads) arrays.push_back(*values[value]);
     try {
-      const Arrays results = step.node->op->Run(*step.node->call, arrays, dialect_);
-      std::copy(results.begin(), results.end(), values.begin() + step.first_output);
+      Arrays results = step.node->op->Run(*step.node->call, arrays, dialect_);
+      std::move(results.begin(), results.end(), values.begin() + step.first_output);
     } catch (const InvalidArgument& error) {
       throw InvalidArgument(error.what() + Whereabouts(*step.node, Described(arrays)));
     } catch (const OutOfRange& error) {

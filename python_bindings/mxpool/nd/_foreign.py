@@ -69,6 +69,8 @@ def copied_matrix(source: Any) -> _core.Array | None:
 
 def beyond_numpy(source: Any) -> _core.Array | None:
     """The values of an array that NumPy cannot take as numbers: in bfloat16, or on a GPU."""
+    if isinstance(source, np.ndarray) and source.dtype.kind != "V":
+        return None
     is_on_gpu = is_tensor(source) and source.is_cuda
     if not is_on_gpu and _format_of(source) != _FORMATS.index("bfloat16"):
         return None
