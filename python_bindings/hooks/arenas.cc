@@ -17,7 +17,7 @@ bool MustSpill(size_t bytes) {
   if (bytes < kLargeRequest || InsidePools::Now() || !SpillFiles::Get().has_folder()) return false;
   if (FindCaller().is_import) return false;
   Job::Get()->NoteUsersCode();
-  return Job::Get()->IsOverdrawn();
+  return Job::Get()->IsFull();
 }
 
 void* AllocateArena(void* /*context*/, size_t bytes) {

@@ -133,6 +133,11 @@ bool Job::IsOverdrawn() {
   return ledger_.Committed(kHostAccount) + Charge(ledger_.CountedUnpooled()) > most;
 }
 
+bool Job::IsFull() {
+  return IsOverdrawn() ||
+         (!footprint_.is_paused() && HostBytes() > std::max(budget(), kLeastOverdrawn));
+}
+
 bool Job::MakeSharedMemory(size_t bytes, const std::function<void()>& make) {
   if (bytes > budget()) return false;
   StartListening();

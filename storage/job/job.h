@@ -31,6 +31,8 @@ class MXPOOL_API Job {
   void BeforeLargeRequest();
   // Whether memory that cannot be refused has taken the job past its budget.
   bool IsOverdrawn();
+  // The same by the estimate alone, and with no overdraft. For what can be spilled instead.
+  bool IsFull();
   // Returns whether new shared memory fits, and if so charges it and calls `make`, which must not
   // throw.
   bool MakeSharedMemory(size_t bytes, const std::function<void()>& make);
