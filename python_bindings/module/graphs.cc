@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "ops/engine/array/mode.h"
 #include "ops/mxnet/graph/program.h"
 #include "ops/mxnet/graph/symbol_json.h"
 #include "python_bindings/module/bindings.h"
@@ -52,7 +53,12 @@ void BindGraphs(nb::module_& module) {
           },
           nb::arg(), nb::arg().none(), nb::arg())
       .def_prop_ro("inputs", &Program::inputs)
-      .def("run", &Program::Run, WithoutGil());
+      .def("run", &Program::Run, WithoutGil())
+      .def("record", [](const Program& self, const Arrays& values, bool is_training) {
+        const ReleaseGil release;
+        const ScopedMode recording({true, is_training});
+        return self.Run(values);
+      });
 }
 
 }  // namespace mxpool::python

@@ -23,24 +23,19 @@ class Runner:
         self.inputs = self._program.inputs
         self._needs = "training needs" if with_labels else "the outputs need"
 
-    def run(self, arrays: Mapping[str, NDArray]) -> list[NDArray]:
-        """The outputs are as lazy as their operators."""
+    def _handles(self, arrays: Mapping[str, NDArray]) -> list[_core.Array]:
         try:
-            handles = [handle_of(name, arrays[name]) for name in self.inputs]
+            return [handle_of(name, arrays[name]) for name in self.inputs]
         except KeyError:
             missing = ", ".join(repr(name) for name in self.inputs if name not in arrays)
             raise InvalidValueError(
                 f"{self._needs} {missing}, for which no value was given"
             ) from None
-        return list(map(wrap, self._program.run(handles)))
+
+    def run(self, arrays: Mapping[str, NDArray]) -> list[NDArray]:
+        """The outputs are as lazy as their operators."""
+        return list(map(wrap, self._program.run(self._handles(arrays))))
 
     def record(self, arrays: Mapping[str, NDArray], is_train: bool) -> list[NDArray]:
-        """As under autograd.record(), whose context manager is too slow for small steps."""
-        recording, training = _core.is_recording(), _core.is_training()
-        try:
-            _core.set_recording(True)
-            _core.set_training(is_train)
-            return self.run(arrays)
-        finally:
-            _core.set_recording(recording)
-            _core.set_training(training)
+        """As under autograd.record(). The core sets the mode, so Ctrl-C cannot leave it set."""
+        return list(map(wrap, self._program.record(self._handles(arrays), bool(is_train))))

@@ -49,6 +49,7 @@ def operator_calls(monkeypatch, cases):
 
     with monkeypatch.context() as patch:
         patch.setattr(_registry, "operator", Recorder)
+        patch.setattr(nd._invoke, "_configured", nd._invoke._configured.__wrapped__)
         for case in cases:
             mxnet_cases.outcome(mx, case)
     return list(calls.values())
