@@ -8,3 +8,4 @@ foreach(framework torch tensorflow)
   set_target_properties(${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${MXPOOL_PACKAGE_DIR} INSTALL_RPATH $ORIGIN)
 endforeach()
+target_sources(mxpool_torch PRIVATE torch_gate.cc)

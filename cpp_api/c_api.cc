@@ -72,6 +72,12 @@ int mxpool_get_stats(const mxpool_client* client, mxpool_stats* stats) {
   });
 }
 
+size_t mxpool_get_budget(int device) {
+  return Guarded<size_t>(0, [&] {
+    return Pool::Get(device == MXPOOL_HOST ? Context::Cpu() : Context::Gpu(device)).budget();
+  });
+}
+
 void* mxpool_allocate(mxpool_client* client, int device, size_t bytes, void* stream) {
   return Guarded<void*>(nullptr, [&] {
     return device == MXPOOL_HOST ? ClientOf(client).Allocate(bytes)

@@ -31,6 +31,8 @@ struct mxpool_stats {
  * A client is never freed. */
 MXPOOL_API struct mxpool_client* mxpool_get_client(const char* name);
 MXPOOL_API int mxpool_get_stats(const struct mxpool_client* client, struct mxpool_stats* stats);
+/* The device's budget in this process, or 0 after an error. */
+MXPOOL_API size_t mxpool_get_budget(int device);
 
 /* On a GPU, `stream` is the cudaStream_t that will use the block, or NULL for the legacy
  * default stream. The host ignores it. A request for 0 bytes gets a block too. */

@@ -70,6 +70,12 @@ PyObject* FrameworksOfJob(PyObject* /*module*/, PyObject* /*nothing*/) {
   return Decoded(Job::Get()->ledger().settings.frameworks.c_str());
 }
 
+PyObject* LazinessOfJob(PyObject* /*module*/, PyObject* /*nothing*/) {
+  const Job* job = Job::Get();
+  return PyLong_FromLong(
+      static_cast<int>(job != nullptr ? job->ledger().settings.laziness : Laziness::kOnHost));
+}
+
 PyObject* TakeRefusal(PyObject* /*module*/, PyObject* client) {
   const char* name = PyUnicode_AsUTF8(client);
   return name != nullptr ? Decoded(Client::Named(name).TakeRefusal()) : nullptr;
@@ -159,6 +165,7 @@ PyMethodDef methods[] = {{"add_library_folder", Guarded<AddLibraryFolder>, METH_
                          {"forgiving_imports", Guarded<ForgivingImports>, METH_O, nullptr},
                          {"start_in_job", Guarded<StartInJob>, METH_NOARGS, nullptr},
                          {"frameworks_of_job", Guarded<FrameworksOfJob>, METH_NOARGS, nullptr},
+                         {"laziness_of_job", Guarded<LazinessOfJob>, METH_NOARGS, nullptr},
                          {"take_refusal", Guarded<TakeRefusal>, METH_O, nullptr},
                          {"count_requests", Guarded<CountRequests>, METH_O, nullptr},
                          {"serve_numpy", Guarded<ServeNumpy>, METH_O, nullptr},

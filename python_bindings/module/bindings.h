@@ -25,6 +25,9 @@ void Bind(Scope& scope, const char* name, Function function) {
   scope.def(name, function, WithoutGil());
 }
 
+// For a DLPack consumer, which keeps the values alive.
+nb::object CapsuleOf(const DenseArray& values);
+
 void BindStorage(nb::module_& module);
 void BindArrays(nb::module_& module);
 void BindFunctions(nb::module_& module);
@@ -40,5 +43,6 @@ void BindWideLoss(nb::module_& module);
 void BindCustom(nb::module_& module);
 void BindCapsules(nb::module_& module);
 void BindFrameworks(nb::module_& module);
+void BindNodes(nb::module_& module);
 
 }  // namespace mxpool::python

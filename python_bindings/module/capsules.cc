@@ -98,6 +98,10 @@ nb::object ExportForMxnet(NDArray& array) {
 
 }  // namespace
 
+nb::object CapsuleOf(const DenseArray& values) {
+  return MakeCapsule(DLManagedTensor{}, std::make_shared<DenseArray>(values));
+}
+
 void BindCapsules(nb::module_& module) {
   module.def("export", Export, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("export_for_mxnet", ExportForMxnet);

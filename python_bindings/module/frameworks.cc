@@ -1,9 +1,11 @@
 // The pools as other libraries' storage, and the command's side of a job.
 #include "python_bindings/module/bindings.h"
+#include "storage/base/caller.h"
 #include "storage/frameworks/budget.h"
 #include "storage/frameworks/client.h"
 #include "storage/frameworks/environment.h"
 #include "storage/frameworks/spill_files.h"
+#include "storage/job/census.h"
 #include "storage/job/job.h"
 #include "storage/job/overseer.h"
 #include "storage/mxnet/backend.h"
@@ -40,11 +42,12 @@ void BindOverseer(nb::module_& module) {
           "__init__",
           [](Overseer* self, const std::string& budget, const std::optional<Path>& spill_folder,
              const std::string& frameworks, const Path& preload, const Path& python_path,
-             bool is_watched) {
+             bool is_watched, int laziness) {
             const std::string folder = spill_folder ? SpillFiles::CheckedFolder(*spill_folder) : "";
-            new (self) Overseer({budget, folder, frameworks, preload, python_path, is_watched});
+            new (self) Overseer({budget, folder, frameworks, preload, python_path, is_watched,
+                                 static_cast<Laziness>(laziness)});
           },
-          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+          nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
       .def_prop_ro("path", &Overseer::path)
       .def("take_samples", &Overseer::TakeSamples)
       .def("summary", [](const Overseer& self) { return AsBytes(self.Summary()); })
@@ -63,6 +66,14 @@ void BindFrameworks(nb::module_& module) {
   module.def("client_stats",
              [](const std::string& name) { return ToDict(Client::Named(name).stats()); });
   module.def("mxnet_stats", [] { return ToDict(MxnetBackend::Get().stats()); });
+  module.def("script_line", [] {
+    const char* line = FindCaller().line;
+    return AsBytes(line != nullptr ? line : "");
+  });
+  module.def("is_watched", [] { return Census::Get() != nullptr; });
+  module.def("note_tensor", [](const std::string& text) {
+    if (Census* census = Census::Get()) census->NoteTensor(text);
+  });
   BindOverseer(module);
 }
 

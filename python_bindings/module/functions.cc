@@ -1,7 +1,9 @@
 // The typed functions, for Python's operators and NumPy's protocols.
 #include "mxpool/functions.h"
 
+#include "ops/families/autograd/tape.h"
 #include "ops/families/elementwise/table.h"
+#include "ops/families/topk/sort.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {
@@ -44,9 +46,14 @@ void BindFunctions(nb::module_& module) {
   });
   Bind(module, "matmul", nd::Matmul);
   Bind(module, "reshape", nd::Reshape);
-  Bind(module, "sort", [](const nd::Array& a, int64_t axis) {
-    const nd::Selected sorted = nd::TopK(a, a->shape()[a->shape().CheckAxis(axis)], {axis, true});
-    return std::pair(sorted.values, sorted.indices);
+  // Of a wide array that is lazy, often only a few places are read.
+  Bind(module, "sorted", [](const NDArray& a, int64_t axis, bool gives_indices) {
+    const int along = a.shape().CheckAxis(axis);
+    const bool has_gradient = !gives_indices && IsRecorded(a);
+    if (a.is_lazy() && IsWide(*a.Snapshot()) && along == a.shape().rank() - 1 && !has_gradient)
+      return nd::Array(NDArray(Sort(a.Snapshot(), false, gives_indices)));
+    const nd::Selected sorted = nd::TopK(a, a.shape()[along], {along, true});
+    return gives_indices ? sorted.indices : sorted.values;
   });
   Bind(module, "slice_rows", [](const nd::Array& a, int64_t start, int64_t stop, int64_t step) {
     return nd::Slice(a, {{start, stop < 0 ? std::nullopt : std::optional(stop), step}});

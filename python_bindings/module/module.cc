@@ -64,4 +64,5 @@ NB_MODULE(_core, module) {
   python::BindCustom(module);
   python::BindCapsules(module);
   python::BindFrameworks(module);
+  python::BindNodes(module);
 }

@@ -19,6 +19,7 @@ std::string Summary() {
   };
   text += describe(Context::Cpu());
   for (const Context gpu : AdoptedGpus()) text += "\n" + describe(gpu);
+  if (Census* census = Census::Get()) text += census->DescribeTensors();
   return text;
 }
 

@@ -120,6 +120,32 @@ std::string Census::DescribePeak(Context context) {
   return mxpool::DescribePeak(ledger_, ledger_.AccountOf(Device::Get(context)));
 }
 
+void Census::NoteTensor(const std::string& text) {
+  NotedTensor wanted{};
+  wanted.text.Set(text);
+  const Ledger::Lock lock(ledger_);
+  const auto found = std::find_if(
+      ledger_.tensors.begin(), ledger_.tensors.end() - 1, [&](const NotedTensor& each) {
+        return each.count == 0 || std::strcmp(each.text.c_str(), wanted.text.c_str()) == 0;
+      });
+  found->text.Set(&*found == &ledger_.tensors.back() ? "others" : text.c_str());
+  ++found->count;
+}
+
+std::string Census::DescribeTensors() { return mxpool::DescribeTensors(ledger_); }
+
+std::string DescribeTensors(Ledger& ledger) {
+  const InsidePools inside;
+  const Ledger::Lock lock(ledger);
+  std::string text;
+  for (const NotedTensor& each : ledger.tensors) {
+    if (each.count == 0) break;
+    text += StrCat("\n  ", each.text.c_str());
+    if (each.count > 1) text += StrCat(" (", each.count, " times)");
+  }
+  return text.empty() ? text : "\nPyTorch's wide tensors:" + text;
+}
+
 std::string DescribePeak(Ledger& ledger, int number) {
   const InsidePools inside;
   const Ledger::Lock lock(ledger);

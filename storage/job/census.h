@@ -11,7 +11,7 @@
 
 namespace mxpool {
 
-class Census {
+class MXPOOL_API Census {
  public:
   // From now on every request of this process is counted, and takes its pool's lock. Outside a job
   // the ledger is the process's own. A forked child is counted only if it calls this too.
@@ -22,6 +22,9 @@ class Census {
   PoolObserver& of_spill_files() { return spilled_; }
   // Empty for a device that was not used.
   std::string DescribePeak(Context context);
+  // Counts what became of a wide tensor.
+  void NoteTensor(const std::string& text);
+  std::string DescribeTensors();
 
  private:
   class Observer final : public PoolObserver {
@@ -58,7 +61,8 @@ class Census {
   std::map<const char*, int> frameworks_;
 };
 
-// Starts with a line break.
+// These start with a line break.
+std::string DescribeTensors(Ledger& ledger);
 std::string DescribePeak(Ledger& ledger, int account);
 // "mxpool served 5 requests of NumPy's." and a line break.
 std::string DescribeServed(const char* framework, uint64_t num_requests, size_t most_spilled);

@@ -113,6 +113,15 @@ struct NotedRefusal {
   FixedText<4096> text;
 };
 
+// Something that became of a wide tensor, and how often.
+struct NotedTensor {
+  FixedText<312> text;
+  uint64_t count;
+};
+
+// Where PyTorch's wide tensors stay lazy.
+enum class Laziness { kNowhere, kOnHost, kEverywhere };
+
 // What the command was asked for.
 struct JobSettings {
   FixedText<64> budget;  // empty for each device's default
@@ -121,6 +130,7 @@ struct JobSettings {
   FixedText<4096> preload;
   FixedText<4096> python_path;
   bool is_watched;
+  Laziness laziness;
 };
 
 class MXPOOL_API Ledger {
@@ -186,6 +196,7 @@ class MXPOOL_API Ledger {
   NotedRefusal unexplained;  // the last refusal, unless an error has carried its text
   NotedRefusal before_crash;
   std::array<FrameworkTally, kMostFrameworks> frameworks;
+  std::array<NotedTensor, 64> tensors;  // the last counts all that found no room
   std::array<Member, kMostMembers> members;
   std::array<Account, kMostAccounts> accounts;
 

@@ -31,6 +31,7 @@ Overseer::Overseer(const Settings& settings)
   shared.preload.Set(settings.preload);
   shared.python_path.Set(settings.python_path);
   shared.is_watched = settings.is_watched;
+  shared.laziness = settings.laziness;
 }
 
 std::string Overseer::path() const { return StrCat("/proc/", getpid(), "/fd/", file_.get()); }
@@ -70,7 +71,7 @@ std::string Overseer::Summary() const {
           ReportLine("other", StrCat("at most ", FormatBytes(most_unpooled_), kOfUnpooledMemory));
     text += DescribePeak(ledger_, number);
   }
-  return text;
+  return text + DescribeTensors(ledger_);
 }
 
 std::string Overseer::TakeRefusalBeforeCrash() {

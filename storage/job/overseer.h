@@ -19,6 +19,7 @@ class MXPOOL_API Overseer {
     std::string preload;
     std::string python_path;
     bool is_watched;
+    Laziness laziness;
   };
 
   // The most on one device since the last sample.

@@ -118,6 +118,8 @@ class MXPOOL_API Pool {
   // The pool asks the keeper for its blocks before refusing a request, shrinking or reporting
   // statistics. The keeper must never be destroyed.
   void SetKeeper(BlockKeeper& keeper) { keeper_ = &keeper; }
+  // Allocate calls it before refusing, for as long as it says that it has freed something.
+  void SetLastResort(bool (*free_one)(const Pool&)) { last_resort_ = free_one; }
 
   size_t budget() const;
   // The budget less the live blocks. It is a hint for optional requests: a request of this size may
@@ -177,6 +179,7 @@ class MXPOOL_API Pool {
   PoolStats counts_;
   std::vector<PoolObserver*> observers_;
   std::atomic<BlockKeeper*> keeper_{nullptr};
+  std::atomic<bool (*)(const Pool&)> last_resort_{nullptr};
   std::string budget_origin_;
   bool budget_was_set_ = false;
   uint64_t refusals_start_ = 0;  // as a count of allocations

@@ -101,6 +101,9 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
     return std::nullopt;
   }
 
+  // A slice's values by a cheaper way than computing that region, or null.
+  virtual ExprPtr Narrowed(const Region& /*ranges*/) const { return nullptr; }
+
   // The region's values, if they already lie somewhere as Write would lay them out.
   virtual const std::byte* InPlace(const Region& /*region*/) const { return nullptr; }
   const std::byte* AllInPlace() const { return InPlace(WholeRegion(shape())); }

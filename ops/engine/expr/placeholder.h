@@ -13,6 +13,6 @@ struct PlaceholderOp : NoSettings {
 
 ExprPtr Placeholder(const Shape& shape, DType dtype);
 // A placeholder that stands in for `expr`. Reading it fails with `error`, which must be a literal.
-ExprPtr PlaceholderFor(const Expr& expr, const char* error);
+MXPOOL_API ExprPtr PlaceholderFor(const Expr& expr, const char* error);
 
 }  // namespace mxpool

@@ -43,6 +43,9 @@ class MXPOOL_API Survey : public Blocks {
   Scratch ToRead(const Expr& expr, const Region& region);
   Scratch ToReread(const Expr& expr, const Region& region);
 
+  // Asks the memo for room to hold the region.
+  void Share(const Expr& expr, const Region& region);
+
   // The scratch that Evaluate needs to compute the region one element at a time.
   Scratch AtLeast(const Expr& expr, Region region);
 
@@ -69,7 +72,6 @@ class MXPOOL_API Survey : public Blocks {
   };
 
   Scratch InOnePiece(const Expr& expr, const Region& region);
-  void Share(const Expr& expr, const Region& region);
   Scratch Record(const Expr& expr, const Region& region, bool is_reread);
   bool IsKeptWhole(const Expr& expr) const;
 

@@ -57,6 +57,7 @@ void Memo::Remember(const Expr& expr, const Region& region, const std::byte* val
     if (local_.InLease(axis.list) || staging_.InLease(axis.list)) return;
   }
   Slot& slot = found->second;
+  if (slot.region && Within(expr.shape(), *slot.region, region)) return;
   if (slot.values == nullptr && !Place(expr, slot)) {
     for (auto& [other, dropped] : slots_) dropped = {dropped.capacity, nullptr, {}};
     local_.used = staging_.used = 0;

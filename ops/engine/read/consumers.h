@@ -13,7 +13,7 @@ namespace mxpool {
 MXPOOL_API void ReadInto(const ExprPtr& expr, std::byte* out, bool pinned = false);
 
 // Writes the values to an array of the same size and dtype, on any device.
-void WriteInto(const ExprPtr& expr, const DenseArray& out);
+MXPOOL_API void WriteInto(const ExprPtr& expr, const DenseArray& out);
 
 template <typename T>
 DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context context,
@@ -29,7 +29,7 @@ DenseArray StoreVector(const std::vector<T>& values, DType dtype, Context contex
 MXPOOL_API DenseArray Materialize(const ExprPtr& expr, Context context);
 
 // The same, but reports name `origin` as what made the array.
-DenseArray Materialize(const ExprPtr& expr, Context context, const char* origin);
+MXPOOL_API DenseArray Materialize(const ExprPtr& expr, Context context, const char* origin);
 
 // Returns the array itself if it is already on `context`, and otherwise a copy there.
 inline DenseArray OnContext(const DenseArray& array, Context context) {

@@ -9,7 +9,7 @@ struct IotaOp : NoSettings {
   static const Kind kKind;
 };
 
-ExprPtr Iota(Context context, int64_t length);
+MXPOOL_API ExprPtr Iota(Context context, int64_t length);
 
 // How many values an arange has, with their repeats.
 int64_t ArangeSize(double start, double stop, double step, int64_t repeat);

@@ -18,12 +18,8 @@ class CastExpr final : public Primitive<CastOp> {
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    const CastTask task{Read(input(), region, workspace), out, SizeOf(region), input().dtype(),
-                        dtype()};
-    if constexpr (kWithCuda) {
-      if (workspace.stream().on_gpu()) return CastOnGpu(workspace.stream(), task);
-    }
-    CastOnCpu(task);
+    const std::byte* values = Read(input(), region, workspace);
+    RunCast(workspace.stream(), {values, out, SizeOf(region), input().dtype(), dtype()});
   }
 
   std::optional<FloatLines> AsLines() const override {
@@ -38,6 +34,13 @@ class CastExpr final : public Primitive<CastOp> {
 }  // namespace
 
 const Kind CastOp::kKind = Register<CastExpr>("cast", "astype");
+
+void RunCast(Stream& stream, const CastTask& task) {
+  if constexpr (kWithCuda) {
+    if (stream.on_gpu()) return CastOnGpu(stream, task);
+  }
+  CastOnCpu(task);
+}
 
 ExprPtr Cast(ExprPtr input, DType dtype) {
   if (input->dtype() == dtype) return input;

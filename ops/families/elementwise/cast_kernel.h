@@ -16,6 +16,7 @@ struct CastTask {
   DType to;
 };
 
+void RunCast(Stream& stream, const CastTask& task);
 void CastOnCpu(const CastTask& task);
 void CastOnGpu(Stream& stream, const CastTask& task);
 

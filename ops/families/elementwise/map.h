@@ -24,10 +24,10 @@ struct MapOp {
   }
 };
 
-ExprPtr Map(Function function, const ExprPtr& a, Number b = {});
-ExprPtr Map(Function function, Number a, const ExprPtr& b);
+MXPOOL_API ExprPtr Map(Function function, const ExprPtr& a, Number b = {});
+MXPOOL_API ExprPtr Map(Function function, Number a, const ExprPtr& b);
 // Broadcasts as NumPy does.
-ExprPtr Map(Function function, const ExprPtr& a, const ExprPtr& b);
+MXPOOL_API ExprPtr Map(Function function, const ExprPtr& a, const ExprPtr& b);
 
 // A lazy array of one value.
 MXPOOL_API ExprPtr Constant(Context context, const Shape& shape, DType dtype, Number value = {});

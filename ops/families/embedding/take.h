@@ -7,7 +7,7 @@ namespace mxpool {
 
 // Its inputs are the table and the int64 indices, whose axes replace `axis`.
 struct TakeOp {
-  static const Kind kKind;
+  MXPOOL_API static const Kind kKind;
   int axis;
 
   template <typename Visit>
@@ -20,6 +20,6 @@ struct TakeOp {
 // the device that is to do the work.
 MXPOOL_API ExprPtr Take(const char* name, ExprPtr table, int axis, DenseArray indices);
 // The same, for a table and indices that are both on that device already.
-ExprPtr Take(const char* name, const ExprPtr& table, int axis, const ExprPtr& indices);
+MXPOOL_API ExprPtr Take(const char* name, const ExprPtr& table, int axis, const ExprPtr& indices);
 
 }  // namespace mxpool

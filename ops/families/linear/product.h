@@ -19,7 +19,8 @@ struct ProductOp {
 // `left` is (..., depth). `right` is (depth, columns), or a batch of such matrices whose leading
 // axes are all of the left's but the last two. `bias` is (columns), or null. All are float32 or all
 // float64, on one device.
-ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias = nullptr);
+MXPOOL_API ExprPtr Product(const ExprPtr& left, const ExprPtr& right,
+                           const ExprPtr& bias = nullptr);
 
 // Whether `expr` is a product that a bias could be folded into with no change to its bits.
 bool TakesBiasExactly(const Expr& expr);

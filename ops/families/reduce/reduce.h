@@ -25,7 +25,7 @@ struct ReduceOp {
 // Each of `axes` is reduced to length 1. The result has the input's ComputeType, except that
 // kArgmax and kArgmin give int64. Those two take a single axis.
 ExprPtr Reduce(Reduction reduction, ExprPtr input, const Dims& axes);
-ExprPtr Mean(ExprPtr input, const Dims& axes);
+MXPOOL_API ExprPtr Mean(ExprPtr input, const Dims& axes);
 
 // Throws, naming the remedy, unless `dtype` holds every index of an axis this long.
 void RequireIndicesFit(DType dtype, int64_t length);

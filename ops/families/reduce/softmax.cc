@@ -113,10 +113,13 @@ ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm) {
   if (input->dtype() == DType::kFloat64) return SoftmaxOfDoubles(input, axis, logarithm);
   const int last = input->shape().rank() - 1;
   const ExprPtr scores = MoveAxis(Cast(input, DType::kFloat32), axis, last);
-  const ExprPtr softmax = MakeExpr<SoftmaxExpr>(
-      {scores->context(), scores->shape(), DType::kFloat32, {scores, SumsOfRows(scores)}},
-      {logarithm});
+  const ExprPtr softmax = SoftmaxWith(scores, SumsOfRows(scores), logarithm);
   return Cast(MoveAxis(softmax, last, axis), input->dtype());
+}
+
+ExprPtr SoftmaxWith(const ExprPtr& scores, const ExprPtr& sums, bool logarithm) {
+  return MakeExpr<SoftmaxExpr>(
+      {scores->context(), scores->shape(), DType::kFloat32, {scores, sums}}, {logarithm});
 }
 
 ExprPtr SumsOfRows(const ExprPtr& scores) {

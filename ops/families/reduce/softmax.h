@@ -35,8 +35,10 @@ struct NormaliseOp {
 
 // `input` holds floats.
 ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm);
+// Along the last axis of float32 scores, given their SumsOfRows.
+MXPOOL_API ExprPtr SoftmaxWith(const ExprPtr& scores, const ExprPtr& sums, bool logarithm);
 // Each row's ExpSum. `scores` must be float32.
-ExprPtr SumsOfRows(const ExprPtr& scores);
+MXPOOL_API ExprPtr SumsOfRows(const ExprPtr& scores);
 // `scores` and `sums` must have the same shape.
 ExprPtr Normalised(const ExprPtr& scores, const ExprPtr& sums, bool logarithm);
 

@@ -17,6 +17,11 @@ bool IsConstantInRows(const Expr& expr) {
   return expr.Is<BroadcastOp>() && expr.input().shape().back() == 1;
 }
 
+// As a squared distance is, before its root is taken.
+bool IsClampedAtZero(const Expr& expr) {
+  return UnaryFunctionOf(expr) == Function::kMaximum && expr.As<MapOp>()->scalar.real >= 0;
+}
+
 std::optional<HeadStep> MapStep(const Expr& expr) {
   const auto* map = expr.As<MapOp>();
   if (map == nullptr || expr.dtype() != DType::kFloat32) return std::nullopt;
@@ -32,7 +37,7 @@ std::optional<HeadStep> MapStep(const Expr& expr) {
   step.reverses = trend == Trend::kFalls;
   step.is_exact = HasIntegerKernel(function.domain);
   step.needs_positive = trend == Trend::kBySign || trend == Trend::kRisesIfPositive;
-  step.may_give_nan = trend == Trend::kRisesFromZero;
+  step.may_give_nan = trend == Trend::kRisesFromZero && !IsClampedAtZero(expr.input());
   return step;
 }
 
@@ -82,6 +87,11 @@ const Expr* Head::softmax() const {
   const auto found = std::find_if(steps.begin(), steps.end(),
                                   [](const HeadStep& step) { return step.node->Is<SoftmaxOp>(); });
   return found != steps.end() ? found->node : nullptr;
+}
+
+bool Head::may_give_nan() const {
+  return std::any_of(steps.begin(), steps.end(),
+                     [](const HeadStep& step) { return step.may_give_nan; });
 }
 
 bool Head::reverses() const {

@@ -33,6 +33,7 @@ struct Head {
   // product.
   const Expr* softmax() const;
   bool reverses() const;
+  bool may_give_nan() const;
 
   const Expr* source;
   Axis window;                  // the head's columns. Others count only for a softmax's sums

@@ -20,6 +20,6 @@ ExprPtr Rewrite(ExprPtr expr);
 std::vector<ExprPtr> HeadsOf(const ExprPtr& scores);
 
 // For an operator's new node: applies at the root those rules that make any read cheaper.
-ExprPtr Simplify(ExprPtr expr);
+MXPOOL_API ExprPtr Simplify(ExprPtr expr);
 
 }  // namespace mxpool

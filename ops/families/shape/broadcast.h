@@ -10,7 +10,7 @@ struct BroadcastOp : NoSettings {
 };
 
 // Broadcasts by NumPy's rule, which also lets the input have extra leading axes of length 1.
-ExprPtr Broadcast(ExprPtr input, const Shape& shape);
+MXPOOL_API ExprPtr Broadcast(ExprPtr input, const Shape& shape);
 
 // The shape that both broadcast to.
 Shape BroadcastShape(const Shape& a, const Shape& b);

@@ -9,11 +9,11 @@ namespace mxpool {
 
 // Its input's elements, in the same order, in the node's shape.
 struct ReshapeOp : NoSettings {
-  static const Kind kKind;
+  MXPOOL_API static const Kind kKind;
 };
 
 // For both functions, `shape` must have as many elements as the input.
-ExprPtr Reshape(ExprPtr input, const Shape& shape);
+MXPOOL_API ExprPtr Reshape(ExprPtr input, const Shape& shape);
 MXPOOL_API NDArray ReshapedView(const NDArray& array, const Shape& shape);
 
 // MXNet's results have the shape (1,) where NumPy's have ().

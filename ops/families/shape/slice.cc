@@ -43,6 +43,7 @@ ExprPtr Slice(ExprPtr input, const Region& ranges) {
   if (is_whole) return input;
   if (const auto* inner = input->As<SliceOp>())
     return Slice(input->inputs()[0], Compose(inner->ranges, ranges));
+  if (ExprPtr part = input->Narrowed(ranges)) return part;
   return MakeExpr<SliceExpr>({input->context(), ShapeOf(ranges), input->dtype(), {input}},
                              {ranges});
 }

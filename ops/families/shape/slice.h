@@ -6,7 +6,7 @@ namespace mxpool {
 
 // A strided range of each axis of its input.
 struct SliceOp {
-  static const Kind kKind;
+  MXPOOL_API static const Kind kKind;
   Region ranges;
 
   template <typename Visit>
@@ -16,6 +16,6 @@ struct SliceOp {
 };
 
 // `ranges` lie within the input and have no lists.
-ExprPtr Slice(ExprPtr input, const Region& ranges);
+MXPOOL_API ExprPtr Slice(ExprPtr input, const Region& ranges);
 
 }  // namespace mxpool

@@ -6,7 +6,7 @@ namespace mxpool {
 
 // Permutes the axes of its input.
 struct TransposeOp {
-  static const Kind kKind;
+  MXPOOL_API static const Kind kKind;
   Dims order;
 
   template <typename Visit>
@@ -16,7 +16,7 @@ struct TransposeOp {
 };
 
 // Axis i of the result is axis order[i] of the input. `order` is a permutation.
-ExprPtr Transpose(const ExprPtr& input, const Dims& order);
+MXPOOL_API ExprPtr Transpose(const ExprPtr& input, const Dims& order);
 ExprPtr MoveAxis(const ExprPtr& input, int from, int to);
 
 // The input, if `expr` only swaps the last two of its axes; else null.

@@ -1,13 +1,13 @@
 #include "ops/families/topk/extreme.h"
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 #include <vector>
 
 #include "ops/families/elementwise/map.h"
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/shape/reshape.h"
+#include "ops/families/topk/nan_check.h"
 #include "ops/families/topk/results_kernel.h"
 #include "ops/families/topk/search.h"
 #include "storage/device/for_each.h"
@@ -33,74 +33,7 @@ bool IsWide(Reduction reduction, const Shape& shape) {
   return shape.back() >= kShortestRow && shape.size() / shape.back() >= FewestRows(reduction);
 }
 
-bool CanSearch(const Route& route) {
-  const std::vector<HeadStep>& steps = route.head.steps;
-  return route.fuses && std::none_of(steps.begin(), steps.end(),
-                                     [](const HeadStep& step) { return step.may_give_nan; });
-}
-
-// A reduction returns NaN if there is one, but top-k puts NaN last and its screens would never show
-// it. This sink proves that a product has no NaN, by checking that the operands are too small for
-// any sum to overflow.
-class NanCheck {
- public:
-  static Scratch Needs() { return Scratch::Local(sizeof(int64_t)); }
-
-  explicit NanCheck(Workspace& workspace)
-      : stream_(workspace.stream()), on_device_(workspace.Take<int64_t>(1)) {
-    Fill(stream_, DType::kInt64, {}, reinterpret_cast<std::byte*>(on_device_), 1);
-  }
-
-  void operator()(const Piece& piece, Workspace /*workspace*/) {
-    constexpr float kLargestFactor = 0x1p56F;  // the depth is at most 2^14
-    const ProductTask& task = *piece.product;
-    if (piece.first == 0) Check(task.left, task.rows * task.depth, kLargestFactor);
-    const bool has_gaps = task.right_depth_stride == 1 && task.right_column_stride != task.depth;
-    if (stream_.on_gpu() || (task.has_plain_right() && !has_gaps)) {
-      Check(task.right, task.columns * task.depth, kLargestFactor);
-    } else {
-      CheckColumns(task, kLargestFactor);
-    }
-    if (task.bias != nullptr) Check(task.bias, task.columns, INFINITY);
-  }
-
-  bool Passed() const {
-    int64_t exceeds = 0;
-    stream_.Download(&exceeds, on_device_, sizeof(exceeds));
-    return exceeds == 0 && !on_host_;
-  }
-
- private:
-  void Check(const std::byte* values, int64_t count, float limit) {
-    const FlagExcess body{reinterpret_cast<const float*>(values), limit, on_device_};
-    if (stream_.on_gpu()) return ForEach(stream_, count, body);
-    ParallelFor(count, 16 * kForEachGrain,
-                [&](int64_t begin, int64_t end) { CheckOnHost(body, begin, end); });
-  }
-
-  void CheckColumns(const ProductTask& task, float limit) {
-    ParallelFor(task.columns, kForEachGrain / task.depth + 1, [&](int64_t begin, int64_t end) {
-      float values[kChainLength];
-      for (int64_t column = begin; column < end; ++column) {
-        for (int64_t k = 0; k < task.depth; k += kChainLength) {
-          const ProductTask part = task.Depth(k, std::min(kChainLength, task.depth - k));
-          ReadColumnOnCpu(part, column, values);
-          CheckOnHost({values, limit, nullptr}, 0, part.depth);
-        }
-      }
-    });
-  }
-
-  void CheckOnHost(const FlagExcess& body, int64_t begin, int64_t end) {
-    uint32_t signs = 0;
-    for (int64_t i = begin; i < end; ++i) signs |= body.Headroom(i);
-    if (static_cast<int32_t>(signs) < 0) on_host_ = true;
-  }
-
-  Stream& stream_;
-  int64_t* on_device_;
-  std::atomic<bool> on_host_{false};
-};
+bool CanSearch(const Route& route) { return route.fuses && !route.head.may_give_nan(); }
 
 class ExtremeExpr final : public Primitive<ExtremeOp> {
  public:
@@ -139,7 +72,7 @@ class ExtremeExpr final : public Primitive<ExtremeOp> {
   Axis WriteBySearch(const Axis& rows, std::byte* out, Workspace workspace) const {
     Stream& stream = workspace.stream();
     const bool locates = Locates(op().reduction);
-    NanCheck check(workspace);
+    NanCheck check(rows.count, workspace);
     std::byte* unwanted = workspace.Take(rows.count * sizeof(int64_t));
     // A softmax needs no check: one NaN makes its whole row NaN, which marks the row as doubtful.
     const bool checks = search_.route().head.softmax() == nullptr;

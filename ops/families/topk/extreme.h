@@ -20,6 +20,6 @@ struct ExtremeOp {
 bool ReducesBySearch(Reduction reduction, const Expr& scores);
 
 // Like Reduce, but uses an ExtremeOp if the last axis is among `axes` and a search pays.
-ExprPtr ReduceHead(Reduction reduction, const ExprPtr& input, const Dims& axes);
+MXPOOL_API ExprPtr ReduceHead(Reduction reduction, const ExprPtr& input, const Dims& axes);
 
 }  // namespace mxpool

@@ -5,12 +5,17 @@
 
 #include "ops/engine/read/consumers.h"
 #include "ops/families/convert/convert_array.h"
+#include "ops/families/elementwise/arange.h"
 #include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/select.h"
 #include "ops/families/embedding/take.h"
+#include "ops/families/reduce/reduce.h"
 #include "ops/families/rewrite/rewrite.h"
+#include "ops/families/rewrite/view.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/sparse/csr.h"
 #include "ops/families/topk/exclusions.h"
+#include "ops/families/topk/nan_check.h"
 #include "ops/families/topk/results_kernel.h"
 #include "ops/families/topk/search.h"
 #include "storage/device/for_each.h"
@@ -20,14 +25,18 @@ namespace {
 
 class Finder {
  public:
-  Finder(int64_t k, Order order, const std::optional<NDArray>& exclude, const Best& best)
-      : k_(k), order_(order), exclude_(exclude), best_(best) {}
+  // `may_have_nan`, if given, is set unless the search proves that no score is NaN.
+  Finder(int64_t k, Order order, const std::optional<NDArray>& exclude, const Best& best,
+         bool* may_have_nan)
+      : k_(k), order_(order), exclude_(exclude), best_(best), may_have_nan_(may_have_nan) {}
 
   void Find(const ExprPtr& scores) const {
     int64_t first_row = 0;
     for (const ExprPtr& part : HeadsOf(scores)) {
       const Axis rows{first_row, 1, part->shape().size() / part->shape().back()};
-      FindAgain(part, rows, Run(Route::Choose(*part, k_), ViewOf(exclude_).From(first_row), rows));
+      Route route = Route::Choose(*part, k_);
+      if (may_have_nan_ != nullptr && route.head.may_give_nan()) route = Route::Direct(*part, k_);
+      FindAgain(part, rows, Run(std::move(route), ViewOf(exclude_).From(first_row), rows));
       first_row += rows.count;
     }
   }
@@ -38,11 +47,17 @@ class Finder {
     const Search search(std::move(route), k_, order_);
     const Expr& source = *search.route().head.source;
     const Plan plan(source.context(), Shape(source.shape().begin(), source.shape().end() - 1),
-                    search.most_rows(),
-                    [&](const Region& rows, Survey& survey) { return search.Needs(rows, survey); });
+                    search.most_rows(), [&](const Region& rows, Survey& survey) {
+                      return (may_have_nan_ != nullptr ? NanCheck::Needs() : Scratch{}) +
+                             search.Needs(rows, survey);
+                    });
     std::vector<int64_t> doubtful;
     plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
-      const Found found = search.Run(tile.region, exclusions.From(tile.offset), workspace);
+      std::optional<NanCheck> check;
+      if (may_have_nan_ != nullptr) check.emplace(tile.size, workspace);
+      const Found found = search.Run(tile.region, exclusions.From(tile.offset), workspace,
+                                     check ? Search::Sink(std::ref(*check)) : nullptr);
+      if (check && !check->Passed()) *may_have_nan_ = true;
       ForEach(workspace.stream(), tile.size * k_,
               WriteBest{found.entries, search.route().taken, k_, order_,
                         places.Part(tile.offset, tile.size), best_.values.dtype(),
@@ -70,21 +85,64 @@ class Finder {
   Order order_;
   const std::optional<NDArray>& exclude_;
   const Best& best_;
+  bool* may_have_nan_;
 };
 
-}  // namespace
-
-Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
-          DType index_dtype) {
+Best FindBest(const ExprPtr& scores, int64_t k, bool ascending,
+              const std::optional<NDArray>& exclude, DType index_dtype, bool* may_have_nan) {
   const std::optional<NDArray> excluded = ExclusionsFor(*scores, exclude);
   const Shape shape = scores->shape().With(scores->shape().rank() - 1, k);
   const Context context = scores->context();
   Best best{{context, shape, scores->dtype(), "topk"}, {context, shape, index_dtype, "topk"}};
   if (shape.size() == 0) return best;
   scores->CheckFiles();
-  Finder(k, {ascending}, excluded, best).Find(Cast(scores, ComputeType(scores->dtype())));
+  Finder(k, {ascending}, excluded, best, may_have_nan)
+      .Find(Cast(scores, ComputeType(scores->dtype())));
   FinishExternalReads(*scores, ComputeStream(context));
   return best;
+}
+
+bool HasNan(const ExprPtr& scores) {
+  const ExprPtr tests = Map(Function::kIsNan, scores);
+  const ExprPtr of_rows = Reduce(Reduction::kMax, tests, {LastAxis(*tests)});
+  double found = 0;
+  ReadInto(Reduce(Reduction::kMax, Reshape(of_rows, {of_rows->shape().size()}), {0}),
+           reinterpret_cast<std::byte*>(&found));
+  return found != 0;
+}
+
+// The elements of each row at its `columns`, which have the rank of `scores`.
+ExprPtr AtColumns(const ExprPtr& scores, const ExprPtr& columns) {
+  const Shape& shape = scores->shape();
+  const Shape of_rows = shape.With(LastAxis(*scores), 1);
+  const ExprPtr starts = Map(Function::kMultiply, Iota(scores->context(), of_rows.size()),
+                             Number::Of(static_cast<double>(shape.back())));
+  return Simplify(Take("topk", Reshape(scores, {shape.size()}), 0,
+                       Map(Function::kAdd, Reshape(starts, of_rows), columns)));
+}
+
+}  // namespace
+
+Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
+          DType index_dtype) {
+  return FindBest(scores, k, ascending, exclude, index_dtype, nullptr);
+}
+
+Best Largest(const ExprPtr& scores, int64_t k) {
+  const DType dtype = ComputeType(scores->dtype());
+  bool may_have_nan = dtype == DType::kFloat64 && k > 0 && HasNan(scores);
+  if (!may_have_nan) {
+    Best best = FindBest(scores, k, false, {}, DType::kInt64,
+                         dtype == DType::kFloat32 ? &may_have_nan : nullptr);
+    if (!may_have_nan) return best;
+  }
+  // Infinity makes way for NaN.
+  const ExprPtr wide = Cast(scores, DType::kFloat64);
+  const ExprPtr keys = Select(Map(Function::kIsNan, wide),
+                              Constant(wide->context(), {}, wide->dtype(), Number::Of(INFINITY)),
+                              Map(Function::kMinimum, wide, Number::Of(DBL_MAX)));
+  const DenseArray indices = TopK(keys, k, false, {}, DType::kInt64).indices;
+  return {Materialize(AtColumns(scores, Stored(indices)), scores->context(), "topk"), indices};
 }
 
 }  // namespace mxpool

@@ -18,4 +18,7 @@ struct Best {
 Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
           DType index_dtype);
 
+// The same with int64 indices, where NaN counts as the largest value, as in NumPy and PyTorch.
+Best Largest(const ExprPtr& scores, int64_t k);
+
 }  // namespace mxpool

@@ -1,13 +1,16 @@
 import ctypes
+import re
 import sys
 from typing import Any
 
-from .._hooks import has_cuda
+from .._hooks import has_cuda, laziness_of_job
 from .framework import Framework, library_path
 from .imports import after_import
 
 FRAMEWORK = Framework("PyTorch", "torch", "torch", (2, 7), 2, "version.py")
 _LIBRARY = "libc10.so"
+_OLDEST_LAZY = (2, 11)
+_laziness = laziness_of_job()
 
 
 def _serve_gpus(torch: Any) -> None:
@@ -39,6 +42,17 @@ def _finish(name: str) -> None:
     FRAMEWORK.verify(lambda size: torch.empty(size, dtype=torch.uint8, device="cpu"))
     if has_cuda and torch.version.cuda and _has_driver():
         _serve_gpus(torch)
+    set_laziness(_laziness)
+
+
+def set_laziness(laziness: int) -> None:
+    """Before or after the import."""
+    global _laziness
+    _laziness = laziness
+    torch = sys.modules.get("torch")
+    version = re.findall(r"\d+", torch.__version__)[:2] if torch else ()
+    if tuple(map(int, version)) >= _OLDEST_LAZY:
+        __import__("torch_gate", globals(), level=1).set_laziness(laziness)
 
 
 def check() -> None:

@@ -47,6 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help=f"adapt only these, of {', '.join(FRAMEWORKS)}",
     )
+    wide = parser.add_mutually_exclusive_group()
+    wide.add_argument("--eager", action="store_true", help="PyTorch computes every tensor at once")
+    wide.add_argument(
+        "--lazy-cuda", action="store_true", help="PyTorch's wide tensors stay lazy on a GPU too"
+    )
     parser.add_argument("--summary", action="store_true", help="print the use of memory at exit")
     parser.add_argument("--plot", metavar="FILE", help="draw the use of memory over time")
     kinds = parser.add_mutually_exclusive_group()
@@ -75,10 +80,14 @@ def _preload_path() -> str:
 
 def _run_within_job(arguments: argparse.Namespace, command: list[str]) -> NoReturn:
     """The outer job's budget still holds, and these options serve each process of this part."""
-    if arguments.plot:
-        raise InvalidValueError("this runs under mxpool run already; give --plot to the outer one")
+    for option in ("plot", "eager", "lazy_cuda"):
+        if getattr(arguments, option):
+            flag = "--" + option.replace("_", "-")
+            raise InvalidValueError(
+                f"this runs under mxpool run already; give {flag} to the outer one"
+            )
     folder = arguments.spill_dir and os.path.abspath(arguments.spill_dir)
-    _core.Overseer(arguments.budget or "", folder, "", "", "", False)  # which checks them
+    _core.Overseer(arguments.budget or "", folder, "", "", "", False, 0)  # which checks them
     settings = dict.fromkeys(_BUDGET_VARIABLES, arguments.budget)
     settings |= {"MXPOOL_SPILL_DIR": folder, "MXPOOL_SUMMARY": "1" * arguments.summary}
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them
@@ -120,6 +129,7 @@ def run(arguments: argparse.Namespace) -> NoReturn:
         preload,
         site,
         wants_summary or timeline is not None,
+        0 if arguments.eager else 1 + arguments.lazy_cuda,
     )
     for name, first in (("LD_PRELOAD", preload), ("PYTHONPATH", site)):
         environment[name] = ":".join(filter(None, (first, environment.get(name))))

@@ -77,11 +77,10 @@ def _located(locate: Any, a: Any, axis: int | None = None, *, keepdims: bool = F
 
 
 def _sorted(
-    part: int, a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None
+    gives_indices: bool, a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None
 ) -> Array:
-    return _core.sort(_flat(_array(a)) if axis is None else _array(a), operator.index(axis or 0))[
-        part
-    ]
+    lines = _flat(_array(a)) if axis is None else _array(a)
+    return _core.sorted(lines, operator.index(axis or 0), gives_indices)
 
 
 def _filled(value: float, a: Any, dtype: Any = None) -> Array:
@@ -138,8 +137,8 @@ _serves(np.any)(partial(_reduced, _any))
 _serves(np.all)(partial(_reduced, _all))
 _serves(np.argmax)(partial(_located, _core.argmax))
 _serves(np.argmin)(partial(_located, _core.argmin))
-_serves(np.sort)(partial(_sorted, 0))
-_serves(np.argsort)(partial(_sorted, 1))
+_serves(np.sort)(partial(_sorted, False))
+_serves(np.argsort)(partial(_sorted, True))
 _serves(np.zeros_like)(partial(_filled, 0))
 _serves(np.ones_like)(partial(_filled, 1))
 _serves(np.var)(_variance)

@@ -1,0 +1,171 @@
+"""Where PyTorch's calls are handed to `_wide`. Import it after PyTorch.
+
+`adapters/torch_gate.cc` asks for a dispatch mode around each call whose result may be wide.
+"""
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import importlib.util
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+
+from . import PACKAGE_FOLDER
+from .framework import library_path
+
+NOWHERE, ON_HOST, EVERYWHERE = range(3)  # as Laziness numbers them
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_C = torch._C
+# The nodes whose formulas make a wide gradient from a small one, and do so by operators alone.
+_SPREADING_NODES = re.compile(
+    r"(Sum|Nansum|Mean|Max|Min|Median|Nanmedian|Mode|Kthvalue|Topk|Sort|Select|Slice|Diagonal|"
+    r"Trace|Split|SplitWithSizes|AsStrided|Gather|Index|IndexSelect|UnsafeIndex|Take)Backward\d"
+)
+_laziness = NOWHERE
+_libraries: list[Any] = []
+
+
+class _Thread(threading.local):
+    may_bear: bool | None = None
+
+
+_thread = _Thread()
+
+
+def untraced(function: _Function) -> _Function:
+    """torch.compile leaves the function alone, and all that it calls."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    frames.set_code_exec_strategy(function.__code__, skip)
+    return function
+
+
+@contextlib.contextmanager
+def births(are_allowed: bool) -> Iterator[None]:
+    outer, _thread.may_bear = _thread.may_bear, are_allowed
+    try:
+        yield
+    finally:
+        _thread.may_bear = outer
+
+
+def serves(device: Any) -> bool:
+    return _laziness >= {"cpu": ON_HOST, "cuda": EVERYWHERE}.get(device.type, EVERYWHERE + 1)
+
+
+def may_bear_here(is_unsafe: bool) -> bool:
+    """Not inside one of PyTorch's kernels, which would read the memory, nor while it traces."""
+    is_allowed = not is_unsafe if _thread.may_bear is None else _thread.may_bear
+    is_traced = _C._len_torch_dispatch_stack() or _C._get_tracing_state()
+    return is_allowed and not is_traced and _C._functorch.peek_interpreter_stack() is None
+
+
+def wide() -> Any:
+    """A job's Python may have loaded only the adapters, from a folder that is not on its path."""
+    if "mxpool" not in sys.modules:
+        path = os.path.join(PACKAGE_FOLDER, "__init__.py")
+        spec: Any = importlib.util.spec_from_file_location("mxpool", path)
+        sys.modules["mxpool"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["mxpool"])
+    return importlib.import_module("mxpool._wide")
+
+
+def _may_be_wide(elements: float, tensors: list[Any]) -> bool:
+    """A rough test, which spares most programs the import. `_wide` has the exact one."""
+    size = elements * max([4, *(each.itemsize for each in tensors)])
+    if any(
+        2 * each.nbytes >= size
+        for each in tensors
+        if each.layout == torch.strided and each.is_contiguous()
+    ):
+        return False
+    return any(each.is_cuda for each in tensors) or 8 * size > _library().mxpool_get_budget(-1)
+
+
+class _Mode:
+    def __init__(self, elements: float, is_of_gradients: bool) -> None:
+        self._elements, self._is_of_gradients = elements, is_of_gradients
+
+    @untraced
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, tensors = kwargs or {}, [each for each in args if isinstance(each, torch.Tensor)]
+        with _C.DisableTorchFunction():
+            if not types and self._is_of_gradients:
+                return wide().spread(op, args, kwargs)
+            if not types and _may_be_wide(self._elements, tensors):
+                return wide().dispatch(op, args, kwargs, may_bear=True)
+            with births(False):
+                return op(*args, **kwargs)
+
+
+@untraced
+def _push_mode(elements: float, is_of_gradients: bool) -> bool:
+    if is_of_gradients:
+        node = _C._current_autograd_node() if "mxpool._wide" in sys.modules else None
+        is_unsafe = node is None or not _SPREADING_NODES.fullmatch(node.name())
+    else:
+        is_unsafe = _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality)
+        is_unsafe = is_unsafe and not torch.is_inference_mode_enabled()
+    if not may_bear_here(is_unsafe):
+        return False
+    _C._push_on_torch_dispatch_stack(_Mode(elements, is_of_gradients))
+    return True
+
+
+_push_mode_from_c = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_double, ctypes.c_bool)(_push_mode)
+
+
+def intercept(op: Any, key: str, function: Callable[..., Any]) -> None:
+    """Has the dispatcher call `function(proceed, *arguments)` for an operator at a key."""
+    own = getattr(_C.DispatchKey, key)
+
+    @untraced
+    def kernel(keys: Any, *args: Any) -> Any:
+        return function(functools.partial(op.redispatch, keys.remove(own)), *args)
+
+    _libraries[0].impl(op, kernel, key, with_keyset=True)
+
+
+def call_before_write(callback: Any) -> None:
+    """A C function or None, for writes to the storages that are marked with PyTorch's warning."""
+    _library().mxpool_torch_call_before_write(callback)
+
+
+def _index(proceed: Any, table: Any, indices: list[Any]) -> Any:
+    """The gate cannot see into a list. Only calls from above autograd come by this key."""
+    kinds = (torch.Tensor, torch.nn.Parameter)
+    ids = indices[0] if len(indices) == 1 and type(table) in kinds else None
+    if type(ids) in kinds and table.dim() and ids.numel() > len(table) > 0 and may_bear_here(False):
+        if _may_be_wide(ids.numel() * table.numel() / len(table), [table, ids]):
+            return wide().dispatch(torch.ops.aten.index.Tensor, (table, indices), {}, may_bear=True)
+    return proceed(table, indices)
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(library_path("torch"))
+    library.mxpool_get_budget.restype = ctypes.c_size_t
+    library.mxpool_torch_open_gate.argtypes = ctypes.c_void_p, ctypes.c_double
+    atexit.register(library.mxpool_torch_open_gate, None, 0)
+    atexit.register(library.mxpool_torch_call_before_write, None)
+    return library
+
+
+def set_laziness(laziness: int, fewest_elements: float | None = None) -> None:
+    """The gate goes by the host's budget, unless it is told how few elements may be wide."""
+    global _laziness
+    if laziness != NOWHERE and not _libraries:
+        _libraries.append(torch.library.Library("aten", "IMPL"))
+        intercept(torch.ops.aten.index.Tensor, "ADInplaceOrView", _index)
+    if fewest_elements is None:
+        fewest_elements = 1 << 20 if laziness == EVERYWHERE else -1
+    callback = ctypes.cast(_push_mode_from_c, ctypes.c_void_p) if laziness != NOWHERE else None
+    is_open = _library().mxpool_torch_open_gate(callback, fewest_elements) == 0
+    _laziness = laziness if is_open else NOWHERE

@@ -1,0 +1,170 @@
+"""What a lazy tensor and its views share: an expression for their memory, until that is stored."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import policy
+from .layouts import Layout, view_of, written
+from .memory import borrowed, nodes, note
+from .strides import distinct
+from .values import Value, of_plain
+
+# A write of up to this many elements is computed, and joins the others in one step.
+FEW = 1 << 16
+_BYTES_PER_ENTRY = 48  # while entries are merged
+NO_MEMORY = (
+    "this tensor is wide, so mxpool computes it when it is read, and it has no memory that C++ "
+    "code could be given. Run with --eager, or install(lazy=False)"
+)
+
+
+def may_stay_lazy(value: Value) -> bool:
+    """Whether an expression is still much smaller than its values, and not too deep."""
+    sizes = [0, *(each.nbytes for each in value.inputs)]
+    size = value.numel * (4 if value.dtype == torch.bool else value.dtype.itemsize)
+    is_wide = policy.is_several_times(size, max(max(sizes), sum(sizes) // 4))
+    return is_wide and value.node.depth <= policy.MOST_DEPTH
+
+
+def packed_copy(memory: Value, layout: Layout) -> Tensor:
+    strides = layout.packed_strides()
+    once = view_of(memory, layout.distinct()).computed([stride or 1 for stride in strides])
+    return once.as_strided(layout.shape, strides)
+
+
+class _Window:
+    """A copy of a view that other code may read and write, and which is kept in step."""
+
+    def __init__(self, memory: Value, layout: Layout) -> None:
+        self.tensor = packed_copy(memory, layout)
+        self._users_when_idle = self._users()
+        self._seen = self._fingerprint()
+
+    def _users(self) -> int:
+        return int(torch._C._storage_Use_Count(self.tensor.untyped_storage()._cdata))
+
+    def _fingerprint(self) -> int:
+        count = distinct(self.tensor).numel()
+        return int(nodes.fingerprint(borrowed(self.tensor.as_strided((count,), (1,)))))
+
+    def is_idle(self) -> bool:
+        return self._users() <= self._users_when_idle
+
+    def has_changed(self) -> bool:
+        before, self._seen = self._seen, self._fingerprint()
+        return before != self._seen
+
+
+class Cell:
+    def __init__(self, memory: Value) -> None:
+        self.numel, self.dtype, self.device = memory.numel, memory.dtype, memory.device
+        self.storage = torch._C._construct_storage_from_data_pointer(0, self.device, memory.nbytes)
+        self.is_lazy = True
+        self.version = 0
+        self.known: dict[Any, Any] = {}  # what rules have worked out about this version
+        self._windows: dict[Layout, _Window] = {}
+        self._keep(memory)
+
+    def _keep(self, memory: Value) -> None:
+        for each in memory.inputs:
+            each.secure()
+        self._unpatched = self._patched = memory.unreshaped()
+        self._entries: list[tuple[Tensor, Tensor]] = []
+        self._num_entries = 0
+        self._is_merged = True
+
+    def _memory(self) -> Value:
+        if not self._is_merged:
+            places, order = torch.cat([places for places, _ in self._entries]).sort(stable=True)
+            is_last = torch.cat([places[1:] != places[:-1], places.new_ones(1, dtype=torch.bool)])
+            values = torch.cat([values for _, values in self._entries])[order[is_last]]
+            self._entries, self._num_entries = [(places[is_last], values)], len(values)
+            self._patched, self._is_merged = self._unpatched.patch(*self._entries[0]), True
+        return self._patched
+
+    def _whole(self) -> Layout:
+        return Layout((self.numel,), (1,), 0)
+
+    def catch_up(self, layout: Layout) -> None:
+        """Takes in what was written to the windows that a view may show."""
+        for place, window in list(self._windows.items()):
+            is_idle = window.is_idle()
+            if (is_idle or place.may_meet(layout)) and window.has_changed():
+                once = distinct(window.tensor)
+                self._write(place.distinct(), of_plain(once.clone(), is_own=True))
+            if is_idle:
+                self._windows.pop(place, None)
+
+    def _changed(self, layout: Layout) -> None:
+        self.version += 1
+        self.known = {}
+        for place, window in self._windows.items():
+            if place.may_meet(layout) and not window.has_changed():
+                view_of(self._memory(), place.distinct()).write_to(distinct(window.tensor))
+                window.has_changed()
+
+    def read(self, layout: Layout) -> Value:
+        self.catch_up(layout)
+        if layout.numel < self.numel:
+            return view_of(self._memory(), layout)
+        # With one node for all who read the whole, a tile of it is computed once.
+        if layout not in self.known:
+            self.known[layout] = view_of(self._memory(), layout)
+        whole: Value = self.known[layout]
+        return whole
+
+    def copy_of(self, layout: Layout) -> Tensor:
+        self.catch_up(layout)
+        return packed_copy(self._memory(), layout)
+
+    def _patch(self, layout: Layout, numbers: Tensor, values: Tensor) -> None:
+        if len(numbers) > 0:
+            self._entries.append((layout.places(numbers), values))
+            self._num_entries += len(numbers)
+            self._is_merged = False
+
+    def _write(self, layout: Layout, value: Value) -> None:
+        is_few = layout.numel <= FEW and layout.numel < self.numel
+        memory = None if is_few else written(self._memory(), layout, value)
+        if memory is not None:
+            self._keep(memory)
+        else:
+            numbers = torch.arange(layout.numel, device=self.device)
+            self._patch(layout, numbers, value.computed().view(-1))
+        self._changed(layout)
+
+    def write(self, layout: Layout, value: Value) -> None:
+        self.catch_up(self._whole())
+        self._write(layout, value)
+        self._store_if_grown()
+
+    def patch(self, layout: Layout, numbers: Tensor, values: Tensor) -> None:
+        """Writes to the elements of a view that have these numbers in row-major order."""
+        self.catch_up(self._whole())
+        self._patch(layout, numbers, values)
+        self._changed(layout)
+        self._store_if_grown()
+
+    def _store_if_grown(self) -> None:
+        size, of_entries = self.numel * self.dtype.itemsize, self._num_entries * _BYTES_PER_ENTRY
+        if not (may_stay_lazy(self._unpatched) and policy.is_several_times(size, of_entries)):
+            self.store()
+
+    def window(self, layout: Layout) -> Tensor:
+        """Plain memory that stands for a view while anything holds it."""
+        self.catch_up(layout)
+        if layout not in self._windows:
+            self._windows[layout] = _Window(self._memory(), layout)
+        return self._windows[layout].tensor.detach()
+
+    def store(self) -> None:
+        if not self.is_lazy:
+            return
+        self.catch_up(self._whole())
+        memory = self._memory()
+        self.storage = memory.computed().untyped_storage()
+        self.is_lazy, self.known, self._windows, self._entries = False, {}, {}, []
+        del self._unpatched, self._patched
+        note("stored for", memory.shape, memory.dtype)

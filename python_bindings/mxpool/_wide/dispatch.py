@@ -1,0 +1,267 @@
+"""Serves an operator: as a view, by a rule, or by PyTorch's kernel on stored operands."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._adapters import torch_gate
+from .._errors import InvalidValueError
+from . import policy
+from .calls import (
+    RULES,
+    Call,
+    Declined,
+    Entries,
+    Laid,
+    Mismatch,
+    functional_form,
+    map_tensors,
+    tensors_in,
+    written_by,
+)
+from .cells import NO_MEMORY, may_stay_lazy
+from .inputs import before_write
+from .layouts import Layout
+from .memory import note, serving
+from .pointwise import is_pointwise, pointwise
+from .strides import dense_strides, distinct, is_dense, rescaled
+from .tensor import (
+    WideTensor,
+    as_view,
+    cell_of,
+    is_large,
+    is_lazy,
+    is_ours,
+    lazy,
+    readable,
+    shared,
+    stored,
+    value_of,
+)
+from .values import Value, constant
+
+_KEYS = torch._C.DispatchKey
+# Their schemas do not say that they give views.
+_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
+_IN_PLACE_VIEWS = {"t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_"}
+_QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "is_pinned", "record_stream"}
+
+
+@functools.cache
+def _is_composite(op: Any) -> bool:
+    """Such an operator arrives whole only where autograd is off."""
+    has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return bool(has("CompositeImplicitAutograd") and not has("CPU"))
+
+
+def dispatch(op: Any, args: Sequence[Any], kwargs: dict[str, Any], may_bear: bool = False) -> Any:
+    """With `may_bear`, a wide result of plain operands stays lazy too."""
+    call = Call.of(op, args, kwargs)
+    with serving(f"{op.namespace}.{call.name}"):
+        if _is_composite(op):
+            with torch_gate.births(True):
+                return op._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+        if op.namespace != "aten":  # it may write, whatever its schema says
+            return _by_pytorch(call, list(call.arguments))
+        if op.is_view or call.name in _VIEWS | _IN_PLACE_VIEWS | _QUESTIONS:
+            return _view(call)
+        try:
+            return _by_rule(call, may_bear)
+        except (Declined, InvalidValueError):  # the second for the engine's rank and depth
+            pass
+        return _by_pytorch(call, written_by(op))
+
+
+def _bare(call: Call) -> Any:
+    """Runs on the tensors' own storages, whether or not those have memory."""
+    with torch._C._DisableTorchDispatch():
+        return call.run()
+
+
+def _view(call: Call) -> Any:
+    base = call.tensors()[0]
+    if not is_lazy(base):
+        stored(base)
+    result = _bare(call)
+    if not is_lazy(base) or call.name in _QUESTIONS:
+        return result
+    is_inside = not call.name.startswith("as_strided")
+    if result is base:
+        base._part = base._part if is_inside else None
+        return base
+    if any(each.dtype != base.dtype or not is_ours(each) for each in tensors_in(result)):
+        stored(base)
+        return _bare(call)
+    return map_tensors(lambda ghost: as_view(base, ghost, is_inside), result)
+
+
+def _by_pytorch(call: Call, written: list[str]) -> Any:
+    """An operator that may resize a tensor gets the tensor itself, and others a plain stand-in."""
+    originals = {}
+    may_resize = torch.Tag.inplace_view in call.op.tags
+
+    def writable(tensor: Tensor) -> Tensor:
+        if may_resize or not is_lazy(tensor):
+            stored(tensor)
+            return tensor
+        originals[id(plain := shared(tensor))] = tensor
+        return plain
+
+    outs = [each.name for each in call.op._schema.arguments if each.is_out]
+    for each in (tensor for name in outs for tensor in tensors_in(call[name])):
+        stored(each)
+    given = {name: map_tensors(writable, call[name]) for name in written}
+    others = {k: v for k, v in call.arguments.items() if k not in given}
+    given |= Call(call.op, others).mapped(stored if may_resize else readable).arguments
+    result = _bare(call.where(**given))
+    return originals.get(id(result), result)
+
+
+def _by_rule(call: Call, may_bear: bool) -> Any:
+    written = written_by(call.op)
+    op = functional_form(call.op) if written else call.op
+    rule = op and (RULES.get(op.overloadpacket.__name__) or (is_pointwise(op) and pointwise))
+    tensors = call.tensors()
+    targets = [each for name in written for each in tensors_in(call[name])]
+    lazies = [x for x in tensors if is_lazy(x) and (is_large(x) or any(x is t for t in targets))]
+    if not rule or not (lazies or may_bear) or not all(map(is_ours, tensors)):
+        raise Declined
+    devices = {each.device for each in tensors if each.dim() > 0 or not each.is_cpu}
+    if len(devices) > 1 or not all(map(torch_gate.serves, devices)):
+        raise Declined
+    outs = {each.name for each in call.op._schema.arguments if each.is_out}
+    pure = Call(op, {name: each for name, each in call.arguments.items() if name not in outs})
+    pure = pure.mapped(lambda x: x if any(x is each for each in lazies) else readable(x))
+    if written == ["self"] and not is_lazy(targets[0]):
+        pure.target = pure["self"]
+    try:
+        result = rule(pure)
+        if written:
+            return _assign(pure, targets, result)
+    except Mismatch:
+        _raise_any_complaint(pure, call)
+        raise
+    if not lazies:
+        return _born(pure, result)
+    widest = max(each.numel() for each in lazies)
+    if type(result) is tuple:
+        return tuple(_made(pure, each, widest) for each in result)
+    return _made(pure, result, widest)
+
+
+def _raise_any_complaint(pure: Call, call: Call) -> None:
+    """PyTorch checks its arguments before it reads them, so it needs no memory to complain."""
+    if not any(map(is_lazy, pure.tensors())):
+        return
+    is_safe = all(is_lazy(each) for name in written_by(call.op) for each in tensors_in(call[name]))
+    try:
+        _bare(call.where(**pure.arguments) if is_safe else pure)
+    except RuntimeError as error:
+        if not any(words in str(error) for words in (NO_MEMORY, "allocate", "out of memory")):
+            raise error from None
+
+
+def _laid(call: Call, result: Any) -> Laid:
+    if isinstance(result, Entries):
+        before = call["self"]
+        strides = rescaled(before.shape, before.stride(), before.shape)
+        value = value_of(before).patch(*result)
+        return Laid(value, dense_strides(value.shape) if 0 in strides else strides)
+    return result if isinstance(result, Laid) else Laid(result, dense_strides(result.shape))
+
+
+def _made(call: Call, result: Any, widest_operand: int) -> Any:
+    if not isinstance(result, Value | Laid | Entries):
+        return result
+    value, strides = _laid(call, result)
+    is_plain_gradient = value.numel < widest_operand and policy.is_plain_gradient(value.shape)
+    if not policy.is_large(value.nbytes, value.device) or is_plain_gradient:
+        return value.computed(strides)
+    if may_stay_lazy(value):
+        return lazy(value, strides)
+    note("stored for", value.shape, value.dtype)
+    return value.computed(strides)
+
+
+def _born(call: Call, result: Any) -> Any:
+    if isinstance(result, Tensor):
+        return result
+    value, strides = _laid(call, result)
+    of_inputs = sum(distinct(each).nbytes for each in call.tensors())
+    is_wide = policy.is_several_times(value.nbytes, of_inputs)
+    if not (is_wide and policy.is_large(value.nbytes, value.device)):
+        raise Declined
+    if policy.is_plain_gradient(value.shape):
+        raise Declined
+    _watch_sharing()
+    note("lazy from", value.shape, value.dtype)
+    return lazy(value, strides)
+
+
+def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
+    if len(targets) != 1 or type(result) is tuple:
+        raise Declined
+    target = targets[0]
+    if result is call.target:
+        return target
+    layout = Layout.of(target)
+    if layout.may_repeat() or layout.distinct() != layout:
+        raise Mismatch
+    if isinstance(result, Entries) and call["self"] is target:
+        cell_of(target).patch(layout, *result)
+        return target
+    value = value_of(result) if isinstance(result, Tensor) else _laid(call, result).value
+    is_cast = value.dtype != target.dtype
+    if is_cast and not (is_pointwise(call.op) and torch.can_cast(value.dtype, target.dtype)):
+        raise Mismatch
+    if value.shape != layout.shape:
+        raise Mismatch
+    value = value.to(target.dtype)
+    if is_lazy(target):
+        cell_of(target).write(layout, value)
+        return target
+    before_write(plain := stored(target))
+    may_overlap = call.target is not None and is_pointwise(call.op)
+    if is_dense(plain) and sum(each.overlaps(plain) for each in value.inputs) <= may_overlap:
+        value.write_to(plain)
+    else:
+        plain.copy_(value.computed())
+    return target
+
+
+def spread(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Serves the `expand`, `zeros` or `new_zeros` with which the gradient of a lazy tensor begins."""
+    call = Call.of(op, args, kwargs)
+    with serving(f"aten.{call.name}"):
+        shape, is_expanded = tuple(call["size"]), call.name == "expand"
+        small = distinct(call.run()) if is_expanded else call.where(size=[]).run()
+        is_served = is_ours(small) and torch_gate.serves(small.device) and policy.was_lazy(shape)
+        if not is_served or small.shape == shape:
+            return call.run()
+        if is_expanded:
+            return lazy(value_of(small), dense_strides(small.shape)).expand(shape)
+        return lazy(constant(shape, 0, small.dtype, small.device), dense_strides(shape))
+
+
+def _before_sharing(proceed: Any, *tensors: Tensor) -> Any:
+    """`a.data = b` asks this first, and then takes the storage without any operator."""
+    with serving("setting .data"):
+        return proceed(*map(stored, tensors))
+
+
+@functools.cache
+def _watch_sharing() -> None:
+    op = torch.ops.aten._has_compatible_shallow_copy_type.default
+    torch_gate.intercept(op, "PythonTLSSnapshot", _before_sharing)
+
+
+@torch_gate.untraced
+def _dispatch_of_tensor(_: type, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    """Any other kind of tensor has its turn first."""
+    return dispatch(op, args, kwargs or {}) if set(types) <= {WideTensor} else NotImplemented
+
+
+WideTensor.__torch_dispatch__ = classmethod(_dispatch_of_tensor)

@@ -1,0 +1,117 @@
+"""The plain tensors that expressions read, as they were when an expression was kept.
+
+A small one is copied. A large one is read where it lies, and its fingerprint shows any write to it.
+Just before PyTorch writes to it or shares it with NumPy, it gets a spare copy if there is room.
+"""
+
+import ctypes
+import functools
+import weakref
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._adapters import torch_gate
+from .memory import CODES, borrowed, context_of, is_borrowing, nodes, serving
+
+MOST_COPIED = 16 << 20
+_COPIES_IN_BUDGET = 32
+# After this many reads, a copy is cheaper than more fingerprints.
+_MANY_READS = 64
+
+_watched: "weakref.WeakValueDictionary[int, Input]" = weakref.WeakValueDictionary()
+
+
+class Input:
+    """A contiguous tensor. Nobody else can write to one that `is_own`."""
+
+    def __init__(self, tensor: Tensor, is_own: bool) -> None:
+        self.context = context_of(tensor.device)
+        self.node = nodes.placeholder(tensor.shape, CODES[tensor.dtype], self.context)
+        self.nbytes: int = tensor.nbytes
+        self.storage: int = torch._C._storage_address(tensor)
+        self._tensor = tensor
+        self._is_own = is_own
+        self._is_secured = False
+        self._copy: _core.Array | None = None
+        self._spare: Any = None
+        self._is_spare_checked = False
+        self._reads = 0
+
+    @functools.cached_property
+    def fingerprint(self) -> int:
+        return int(nodes.fingerprint(self._copy or borrowed(self._tensor)))
+
+    def secure(self) -> None:
+        """From now on, `values` gives the present ones or raises."""
+        if self._is_own or self._is_secured:
+            return
+        if self.nbytes <= min(MOST_COPIED, nodes.budget(self.context) // _COPIES_IN_BUDGET):
+            self._copy, self._tensor = nodes.copy(borrowed(self._tensor)), None
+        else:
+            self.fingerprint  # noqa: B018
+            _watched[id(self)] = self
+            torch_gate.call_before_write(_before_some_write)
+            torch._C._set_warn_deprecated_on_mutable_data_ptr(self._tensor)
+        self._is_secured = True
+
+    def overlaps(self, tensor: Tensor) -> bool:
+        """Whether a read would take values from the memory of `tensor`."""
+        if self._is_secured or self._is_own:
+            return False
+        start, storage = self._tensor.data_ptr(), tensor.untyped_storage()
+        return bool(-self.nbytes < start - storage.data_ptr() < storage.nbytes())
+
+    def make_spare(self) -> None:
+        _watched.pop(id(self), None)
+        if self._spare is None and self._is_there() and self.nbytes <= nodes.room(self.context) / 2:
+            self._spare = nodes.spare_copy(borrowed(self._tensor))
+
+    def _is_there(self) -> bool:
+        end = self._tensor.storage_offset() * self._tensor.itemsize + self.nbytes
+        return bool(self._tensor.untyped_storage().nbytes() >= end)
+
+    def values(self) -> _core.Array:
+        if self._copy is not None:
+            return self._copy
+        if not self._is_secured:
+            return borrowed(self._tensor)
+        self._reads += 1
+        if self._reads == _MANY_READS:
+            self.make_spare()
+        spare: _core.Array | None = self._spare and self._spare.get()
+        if spare and (self._is_spare_checked or nodes.fingerprint(spare) == self.fingerprint):
+            self._is_spare_checked = True
+            return spare
+        if (
+            self._is_there()
+            and nodes.fingerprint(own := borrowed(self._tensor)) == self.fingerprint
+        ):
+            return own
+        raise RuntimeError(
+            f"this tensor is computed when it is read, and its input of shape "
+            f"{tuple(self._tensor.shape)} has been written to since it was made. mxpool could not "
+            "keep a copy of that input. Read the tensor before the write, raise the budget, or run "
+            "with --eager"
+        )
+
+
+def before_write(target: Tensor) -> None:
+    """For the engine's own writes, which PyTorch does not see."""
+    for each in list(_watched.values()):
+        if each.storage == torch._C._storage_address(target):
+            each.make_spare()
+
+
+@ctypes.CFUNCTYPE(None)
+@torch_gate.untraced
+def _before_some_write() -> None:
+    """PyTorch does not say which of the marked storages it is about to write to."""
+    if is_borrowing():
+        return
+    torch_gate.call_before_write(None)
+    with serving("a copy"):
+        for each in list(_watched.values()):
+            each.make_spare()

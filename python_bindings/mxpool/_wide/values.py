@@ -1,0 +1,234 @@
+"""The engine's expressions, with PyTorch's dtypes and with what they read."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from . import policy
+from .inputs import Input
+from .memory import CODES, DTYPES, Shape, allocate, borrowed, context_of, device_of, nodes
+from .strides import dense_strides, distinct, inverse, memory_order
+
+_REDUCTIONS = ("sum", "max", "min", "argmax", "argmin")
+Range = tuple[int, int, int]  # start, step, count
+
+
+def _built(function: Any, *arguments: Any) -> "Value":
+    held: set[Any] = set()
+
+    def bare(argument: Any) -> Any:
+        if isinstance(argument, list):
+            return [bare(each) for each in argument]
+        if not isinstance(argument, Value):
+            return argument
+        held.update(argument.held)
+        return argument.node
+
+    return Value(function(*map(bare, arguments)), held)
+
+
+def _operator(name: str, is_reflected: bool = False) -> Callable[["Value", Any], "Value"]:
+    return lambda a, b: apply(name, b, a) if is_reflected else apply(name, a, b)
+
+
+class Value:
+    """Immutable. `held` has the inputs of its placeholders, and whatever else must outlive it."""
+
+    def __init__(self, node: Any, held: Iterable[Any] = ()) -> None:
+        self.node, self.held = node, frozenset(held)
+        self.shape: Shape = node.shape
+        self.dtype: Any = DTYPES[node.dtype]
+        self.ndim, self.numel = len(self.shape), math.prod(self.shape)
+        self.nbytes: int = self.numel * self.dtype.itemsize
+
+    @property
+    def device(self) -> Any:
+        return device_of(self.node.context)
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [each for each in self.held if isinstance(each, Input)]
+
+    __add__, __radd__ = _operator("add"), _operator("add")
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply")
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+
+    def to(self, dtype: Any) -> "Value":
+        return self if dtype == self.dtype else _built(nodes.cast, self, CODES[dtype])
+
+    def widened(self) -> "Value":
+        """In the dtype that PyTorch computes these floats in."""
+        return self.to(torch.promote_types(self.dtype, torch.float32))
+
+    def reshape(self, shape: Sequence[int]) -> "Value":
+        return self if tuple(shape) == self.shape else _built(nodes.reshape, self, tuple(shape))
+
+    def unreshaped(self) -> "Value":
+        return _built(nodes.unreshaped, self)
+
+    def rows(self) -> "Value":
+        return self.reshape((math.prod(self.shape[:-1]), math.prod(self.shape[-1:])))
+
+    def permute(self, order: Sequence[int]) -> "Value":
+        return _built(nodes.transpose, self, tuple(order))
+
+    def move(self, source: int, target: int) -> "Value":
+        order = list(range(self.ndim))
+        order.insert(target % self.ndim, order.pop(source))
+        return self.permute(order)
+
+    def expand(self, shape: Sequence[int]) -> "Value":
+        return _built(nodes.broadcast, self, tuple(shape))
+
+    def slice(self, ranges: Sequence[Range]) -> "Value":
+        return _built(nodes.slice, self, tuple(ranges))
+
+    def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "Value":
+        ranges = [(0, 1, length) for length in self.shape]
+        ranges[axis] = start, step, count
+        return self.slice(ranges)
+
+    def take(self, axis: int, ids: "Value") -> "Value":
+        """The ids are int64, and in range."""
+        return _built(nodes.take, self, axis, ids)
+
+    def at(self, places: "Value") -> "Value":
+        """The elements at these places in row-major order."""
+        return self.reshape((self.numel,)).take(0, places)
+
+    def patch(self, places: Tensor, values: Tensor) -> "Value":
+        """The places rise, and nobody else has either tensor."""
+        matrix = self.unreshaped().rows()
+        return _built(nodes.patch, matrix, own(places), own(values)).reshape(self.shape)
+
+    def put(self, axis: int, ids: Tensor, values: "Value", adds: bool = False) -> "Value":
+        """With other values at some distinct indices of an axis."""
+        slots = ids.new_full((self.shape[axis],), -1)
+        slots[ids] = torch.arange(len(ids), device=ids.device)
+        is_put = own(slots >= 0).reshape((len(slots), *[1] * (self.ndim - axis - 1)))
+        spread = values.take(axis, own(slots.clamp(min=0)))
+        return select(is_put, self + spread if adds else spread, self)
+
+    def reduce(self, name: str, axes: Sequence[int]) -> "Value":
+        """The axes stay, and narrow dtypes are widened."""
+        if name == "mean":
+            return _built(nodes.mean, self, tuple(axes))
+        return _built(nodes.reduce, _REDUCTIONS.index(name), self, tuple(axes))
+
+    def softmax_sums(self) -> "Value":
+        return _built(nodes.softmax_sums, self)
+
+    def softmax(self, sums: "Value", takes_log: bool) -> "Value":
+        return _built(nodes.softmax, self, sums, takes_log)
+
+    def sorted(self, descending: bool, gives_indices: bool) -> "Value":
+        return _built(nodes.sort, self, descending, gives_indices)
+
+    def times(self, other: "Value", bias: "Value | None" = None) -> "Value":
+        return _built(nodes.product, self, other, [] if bias is None else [bias])
+
+    def bound(self) -> Any:
+        """The expression over its inputs' values, to be read at once."""
+        inputs = self.inputs
+        return nodes.bound(self.node, [x.node for x in inputs], [x.values() for x in inputs])
+
+    def write_to(self, out: Tensor) -> Tensor:
+        """`out` is dense, in any order of its axes."""
+        if self.numel > 0:
+            order = memory_order(out.shape, out.stride())
+            memory = borrowed(out.permute(order))
+            nodes.write(self.permute(order).bound(), memory)
+        return out
+
+    def computed(self, strides: Sequence[int] | None = None) -> Tensor:
+        strides = dense_strides(self.shape) if strides is None else strides
+        return self.write_to(allocate(self.shape, strides, self.dtype, self.device))
+
+    def settled(self) -> "Value":
+        """Computed once, unless it is large."""
+        return self if policy.is_large(self.nbytes, self.device) else own(self.computed())
+
+    def visit_tiles(self, visit: Callable[[list[int], Tensor], object]) -> None:
+        """Gives each tile's first index and its values, which last only for the call."""
+
+        def lend(starts: list[int], capsule: Any) -> None:
+            visit(starts, tile := torch.from_dlpack(capsule))
+            _finish_with(tile)
+
+        nodes.visit_tiles(self.bound(), lend)
+
+
+def of_plain(tensor: Tensor, is_own: bool = False) -> Value:
+    once = distinct(tensor)
+    order = memory_order(once.shape, once.stride())
+    memory = once.permute(order)
+    if not memory.is_contiguous():
+        memory, is_own = memory.contiguous(), True
+    source = Input(memory, is_own)
+    return Value(source.node, [source]).permute(inverse(order)).expand(tensor.shape)
+
+
+def own(tensor: Tensor) -> Value:
+    """Of a tensor that nobody will write to."""
+    return of_plain(tensor, True)
+
+
+def constant(shape: Sequence[int], number: float, dtype: Any, device: Any) -> Value:
+    """`number` is one that the dtype holds."""
+    number = int(number) if isinstance(number, bool) else number
+    return Value(nodes.constant(tuple(shape), CODES[dtype], context_of(device), number))
+
+
+def iota(length: int, device: Any) -> Value:
+    return Value(nodes.iota(length, context_of(device)))
+
+
+def apply(name: str, a: Value | float, b: Value | float = 0) -> Value:
+    """A function of the engine's table, over one dtype. A test gives 0 or 1 in that dtype."""
+    return _built(nodes.map, _core.functions[name], a, b)
+
+
+def select(condition: Value, chosen: Value, other: Value) -> Value:
+    return _built(nodes.select, condition, chosen, other)
+
+
+def concatenate(parts: Sequence[Value], axis: int) -> Value:
+    return _built(nodes.concatenate, [part for part in parts if part.numel > 0], axis)
+
+
+_kernels: "weakref.WeakValueDictionary[int, Callable[..., Tensor]]" = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+def by_kernel(
+    kernel: Callable[..., Tensor],
+    operands: Sequence[Value],
+    shape: Sequence[int],
+    dtype: Any,
+    whole_axes: Iterable[int] = (),
+) -> Value:
+    """PyTorch's own kernel, run on tiles. The operands have the result's rank, and broadcast."""
+    _kernels[number := next(_numbers)] = kernel
+    mask = sum(1 << axis for axis in set(whole_axes))
+    value = _built(nodes.foreign, number, list(operands), tuple(shape), CODES[dtype], mask)
+    return Value(value.node, [*value.held, kernel])
+
+
+def _finish_with(tile: Tensor) -> None:
+    if tile.is_cuda:
+        torch.cuda.current_stream(tile.device).synchronize()
+
+
+def _run_kernel(number: int, capsules: list[Any]) -> None:
+    *tiles, out = map(torch.from_dlpack, capsules)
+    _finish_with(out.copy_(_kernels[number](*tiles).reshape(out.shape)))
+
+
+nodes.set_foreign_runner(_run_kernel)
