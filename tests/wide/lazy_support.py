@@ -39,7 +39,7 @@ def wide_from(size, times_inputs=0):
     with (
         mock.patch.object(policy, "is_large", lambda own, device: own > size),
         mock.patch.object(policy, "SEVERAL", times_inputs),
-        mock.patch.object(torch_gate, "_may_be_wide", lambda elements, tensors: True),
+        mock.patch.object(torch_gate, "_may_be_wide", return_value=True),
     ):
         _fewest.append(size // 8)
         torch_gate.set_laziness(torch_gate.ON_HOST, _fewest[-1])
@@ -52,7 +52,7 @@ def wide_from(size, times_inputs=0):
 
 def as_lazy(plain):
     """A lazy leaf with the same values, sizes and strides, if mxpool can hold it."""
-    if not tensor.is_ours(plain) or plain.numel() == 0:
+    if not tensor.is_ours(plain) or plain.numel() == 0 or plain.dim() > 16:
         return plain
     with serving("a test"):
         count = plain.untyped_storage().nbytes() // plain.itemsize

@@ -8,34 +8,56 @@ from torch._decomp import decomposition_table
 
 from .._adapters import torch_gate
 from .calls import Call, Declined, Laid, Mismatch, rule
-from .pointwise import converted
+from .pointwise import converted, pointwise
 from .tensor import readable, value_of
 from .values import concatenate
 
 
 @rule(
     "_euclidean_dist _safe_softmax select_backward slice_backward diagonal_backward select_scatter "
-    "slice_scatter diagonal_scatter constant_pad_nd dist _trilinear"
+    "slice_scatter diagonal_scatter constant_pad_nd dist rot90 _trilinear"
 )
 def _by_its_kernel(call: Call) -> Any:
-    """These kernels only call other operators."""
+    """These have one kernel for all devices, which only calls other operators."""
     args, kwargs = call.split()
     with torch_gate.births(True):
-        return call.op._op_dk(torch._C.DispatchKey.CompositeExplicitAutograd, *args, **kwargs)
+        return call.op.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), *args, **kwargs)
 
 
 @rule(
     "mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss "
     "huber_loss_backward soft_margin_loss soft_margin_loss_backward binary_cross_entropy_backward "
     "binary_cross_entropy_with_logits log_sigmoid_forward triu tril trace roll stack repeat "
-    "native_layer_norm_backward addmv native_dropout_backward"
+    "native_layer_norm native_layer_norm_backward addmv native_dropout_backward"
 )
 def _decomposed(call: Call) -> Any:
     if call.op not in decomposition_table:
         raise Declined
     args, kwargs = call.split()
-    with torch_gate.births(True):
-        return decomposition_table[call.op](*args, **kwargs)
+    try:
+        with torch_gate.births(True):
+            return decomposition_table[call.op](*args, **kwargs)
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, AssertionError) as error:  # in other words than the kernel's
+        raise Mismatch from error
+
+
+@rule("binary_cross_entropy")
+def _loss_by_elements(call: Call) -> Any:
+    if call["self"].shape != call["target"].shape:
+        raise Mismatch
+    losses = pointwise(call.where(reduction=0, weight=call["weight"]))
+    if call["reduction"] == 0:
+        return losses
+    name, axes = "mean" if call["reduction"] == 1 else "sum", range(losses.value.ndim)
+    return losses.value.reduce(name, axes).to(losses.value.dtype).reshape(())
+
+
+@rule("equal")
+def _equal(call: Call) -> bool:
+    a, b = call["self"], call["other"]
+    return bool(a.shape == b.shape and (a == b).all())
 
 
 @rule("cat")

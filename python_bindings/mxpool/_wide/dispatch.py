@@ -47,7 +47,9 @@ _KEYS = torch._C.DispatchKey
 # Their schemas do not say that they give views.
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _IN_PLACE_VIEWS = {"t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_"}
+# These read no values.
 _QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "is_pinned", "record_stream"}
+_QUESTIONS |= {"rand_like", "randn_like"}
 
 
 @functools.cache
@@ -66,7 +68,9 @@ def dispatch(op: Any, args: Sequence[Any], kwargs: dict[str, Any], may_bear: boo
                 return op._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
         if op.namespace != "aten":  # it may write, whatever its schema says
             return _by_pytorch(call, list(call.arguments))
-        if op.is_view or call.name in _VIEWS | _IN_PLACE_VIEWS | _QUESTIONS:
+        if call.name in _QUESTIONS and not written_by(op):
+            return _bare(call)
+        if op.is_view or call.name in _VIEWS | _IN_PLACE_VIEWS:
             return _view(call)
         try:
             return _by_rule(call, may_bear)
@@ -86,7 +90,7 @@ def _view(call: Call) -> Any:
     if not is_lazy(base):
         stored(base)
     result = _bare(call)
-    if not is_lazy(base) or call.name in _QUESTIONS:
+    if not is_lazy(base):
         return result
     is_inside = not call.name.startswith("as_strided")
     if result is base:
@@ -104,11 +108,9 @@ def _by_pytorch(call: Call, written: list[str]) -> Any:
     may_resize = torch.Tag.inplace_view in call.op.tags
 
     def writable(tensor: Tensor) -> Tensor:
-        if may_resize or not is_lazy(tensor):
-            stored(tensor)
-            return tensor
-        originals[id(plain := shared(tensor))] = tensor
-        return plain
+        plain = stored(tensor) if may_resize else shared(tensor)
+        originals[id(plain)] = tensor
+        return plain if is_lazy(tensor) else tensor
 
     outs = [each.name for each in call.op._schema.arguments if each.is_out]
     for each in (tensor for name in outs for tensor in tensors_in(call[name])):
@@ -156,7 +158,7 @@ def _raise_any_complaint(pure: Call, call: Call) -> None:
     """PyTorch checks its arguments before it reads them, so it needs no memory to complain."""
     if not any(map(is_lazy, pure.tensors())):
         return
-    is_safe = all(is_lazy(each) for name in written_by(call.op) for each in tensors_in(call[name]))
+    is_safe = written_by(call.op) == ["self"] and is_lazy(call["self"])
     try:
         _bare(call.where(**pure.arguments) if is_safe else pure)
     except RuntimeError as error:

@@ -256,6 +256,8 @@ def _masked_select(call: Call) -> Any:
     if call["mask"].dtype != torch.bool:
         raise Mismatch
     shape = broadcast_shape(call["self"].shape, call["mask"].shape)
+    if not shape:
+        raise Declined
     ids = call["mask"].expand(shape).nonzero().unbind(1)
     return _Lookup(shape, dict(enumerate(ids))).read(value_of(call["self"]).expand(shape))
 

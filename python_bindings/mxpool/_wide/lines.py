@@ -87,7 +87,8 @@ def _distance(call: Call) -> Value:
 @rule("_cdist_backward")
 def _distance_gradient(call: Call) -> Value:
     (a, b, shape), p = _pairs(call), call["p"]
-    sent, distances = (value_of(call[name]).reshape((*shape, 1)) for name in ("grad", "cdist"))
+    first, *_, last = call.tensors()
+    sent, distances = (value_of(each).reshape((*shape, 1)) for each in (first, last))
 
     def kernel(grad: Tensor, x1: Tensor, x2: Tensor, cdist: Tensor) -> Any:
         points = x1.squeeze(-2), x2.squeeze(-3)

@@ -17,7 +17,7 @@ from .values import Value, apply, by_kernel, constant, select
 
 # PyTorch does not tag these.
 _ALSO_POINTWISE = """
-    _to_copy clone copy fill zero floor_divide masked_fill gelu gelu_backward softplus
+    _to_copy clone copy fill zero rsub floor_divide masked_fill gelu gelu_backward softplus
     softplus_backward elu elu_backward hardsigmoid hardsigmoid_backward hardswish hardswish_backward
     hardtanh hardtanh_backward hardshrink hardshrink_backward softshrink softshrink_backward
     leaky_relu leaky_relu_backward mish mish_backward threshold threshold_backward celu
@@ -81,7 +81,7 @@ _FORMULAS: dict[str, Callable[..., Value | None]] = {
 
 @functools.cache
 def is_pointwise(op: Any) -> bool:
-    if torch.Tag.nondeterministic_seeded in op.tags or len(op._schema.returns) != 1:
+    if torch.Tag.nondeterministic_seeded in op.tags or [str(each.type) for each in op._schema.returns] != ["Tensor"]:
         return False
     return torch.Tag.pointwise in op.tags or op.overloadpacket.__name__ in _ALSO_POINTWISE.split()
 
@@ -222,7 +222,7 @@ def _new_constant(call: Call) -> Any:
         or 0 in strides
     ):
         return plain.run()
-    one = plain.where(size=[1], **({"stride": [1]} if call["stride"] else {})).run()
+    one = plain.where(size=[1], **({} if call["stride"] is None else {"stride": [1]})).run()
     if one.dtype not in CODES or one.device != like.device or one.layout != torch.strided:
         return plain.run()
     return Laid(_filled(one, shape, not call.name.startswith("new_empty")), strides)

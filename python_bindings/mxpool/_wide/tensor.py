@@ -89,13 +89,16 @@ class WideTensor(Tensor):  # type: ignore[misc]
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
+    def __repr__(self, **options: Any) -> str:
+        return str(super().__repr__(**options)).replace("Tensor(", "tensor(", 1)
+
     def __format__(self, specification: str) -> str:
         if self.dim() == 0:
             return format(self.detach().item(), specification)
         return object.__format__(self, specification)
 
 
-WideTensor.__name__ = "tensor"  # which is what PyTorch prints before the values
+WideTensor.__name__ = "Tensor"  # in PyTorch's messages, and before the printed values
 
 
 def _in_role_of(tensor: Tensor, plain: Tensor) -> Tensor:
@@ -162,9 +165,10 @@ def stored(tensor: Tensor) -> Tensor:
         tensor._cell.store()
     with torch._C._DisableTorchDispatch():
         if tensor._cell is not None:
-            tensor.set_(
-                tensor._cell.storage, tensor.storage_offset(), tensor.shape, tensor.stride()
-            )
+            shape, strides, offset = Layout.of(tensor)
+            with torch.inference_mode(tensor.is_inference()):
+                real = tensor.new_empty(0).set_(tensor._cell.storage, offset, shape, strides)
+            tensor.data = real  # set_ would read the old storage
             tensor._cell = tensor._part = None
         return tensor.detach()
 
