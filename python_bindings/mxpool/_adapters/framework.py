@@ -103,13 +103,20 @@ class Framework(NamedTuple):
                     "frameworks.md lists as tested"
                 )
 
-    def explain_in(self, error_type: type[BaseException]) -> None:
-        """Adds the pool's explanation to the text of the errors that its refusals cause."""
+    def explain_in(
+        self, error_type: type[BaseException], advice_for: Callable[[Any], str] = lambda _: ""
+    ) -> None:
+        """Adds the pool's explanation to the text of the errors that its refusals cause.
+
+        `advice_for(error)` may add to the remedies with which that explanation ends.
+        """
         construct, describe = error_type.__init__, error_type.__str__
 
         def construct_with_refusal(raised: Any, *args: Any, **kwargs: Any) -> None:
             construct(raised, *args, **kwargs)
-            raised._mxpool_refusal = take_refusal(self.name)
+            refusal = take_refusal(self.name)
+            advice = refusal and advice_for(raised)
+            raised._mxpool_refusal = f"{refusal.rstrip()}\n  {advice}" if advice else refusal
 
         def describe_with_refusal(raised: Any) -> str:
             refusal = getattr(raised, "_mxpool_refusal", "")

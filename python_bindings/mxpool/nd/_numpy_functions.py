@@ -15,7 +15,7 @@ import numpy as np
 from .. import _core
 from .._checks import shape_tuple
 from .._dtypes import BOOL, ROWS, dtype_code
-from .._errors import InvalidValueError
+from .._errors import InvalidTypeError, InvalidValueError
 from ..context import cpu
 from . import _indexing, _sources
 from ._python_operators import FUNCTIONS
@@ -83,6 +83,20 @@ def _sorted(
     return _core.sorted(lines, operator.index(axis or 0), gives_indices)
 
 
+def _partitioned(
+    gives_indices: bool, a: Any, kth: Any, axis: int | None = -1, kind: Any = None
+) -> Array:
+    """A sort is a partition at every place, and either end of a lazy one is found by top-k."""
+    places = np.asarray(kth)
+    if places.dtype.kind not in "iu":
+        raise InvalidTypeError(f"kth takes integers, not {kth!r:.80}")
+    result = _sorted(gives_indices, a, axis)
+    length = result.shape[axis or 0]
+    if all(result.shape) and np.any((places < -length) | (places >= length)):
+        raise InvalidValueError(f"kth {kth!r:.80} is out of bounds for an axis of size {length}")
+    return result
+
+
 def _filled(value: float, a: Any, dtype: Any = None) -> Array:
     a = _array(a)
     return _core.full(a.shape, value, a.dtype if dtype is None else dtype_code(dtype), a.context)
@@ -139,6 +153,8 @@ _serves(np.argmax)(partial(_located, _core.argmax))
 _serves(np.argmin)(partial(_located, _core.argmin))
 _serves(np.sort)(partial(_sorted, False))
 _serves(np.argsort)(partial(_sorted, True))
+_serves(np.partition)(partial(_partitioned, False))
+_serves(np.argpartition)(partial(_partitioned, True))
 _serves(np.zeros_like)(partial(_filled, 0))
 _serves(np.ones_like)(partial(_filled, 1))
 _serves(np.var)(_variance)

@@ -2,6 +2,7 @@
 
 import gc
 import operator
+import pickle
 import re
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import mxpool as mx
 from mxpool import autograd, nd
 from mxpool.nd._numpy_functions import SERVED
-from support import WIDTH, MiB, array, assert_same, huge_lookup, huge_value, spare_budget
+from support import WIDTH, MiB, array, assert_same, host_only, huge_lookup, huge_value, spare_budget
 
 VALUES = np.float32([[3, -1, 2], [0, 5, 4]])
 EDGES = np.float32([[0.5, -1.5, 2.5, 0], [np.inf, -np.inf, np.nan, 7]])
@@ -27,6 +28,8 @@ CALLS = """
     argmin(a); argmin(a, -2, keepdims=True)
     sort(a); sort(a, 0); sort(a, axis=None); sort(a.astype('int32'), kind='stable')
     argsort(a); argsort(a, axis=None); argsort(a > 0, 1, 'stable')
+    partition(a, [0, 1]); partition(a, -1, 0); partition(a, range(6), None, 'introselect')
+    argpartition(a, kth=1); argpartition(a, 0, axis=0); argpartition(a[:, :0], 3)
     zeros_like(a); zeros_like(a, 'int32'); ones_like(a > 0); ones_like(a, dtype=bool)
     var(a); var(a, 1, ddof=1); var(a.astype('int64'), keepdims=True); std(a); std(a, axis=0, ddof=1)
     transpose(a); transpose(a[None], (2, 0, 1)); transpose(a, axes=None); transpose(a[0])
@@ -168,6 +171,7 @@ def test_wide_results_stay_lazy(code):
         ("np.concatenate([a, n, a])", "2 + 0 * n"),
         ("np.take(a, [4, 4])", "2 * (n == 5)"),
         ("np.sort(a)[:, 0]", "n <= 0"),
+        ("np.partition(a, 1)[:, 2]", "(n == 3) | (n == 5)"),
         ("np.tile(np.repeat(np.reshape(np.transpose(a), -1), 2), 3)", "6 + 0 * n"),
         ("a * np.cumsum(a.detach(), 1)", "n.cumsum(1)"),
         ("a * np.isin(a, [3, 5])", "(n == 3) | (n == 5)"),
@@ -180,6 +184,85 @@ def test_gradients(code, gradient):
         loss = run(code, a)
     loss.backward()
     np.testing.assert_allclose(a.grad.asnumpy(), np.float32(run(gradient, None)), 1e-5, 1e-6)
+
+
+def wide_scores():
+    """A product that is just wide enough for a lazy sort, and its operands. It is full of ties."""
+    rng = np.random.default_rng(0)
+    q, x = (np.float32(rng.integers(-9, 10, (rows, 4))) for rows in (260, 16_400))
+    return q @ array(x).T, q, x
+
+
+def run_stably(code, s):
+    """Where NumPy leaves the order open, mxpool has that of a stable sort."""
+    argsort = lambda a, kth=None: np.argsort(a, kind="stable")  # noqa: E731
+    sort = lambda a, kth=None: np.sort(a)  # noqa: E731
+    names = {"argsort": argsort, "argpartition": argsort, "sort": sort, "partition": sort}
+    return eval(code.removeprefix("np."), names | {"s": s})
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "np.argsort(-s)[:, :10]",
+        "np.argsort(s)[:, -10:]",
+        "np.argsort(s)[:, ::-1][:, :10]",
+        "np.sort(s)[:, :5]",
+        "np.argpartition(-s, 10)[:, :10]",
+        "np.argpartition(s, -10)[:, -10:]",
+        "np.partition(s, 4)[:, 4]",
+    ],
+)
+def test_an_end_of_a_wide_sort_is_a_fused_search(code):
+    s, q, x = wide_scores()
+    before = mx._core.arithmetic_done()
+    with spare_budget(8 * MiB):
+        found = eval(code, {"np": np, "s": s}).asnumpy()
+    assert mx._core.arithmetic_done() - before < s.size  # a plain product has 4 steps for a score
+    assert_same(found[::37], run_stably(code, q[::37] @ x.T))
+
+
+@pytest.mark.parametrize("code", ["np.sort(s)", "np.argsort(s)"])
+def test_a_wide_sort_is_lazy_and_so_is_its_pickle(code):
+    s, q, x = wide_scores()
+    with spare_budget(8 * MiB):
+        result = eval(code, {"np": np, "s": s})
+        pickled = pickle.dumps(result)
+        assert len(pickled) < 2 * x.nbytes
+        for each in (result, pickle.loads(pickled)):
+            assert (each.shape, each.is_lazy) == (s.shape, True)
+            assert_same(each[::-100], run_stably(code, q[::-100] @ x.T))
+            assert_same(each[[7, 3], 8000:8100], run_stably(code, q[[7, 3]] @ x.T)[:, 8000:8100])
+
+
+@host_only  # the emulator is slow to sort this much
+def test_all_of_a_wide_sort_is_read_in_less_than_its_size():
+    s, q, x = wide_scores()
+    with spare_budget(8 * MiB):
+        assert_same(np.sort(s), np.sort(q @ x.T))
+
+
+@host_only
+def test_a_wide_sort_keeps_its_gradient():
+    _, q, x = wide_scores()
+    q, x = np.float64(q[:130]), np.float64(x)  # as many bytes, in half the elements
+    queries, weights = array(q), np.float64([1, 2, 4])
+    queries.attach_grad()
+    with autograd.record():
+        loss = np.sort(queries @ array(x).T)[:, :3] * weights
+    loss.backward()
+    best = run_stably("np.argsort(s)[:, :3]", q[::37] @ x.T)
+    assert_same(queries.grad[::37], weights @ x[best])
+
+
+@pytest.mark.parametrize("function", [np.partition, np.argpartition])
+@pytest.mark.parametrize(
+    ("kth", "error"), [(3, ValueError), ([0, -4], ValueError), (1.0, TypeError)]
+)
+def test_a_partition_refuses_the_places_that_numpy_does(function, kth, error):
+    for a in (VALUES, array(VALUES)):
+        with pytest.raises(error):
+            function(a, kth)
 
 
 LACKING = [

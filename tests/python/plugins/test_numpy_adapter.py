@@ -6,7 +6,7 @@ import re
 import pytest
 
 import mxpool as mx
-from frameworks import RUN, assert_same_as_stock, check, needs, python
+from frameworks import RUN, assert_same_as_stock, check, job, needs, python
 from support import host_only
 
 pytestmark = host_only
@@ -68,6 +68,41 @@ def test_a_refusal_is_a_memory_error_with_the_explanation():
         assert "8 MiB      an array or scratch of NumPy's" in mx.storage.report()
         assert kept[-1] == MiB - 1 and mx.storage.stats().in_use == before
     """)
+
+
+def test_only_what_could_be_a_large_product_is_told_how_to_stay_lazy():
+    check("""
+        plugins.numpy.install("16MiB")
+        def is_advised(shape, dtype):
+            text = str(error_of(lambda: np.empty(shape, dtype)))
+            assert "What helps:" in text
+            return "from_numpy" in text.splitlines()[-1]
+        kept = np.empty(15 * MiB, "uint8")
+        assert all(is_advised((2, 8, MiB), each) for each in ("float16", "float32", "float64"))
+        assert not any(is_advised((8, MiB), each) for each in ("int32", "bool", "complex64"))
+        assert not is_advised(8 * MiB, "float32")
+        assert is_advised((513, 1024), "float32") and not is_advised((512, 1024), "float32")
+    """)
+
+
+def test_the_advice_for_a_product_works_with_room_for_one_copy_of_its_operand(tmp_path):
+    code = """
+        rng = np.random.default_rng(0)
+        x, q = (rng.integers(-3, 4, (n, 64), "int8").astype("float32") for n in (100_000, 128))
+        assert isinstance(error_of(x.copy), MemoryError)
+        *_, advice, end = str(error_of(lambda: q @ x.T)).split("`")
+        assert end == "."
+        s = eval(advice)
+        found = [np.argsort(-s)[:, :10], np.argsort(s)[:, -10:], np.argsort(s)[:, ::-1][:, :10]]
+        found += [np.sort(s)[:, :5], np.argpartition(-s, 10)[:, :10]]
+        assert mx._core.arithmetic_done() < s.size  # a plain product has 64 steps for a score
+        for row in (0, 77, 127):
+            s = x @ q[row]
+            rising, falling = (np.argsort(each, kind="stable") for each in (s, -s))
+            expected = falling[:10], rising[-10:], rising[::-1][:10], s[rising[:5]], falling[:10]
+            assert [each[row].asnumpy().tolist() for each in found] == [*map(list, expected)]
+    """
+    job(tmp_path, code, "--budget", "40MiB")
 
 
 def test_growing_by_a_row_is_not_a_copy_each_time():
