@@ -40,3 +40,16 @@ def test_a_request_beyond_the_disk_is_a_lack_of_memory(tmp_path):
         assert c.mxpool_was_out_of_memory() == 1
     """
     check(LIBRARY + code, FOLDER=str(tmp_path))
+
+
+def test_the_budget_is_the_one_that_was_set_last(tmp_path):
+    code = """
+        c.mxpool_get_budget.restype = c_size_t
+        assert c.mxpool_get_budget(HOST) == 4 * MiB
+        mx.storage.set_budget(mx.cpu(), "5GiB")
+        assert c.mxpool_get_budget(HOST) == 5 << 30
+        for absent in (999, -2):
+            assert c.mxpool_get_budget(absent) == 0
+            assert str(absent).encode() in c.mxpool_last_error()
+    """
+    check(LIBRARY + code, FOLDER=str(tmp_path))
