@@ -91,6 +91,7 @@ void BindSteps(nb::module_& module) {
   module.def("constant", [](const Lengths& shape, DType dtype, Context context, Scalar value) {
     return Node{Constant(context, Shape(shape), dtype, NumberOf(value))};
   });
+  module.def("of_array", [](const NDArray& array) { return Node{array.Snapshot()}; });
   module.def("iota", [](int64_t length, Context context) { return Node{Iota(context, length)}; });
   module.def("cast", Converted);
   module.def("map", [](Function function, const Node& a, const Node& b) {
@@ -193,18 +194,20 @@ void BindReads(nb::module_& module) {
   });
 }
 
-DenseArray CopyOfInput(const NDArray& array) {
-  DenseArray copy = Materialize(array.Snapshot(), array.context(), "an input of a wide tensor");
-  ComputeStream(array.context()).Synchronize();
+DenseArray CopyOf(const ExprPtr& expr, const char* origin) {
+  DenseArray copy = Materialize(expr, expr->context(), origin);
+  ComputeStream(expr->context()).Synchronize();
   return copy;
 }
 
 void BindSnapshots(nb::module_& module) {
   Bind(module, "fingerprint", [](const NDArray& array) { return Fingerprint(ValuesIn(array)); });
-  Bind(module, "copy", [](const NDArray& array) { return NDArray(CopyOfInput(array)); });
-  Bind(module, "spare_copy", [](const NDArray& array) -> std::unique_ptr<Spare> {
+  Bind(module, "copy", [](const NDArray& array) {
+    return NDArray(CopyOf(array.Snapshot(), "an input of a wide tensor"));
+  });
+  Bind(module, "spare_copy", [](const Node& a) -> std::unique_ptr<Spare> {
     try {
-      return std::make_unique<Spare>(CopyOfInput(array));
+      return std::make_unique<Spare>(CopyOf(a.expr, "a spare copy for a wide tensor"));
     } catch (const OutOfMemory&) {
       return nullptr;
     }
@@ -225,8 +228,7 @@ void BindNodes(nb::module_& module) {
       .def_prop_ro("shape", [](const Node& a) { return nb::tuple(nb::cast(Lengths(a->shape()))); })
       .def_prop_ro("dtype", [](const Node& a) { return a->dtype(); })
       .def_prop_ro("context", [](const Node& a) { return a->context(); })
-      .def_prop_ro("depth", [](const Node& a) { return a->bulk().depth; })
-      .def_prop_ro("identity", [](const Node& a) { return AddressOf(a.expr.get()); });
+      .def_prop_ro("depth", [](const Node& a) { return a->bulk().depth; });
   BindSteps(nodes);
   BindMoves(nodes);
   BindReads(nodes);

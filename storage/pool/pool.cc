@@ -96,10 +96,11 @@ void* Pool::Allocate(size_t bytes, Stream& stream, const BlockOwner* owner, Memo
   if (bytes == 0) return nullptr;
   Refusal refusal;
   if (void* block = Grant(bytes, stream, owner, kind, refusal)) return block;
+  if (void* block = GrantAfterReclaiming(bytes, stream, owner, kind, refusal)) return block;
   const auto free_one = last_resort_.load();
-  do {
-    if (void* block = GrantAfterReclaiming(bytes, stream, owner, kind, refusal)) return block;
-  } while (free_one != nullptr && bytes <= budget() && free_one(*this));
+  while (free_one != nullptr && bytes <= budget() && free_one(*this)) {
+    if (void* block = TryAllocate(bytes, stream, owner, kind)) return block;
+  }
   {
     const std::lock_guard lock(mutex_);
     ++counts_.num_refusals;

@@ -106,7 +106,10 @@ def compare(op, function, sample, convert=as_lazy):
     with eagerly():
         expected = outcome(function, sample, copied)
         forward = outcome(function, sample, lambda each: copied(each).detach())
-    with wide_from(0), mock.patch.object(Cell, "store", autospec=True, side_effect=Cell.store) as store:
+    with (
+        wide_from(0),
+        mock.patch.object(Cell, "store", autospec=True, side_effect=Cell.store) as store,
+    ):
         found = outcome(function, sample, lambda each: convert(copied(each)))
     inputs = len(tree_leaves((sample.input, sample.args, sample.kwargs)))
     assert_same(found, expected, op, sample, len(forward) - inputs if type(forward) is list else 0)
@@ -128,7 +131,12 @@ def test_an_operator_gives_what_it_gives_eagerly(op, dtype):
         samples = some(op.sample_inputs("cpu", dtype, requires_grad=has_gradient))
     for sample in samples:
         kept, first = compare(op, op, sample), tree_leaves(sample.input)[0]
-        if dtype == torch.float32 and torch.is_tensor(first) and first.dim() > 1 and first.numel() > 1:
+        if (
+            dtype == torch.float32
+            and torch.is_tensor(first)
+            and first.dim() > 1
+            and first.numel() > 1
+        ):
             stayed_lazy[op.full_name].append(kept)
         without = sample.transform(lambda each: each.detach() if torch.is_tensor(each) else each)
         if op.inplace_variant is not None:

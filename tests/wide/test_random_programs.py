@@ -145,7 +145,9 @@ class Program:
                 self.reads.append([each.grad for each in self.leaves])
             except RuntimeError as error:
                 assert "modified by an inplace operation" in str(error)  # noqa: PT017
-        strides = [[s for n, s in zip(x.shape, x.stride(), strict=True) if n > 1] for x in self.tensors]
+        strides = [
+            [s for n, s in zip(x.shape, x.stride(), strict=True) if n > 1] for x in self.tensors
+        ]
         return self.reads, strides, [as_plain(each).detach() for each in self.tensors]
 
 

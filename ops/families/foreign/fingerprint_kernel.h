@@ -20,7 +20,8 @@ struct HashWords {
   // The key depends on the place, so that moving values about changes the sum.
   MXPOOL_HOST_DEVICE static uint64_t Hash(uint64_t word, uint64_t place) {
     const uint64_t keyed = word ^ (place + 1) * 0x9E3779B97F4A7C15;
-    return (keyed & UINT32_MAX) * (keyed >> 32) + keyed;
+    const auto product = static_cast<unsigned __int128>(keyed) * 0xD1342543DE82EF95;
+    return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
   }
 
   MXPOOL_HOST_DEVICE void operator()(int64_t part) const {

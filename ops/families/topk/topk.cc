@@ -18,6 +18,7 @@
 #include "ops/families/topk/nan_check.h"
 #include "ops/families/topk/results_kernel.h"
 #include "ops/families/topk/search.h"
+#include "ops/families/topk/sort.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {
@@ -111,6 +112,21 @@ bool HasNan(const ExprPtr& scores) {
   return found != 0;
 }
 
+// Among doubles, a float's infinity can make way for NaN. Doubles themselves have to be sorted.
+DenseArray IndicesWithNanFirst(const ExprPtr& scores, int64_t k) {
+  const Context context = scores->context();
+  if (scores->dtype() == DType::kFloat64) {
+    const ExprPtr first =
+        Take("topk", Sort(scores, true, true), LastAxis(*scores), Iota(context, k));
+    return Materialize(first, context, "topk");
+  }
+  const ExprPtr wide = Cast(scores, DType::kFloat64);
+  const ExprPtr keys = Select(Map(Function::kIsNan, wide),
+                              Constant(context, {}, wide->dtype(), Number::Of(INFINITY)),
+                              Map(Function::kMinimum, wide, Number::Of(DBL_MAX)));
+  return TopK(keys, k, false, {}, DType::kInt64).indices;
+}
+
 // The elements of each row at its `columns`, which have the rank of `scores`.
 ExprPtr AtColumns(const ExprPtr& scores, const ExprPtr& columns) {
   const Shape& shape = scores->shape();
@@ -136,12 +152,7 @@ Best Largest(const ExprPtr& scores, int64_t k) {
                          dtype == DType::kFloat32 ? &may_have_nan : nullptr);
     if (!may_have_nan) return best;
   }
-  // Infinity makes way for NaN.
-  const ExprPtr wide = Cast(scores, DType::kFloat64);
-  const ExprPtr keys = Select(Map(Function::kIsNan, wide),
-                              Constant(wide->context(), {}, wide->dtype(), Number::Of(INFINITY)),
-                              Map(Function::kMinimum, wide, Number::Of(DBL_MAX)));
-  const DenseArray indices = TopK(keys, k, false, {}, DType::kInt64).indices;
+  const DenseArray indices = IndicesWithNanFirst(scores, k);
   return {Materialize(AtColumns(scores, Stored(indices)), scores->context(), "topk"), indices};
 }
 

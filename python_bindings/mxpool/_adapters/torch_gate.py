@@ -141,9 +141,11 @@ def call_before_write(callback: Any) -> None:
 def _index(proceed: Any, table: Any, indices: list[Any]) -> Any:
     """The gate cannot see into a list. Only calls from above autograd come by this key."""
     kinds = (torch.Tensor, torch.nn.Parameter)
-    ids = indices[0] if len(indices) == 1 and type(table) in kinds else None
-    if type(ids) in kinds and table.dim() and ids.numel() > len(table) > 0 and may_bear_here(False):
-        if _may_be_wide(ids.numel() * table.numel() / len(table), [table, ids]):
+    ids: Any = indices[0] if len(indices) == 1 and type(table) in kinds else None
+    grows = type(ids) in kinds and table.dim() > 0 and ids.numel() > len(table) > 0
+    if grows and may_bear_here(False):
+        elements = ids.numel() * table.numel() / len(table)
+        if _may_be_wide(elements, [table, ids]):
             return wide().dispatch(torch.ops.aten.index.Tensor, (table, indices), {}, may_bear=True)
     return proceed(table, indices)
 

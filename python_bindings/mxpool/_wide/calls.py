@@ -37,6 +37,7 @@ class Entries(NamedTuple):
 
     numbers: Tensor
     values: Tensor
+    strides: Sequence[int]
 
 
 def tensors_in(argument: Any) -> Iterator[Tensor]:

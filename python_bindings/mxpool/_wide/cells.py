@@ -14,6 +14,8 @@ from .values import Value, of_plain
 # A write of up to this many elements is computed, and joins the others in one step.
 FEW = 1 << 16
 _BYTES_PER_ENTRY = 48  # while entries are merged
+# A tensor that so many operators have read whole, as in a solver's loop, is worth a spare copy.
+_MANY_READS = 12
 NO_MEMORY = (
     "this tensor is wide, so mxpool computes it when it is read, and it has no memory that C++ "
     "code could be given. Run with --eager, or install(lazy=False)"
@@ -62,7 +64,7 @@ class Cell:
         self.numel, self.dtype, self.device = memory.numel, memory.dtype, memory.device
         self.storage = torch._C._construct_storage_from_data_pointer(0, self.device, memory.nbytes)
         self.is_lazy = True
-        self.version = 0
+        self.version = self._reads = 0
         self.known: dict[Any, Any] = {}  # what rules have worked out about this version
         self._windows: dict[Layout, _Window] = {}
         self._keep(memory)
@@ -98,7 +100,7 @@ class Cell:
                 self._windows.pop(place, None)
 
     def _changed(self, layout: Layout) -> None:
-        self.version += 1
+        self.version, self._reads = self.version + 1, 0
         self.known = {}
         for place, window in self._windows.items():
             if place.may_meet(layout) and not window.has_changed():
@@ -109,6 +111,9 @@ class Cell:
         self.catch_up(layout)
         if layout.numel < self.numel:
             return view_of(self._memory(), layout)
+        self._reads += 1
+        if self._reads == _MANY_READS:
+            self._patched, self.known = self._memory().with_spare_copy(), {}
         # With one node for all who read the whole, a tile of it is computed once.
         if layout not in self.known:
             self.known[layout] = view_of(self._memory(), layout)

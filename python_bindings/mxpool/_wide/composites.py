@@ -21,7 +21,9 @@ def _by_its_kernel(call: Call) -> Any:
     """These have one kernel for all devices, which only calls other operators."""
     args, kwargs = call.split()
     with torch_gate.births(True):
-        return call.op.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), *args, **kwargs)
+        return call.op.redispatch(
+            torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), *args, **kwargs
+        )
 
 
 @rule(

@@ -27,7 +27,7 @@ from .inputs import before_write
 from .layouts import Layout
 from .memory import note, serving
 from .pointwise import is_pointwise, pointwise
-from .strides import dense_strides, distinct, is_dense, rescaled
+from .strides import dense_strides, distinct, is_dense
 from .tensor import (
     WideTensor,
     as_view,
@@ -168,10 +168,7 @@ def _raise_any_complaint(pure: Call, call: Call) -> None:
 
 def _laid(call: Call, result: Any) -> Laid:
     if isinstance(result, Entries):
-        before = call["self"]
-        strides = rescaled(before.shape, before.stride(), before.shape)
-        value = value_of(before).patch(*result)
-        return Laid(value, dense_strides(value.shape) if 0 in strides else strides)
+        return Laid(value_of(call["self"]).patch(result.numbers, result.values), result.strides)
     return result if isinstance(result, Laid) else Laid(result, dense_strides(result.shape))
 
 
@@ -213,7 +210,7 @@ def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
     if layout.may_repeat() or layout.distinct() != layout:
         raise Mismatch
     if isinstance(result, Entries) and call["self"] is target:
-        cell_of(target).patch(layout, *result)
+        cell_of(target).patch(layout, result.numbers, result.values)
         return target
     value = value_of(result) if isinstance(result, Tensor) else _laid(call, result).value
     is_cast = value.dtype != target.dtype
@@ -235,7 +232,7 @@ def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
 
 
 def spread(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """Serves the `expand`, `zeros` or `new_zeros` with which the gradient of a lazy tensor begins."""
+    """Serves the `expand`, `zeros` or `new_zeros` that begins a lazy tensor's gradient."""
     call = Call.of(op, args, kwargs)
     with serving(f"aten.{call.name}"):
         shape, is_expanded = tuple(call["size"]), call.name == "expand"

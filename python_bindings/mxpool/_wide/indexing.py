@@ -7,15 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._adapters import torch_gate
 from . import policy
 from .calls import Call, Declined, Entries, Laid, Mismatch, broadcast_shape, rule
 from .cells import FEW
 from .lines import along_lines
 from .memory import Shape
-from .strides import dense_strides, distinct
+from .strides import dense_strides, distinct, inverse, rescaled
 from .tensor import is_lazy, readable, value_of
-from .values import Value, by_kernel, own
+from .values import Value, by_kernel, constant, own, select
 
 # The engine picks an element from a square of this side, which beats whole lines for few elements.
 _COST_OF_PICK = 32
@@ -68,9 +67,8 @@ class _Lookup:
         batch = broadcast_shape(*(each.shape for each in ids.values()))
         self.result = (*self.before, *batch, *self.after)
         units = dense_strides([shape[axis] for axis in named])
-        self.ids = sum(ids[axis] * unit for axis, unit in zip(named, units, strict=True)).reshape(
-            -1
-        )
+        total: Any = sum(ids[axis] * unit for axis, unit in zip(named, units, strict=True))
+        self.ids: Tensor = total.reshape(-1)
 
     def _with_axis(self, value: Value, length: int) -> Value:
         return value.reshape((*self.before, length, *self.after))
@@ -103,9 +101,7 @@ class _Lookup:
             raise Declined
         moved = value_of(target).permute(self.order)
         put = self._with_axis(moved, self.length).put(self.axis, ids, values, adds)
-        return put.reshape(moved.shape).permute(
-            sorted(range(moved.ndim), key=self.order.__getitem__)
-        )
+        return put.reshape(moved.shape).permute(inverse(self.order))
 
     def _as_entries(self, target: Tensor, values: Value, adds: bool) -> Entries:
         device, units = target.device, dense_strides(self.shape)
@@ -133,12 +129,20 @@ def _entries(target: Tensor, numbers: Tensor, reads: bool, write: Callable[..., 
         if reads
         else numbers.to(target.dtype, copy=True)
     )
-    return Entries(numbers, write(old, slots))
+    return Entries(numbers, write(old, slots), dense_strides(target.shape))
+
+
+def _as_clone(call: Call, written: Value | Entries) -> Laid | Entries:
+    """For the operators that write to a clone, which keeps the order of the axes."""
+    like = Call(torch.ops.aten.clone.default, {"self": call["self"]}).miniature()
+    strides = rescaled(like.shape, like.stride(), call["self"].shape)
+    return (
+        Laid(written, strides) if isinstance(written, Value) else written._replace(strides=strides)
+    )
 
 
 def _add_tiles(out: Tensor, axis: int, ids: Tensor, values: Value, alpha: float = 1) -> Tensor:
-    def add(starts: list[int], tile: Tensor) -> None:
-        part = [slice(start, start + n) for start, n in zip(starts, tile.shape, strict=True)]
+    def add(part: list[slice], tile: Tensor) -> None:
         places, part[axis] = ids[part[axis]], slice(None)
         out[tuple(part)].index_add_(axis, places, tile, alpha=alpha)
 
@@ -241,9 +245,9 @@ def _nonzero(call: Call) -> Tensor:
         raise Declined
     rows, found = value_of(tensor).rows(), [torch.empty(0, dtype=torch.int64, device=tensor.device)]
 
-    def add(starts: list[int], tile: Tensor) -> None:
+    def add(place: list[slice], tile: Tensor) -> None:
         row, column = tile.nonzero().unbind(1)
-        found.append((row + starts[0]) * rows.shape[1] + column + starts[1])
+        found.append((row + place[0].start) * rows.shape[1] + column + place[1].start)
 
     rows.visit_tiles(add)
     numbers = torch.cat(found).sort().values
@@ -271,12 +275,12 @@ def _index_put(call: Call) -> Any:
     is_mask = mask is not None and mask.dtype == torch.bool and not others
     if is_mask and not adds and values.numel() == 1 and mask.shape == target.shape[: mask.dim()]:
         whole = mask.reshape(*mask.shape, *[1] * (target.dim() - mask.dim()))
-        with torch_gate.births(True):
-            return torch.where(whole, readable(values).reshape(()), target)
+        number = constant((), readable(values).item(), target.dtype, target.device)
+        return _as_clone(call, select(value_of(whole), number, value_of(target)))
     ids = _ids_of(call)[1]
     lookup = _Lookup(target.shape, ids)
     if is_lazy(target):
-        return lookup.write(target, value_of(values.to(target.device)), adds)
+        return _as_clone(call, lookup.write(target, value_of(values.to(target.device)), adds))
     if not adds or len(ids) > 1 or values.shape != lookup.result:
         raise Declined
     return _add_to_plain(call, lookup.axis, lookup.ids, value_of(values))
@@ -295,14 +299,15 @@ def _write_along(call: Call) -> Any:
         raise Mismatch
     alpha = call["alpha"] if adds else 1
     if is_lazy(target):
-        return lookup.write(target, value_of(source if alpha == 1 else source * alpha), adds)
+        written = lookup.write(target, value_of(source if alpha == 1 else source * alpha), adds)
+        return _as_clone(call, written) if call.name == "index_fill" else written
     if not adds:
         raise Declined
     return _add_to_plain(call, axis, ids, value_of(source), alpha)
 
 
 def _numbers_along(call: Call) -> Tensor | None:
-    """Of the elements of `self` that gather or scatter names, unless whole lines would be cheaper."""
+    """Of the elements that gather or scatter names, unless whole lines would be cheaper."""
     tensor, index, axis = call["self"], call["index"], call.axis()
     others = [a for a in range(tensor.dim()) if a != axis]
     if index.dim() != tensor.dim() or any(index.shape[a] > tensor.shape[a] for a in others):

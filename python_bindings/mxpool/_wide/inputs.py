@@ -24,6 +24,11 @@ _MANY_READS = 64
 _watched: "weakref.WeakValueDictionary[int, Input]" = weakref.WeakValueDictionary()
 
 
+def has_room(size: int, context: tuple[int, int]) -> bool:
+    """For a spare copy."""
+    return bool(size <= nodes.room(context) / 2)
+
+
 class Input:
     """A contiguous tensor. Nobody else can write to one that `is_own`."""
 
@@ -53,7 +58,7 @@ class Input:
         else:
             self.fingerprint  # noqa: B018
             _watched[id(self)] = self
-            torch_gate.call_before_write(_before_some_write)
+            torch_gate.call_before_write(_before_some_write_from_c)
             torch._C._set_warn_deprecated_on_mutable_data_ptr(self._tensor)
         self._is_secured = True
 
@@ -66,8 +71,8 @@ class Input:
 
     def make_spare(self) -> None:
         _watched.pop(id(self), None)
-        if self._spare is None and self._is_there() and self.nbytes <= nodes.room(self.context) / 2:
-            self._spare = nodes.spare_copy(borrowed(self._tensor))
+        if self._spare is None and self._is_there() and has_room(self.nbytes, self.context):
+            self._spare = nodes.spare_copy(nodes.of_array(borrowed(self._tensor)))
 
     def _is_there(self) -> bool:
         end = self._tensor.storage_offset() * self._tensor.itemsize + self.nbytes
@@ -105,7 +110,6 @@ def before_write(target: Tensor) -> None:
             each.make_spare()
 
 
-@ctypes.CFUNCTYPE(None)
 @torch_gate.untraced
 def _before_some_write() -> None:
     """PyTorch does not say which of the marked storages it is about to write to."""
@@ -115,3 +119,6 @@ def _before_some_write() -> None:
     with serving("a copy"):
         for each in list(_watched.values()):
             each.make_spare()
+
+
+_before_some_write_from_c = ctypes.CFUNCTYPE(None)(_before_some_write)

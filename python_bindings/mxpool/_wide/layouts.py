@@ -106,7 +106,9 @@ def _runs(layout: Layout, cuts: list[int]) -> list[tuple[int, int]]:
 def _frame(layout: Layout, shape: Shape) -> tuple[Shape, list[Range]] | None:
     """A shape for the memory in which the layout is a slice. It stays as near `shape` as it can."""
     cuts = sorted({math.prod(shape[axis:]) for axis in range(len(shape) + 1)})
-    runs, lengths, ranges, unit = _runs(layout, cuts), [], [], 1
+    runs, unit = _runs(layout, cuts), 1
+    lengths: list[int] = []
+    ranges: list[Range] = []
 
     def add_axis(end: int, count: int, stride: int) -> None:
         nonlocal unit
@@ -145,7 +147,7 @@ def view_of(memory: Value, layout: Layout) -> Value:
             places = places + (iota(length, memory.device) * stride).reshape(along)
         return memory.at(places).expand(layout.shape)
     order = memory_order(once.shape, once.strides)
-    part = memory.reshape(frame[0]).slice(frame[1]).reshape([once.shape[a] for a in order])
+    part = memory.reshape(frame[0]).sliced(frame[1]).reshape([once.shape[a] for a in order])
     return part.permute(inverse(order)).expand(layout.shape)
 
 

@@ -93,6 +93,6 @@ def allocate(shape: Sequence[int], strides: Sequence[int], dtype: Any, device: A
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
     except RuntimeError as refusal:
         raise torch.OutOfMemoryError(
-            f"{_doing.what} needs all of a lazy tensor in memory: {_described(shape, dtype)}. "
-            f"Reduce or slice it first, or give --spill-dir.\n{refusal}"
+            f"{_doing.what} of a lazy tensor has to store {_described(shape, dtype)}. A smaller "
+            f"part or --spill-dir may let it go on.\n{refusal}"
         ) from None

@@ -81,7 +81,9 @@ _FORMULAS: dict[str, Callable[..., Value | None]] = {
 
 @functools.cache
 def is_pointwise(op: Any) -> bool:
-    if torch.Tag.nondeterministic_seeded in op.tags or [str(each.type) for each in op._schema.returns] != ["Tensor"]:
+    if torch.Tag.nondeterministic_seeded in op.tags or [
+        str(each.type) for each in op._schema.returns
+    ] != ["Tensor"]:
         return False
     return torch.Tag.pointwise in op.tags or op.overloadpacket.__name__ in _ALSO_POINTWISE.split()
 
@@ -114,7 +116,7 @@ def _by_formula(call: Call, values: dict[int, Value], dtype: Any) -> Value | Non
 
     def operand(argument: Any, of: Any, is_rounded: bool = False) -> Any:
         if _is_operand(argument):
-            return converted[id(argument), of]
+            return widened[id(argument)]
         is_number = isinstance(argument, Tensor | int | float)
         return _number(argument, of if is_rounded else None) if is_number else argument
 
@@ -132,7 +134,7 @@ def _by_formula(call: Call, values: dict[int, Value], dtype: Any) -> Value | Non
     common = torch.result_type(args[0], args[-1]) if name in _TESTS else dtype
     if not common.is_floating_point or any(isinstance(each, complex) for each in args):
         return None
-    converted = {(key, common): value.to(common).widened() for key, value in values.items()}
+    widened: dict[int, Value] = {key: value.to(common).widened() for key, value in values.items()}
     if name in _TESTS:
         return apply(_TESTS[name], *(operand(each, common, True) for each in args))
     is_binary = name in ("add", "sub", "rsub", "mul", "div", "maximum", "minimum")

@@ -28,7 +28,7 @@ class _Part:
 
 
 class WideTensor(Tensor):  # type: ignore[misc]
-    """It has PyTorch's sizes and strides over a storage without memory, until its cell is stored."""
+    """It has sizes and strides over a storage without memory, until its cell is stored."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
     __slots__ = ("_cell", "_part", "_pinned")

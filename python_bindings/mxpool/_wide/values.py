@@ -4,18 +4,24 @@ import itertools
 import math
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _core
 from . import policy
-from .inputs import Input
+from .inputs import Input, has_room
 from .memory import CODES, DTYPES, Shape, allocate, borrowed, context_of, device_of, nodes
 from .strides import dense_strides, distinct, inverse, memory_order
 
 _REDUCTIONS = ("sum", "max", "min", "argmax", "argmin")
+_BY_TILES = {
+    **dict.fromkeys(("sum", "mean"), (torch.sum, torch.add)),
+    "max": (torch.amax, torch.maximum),
+    "min": (torch.amin, torch.minimum),
+}
+_Visitor = Callable[[list[slice], Tensor], object]
 Range = tuple[int, int, int]  # start, step, count
 
 
@@ -35,6 +41,19 @@ def _built(function: Any, *arguments: Any) -> "Value":
 
 def _operator(name: str, is_reflected: bool = False) -> Callable[["Value", Any], "Value"]:
     return lambda a, b: apply(name, b, a) if is_reflected else apply(name, a, b)
+
+
+class _Lines(NamedTuple):
+    """Marks an expression in which a step computes only whole lines of this length."""
+
+    length: int
+
+
+class _Shortcut(NamedTuple):
+    """A spare copy of a node's values. They have the bits that computing it again would give."""
+
+    node: Any
+    spare: Any
 
 
 class Value:
@@ -87,13 +106,13 @@ class Value:
     def expand(self, shape: Sequence[int]) -> "Value":
         return _built(nodes.broadcast, self, tuple(shape))
 
-    def slice(self, ranges: Sequence[Range]) -> "Value":
+    def sliced(self, ranges: Sequence[Range]) -> "Value":
         return _built(nodes.slice, self, tuple(ranges))
 
     def narrow(self, axis: int, start: int, count: int, step: int = 1) -> "Value":
         ranges = [(0, 1, length) for length in self.shape]
         ranges[axis] = start, step, count
-        return self.slice(ranges)
+        return self.sliced(ranges)
 
     def take(self, axis: int, ids: "Value") -> "Value":
         """The ids are int64, and in range."""
@@ -118,9 +137,39 @@ class Value:
 
     def reduce(self, name: str, axes: Sequence[int]) -> "Value":
         """The axes stay, and narrow dtypes are widened."""
+        axis = self._axis_of_lines()
+        if axis is not None and name in ("sum", "mean", "max", "min") and list(axes) != [axis]:
+            if axis in axes:
+                return self.reduce(name, [axis]).reduce(name, [a for a in axes if a != axis])
+            count = math.prod(self.shape[a] for a in axes)
+            if not policy.is_large(self.numel // count * 8, self.device):
+                return self._reduced_by_tiles(name, axes, axis)
         if name == "mean":
             return _built(nodes.mean, self, tuple(axes))
         return _built(nodes.reduce, _REDUCTIONS.index(name), self, tuple(axes))
+
+    def _axis_of_lines(self) -> int | None:
+        """The planner's tiles may cut across such lines, and each tile would compute them all."""
+        lengths = {each.length for each in self.held if isinstance(each, _Lines)} - {1}
+        if not lengths or not policy.is_large(self.nbytes, self.device):
+            return None
+        return next((a for a in reversed(range(self.ndim)) if self.shape[a] in lengths), None)
+
+    def _reduced_by_tiles(self, name: str, axes: Sequence[int], along: int) -> "Value":
+        dtype = torch.float64 if self.dtype.is_floating_point else torch.int64
+        shape = [1 if axis in axes else length for axis, length in enumerate(self.shape)]
+        totals = torch.zeros(shape, dtype=dtype, device=self.device)
+        is_begun = torch.zeros_like(totals, dtype=torch.bool)
+        reduce, merge = _BY_TILES[name]
+
+        def add(place: list[Any], tile: Tensor) -> None:
+            part = tuple(slice(None) if axis in axes else at for axis, at in enumerate(place))
+            found = reduce(tile.to(dtype), tuple(axes), keepdim=True)
+            totals[part] = torch.where(is_begun[part], merge(totals[part], found), found)
+            is_begun[part] = True
+
+        self.visit_tiles(add, along)
+        return own(totals / (self.numel // totals.numel()) if name == "mean" else totals)
 
     def softmax_sums(self) -> "Value":
         return _built(nodes.softmax_sums, self)
@@ -129,20 +178,31 @@ class Value:
         return _built(nodes.softmax, self, sums, takes_log)
 
     def sorted(self, descending: bool, gives_indices: bool) -> "Value":
-        return _built(nodes.sort, self, descending, gives_indices)
+        value = _built(nodes.sort, self, descending, gives_indices)
+        return Value(value.node, [*value.held, _Lines(self.shape[-1])])
 
     def times(self, other: "Value", bias: "Value | None" = None) -> "Value":
         return _built(nodes.product, self, other, [] if bias is None else [bias])
 
     def bound(self) -> Any:
         """The expression over its inputs' values, to be read at once."""
-        inputs = self.inputs
-        return nodes.bound(self.node, [x.node for x in inputs], [x.values() for x in inputs])
+        known = {each.node: each.values() for each in self.inputs}
+        for each in self.held:
+            if isinstance(each, _Shortcut) and (values := each.spare.get()):
+                known[each.node] = values
+        return nodes.bound(self.node, list(known), list(known.values()))
+
+    def with_spare_copy(self) -> "Value":
+        """If there is room for one."""
+        spare = nodes.spare_copy(self.bound()) if has_room(self.nbytes, self.node.context) else None
+        return Value(self.node, [*self.held, _Shortcut(self.node, spare)]) if spare else self
 
     def write_to(self, out: Tensor) -> Tensor:
         """`out` is dense, in any order of its axes."""
-        if self.numel > 0:
-            order = memory_order(out.shape, out.stride())
+        order, axis = memory_order(out.shape, out.stride()), self._axis_of_lines()
+        if axis is not None and axis != order[-1]:
+            self.visit_tiles(lambda place, tile: out[tuple(place)].copy_(tile), axis)
+        elif self.numel > 0:
             memory = borrowed(out.permute(order))
             nodes.write(self.permute(order).bound(), memory)
         return out
@@ -155,14 +215,19 @@ class Value:
         """Computed once, unless it is large."""
         return self if policy.is_large(self.nbytes, self.device) else own(self.computed())
 
-    def visit_tiles(self, visit: Callable[[list[int], Tensor], object]) -> None:
-        """Gives each tile's first index and its values, which last only for the call."""
+    def visit_tiles(self, visit: _Visitor, along: int = -1) -> None:
+        """Gives each tile's place and its values, which last only for the call.
+
+        The tiles of some lines along an axis come together.
+        """
 
         def lend(starts: list[int], capsule: Any) -> None:
-            visit(starts, tile := torch.from_dlpack(capsule))
+            tile = torch.from_dlpack(capsule).movedim(-1, along)
+            starts.insert(along % self.ndim, starts.pop())
+            visit([slice(at, at + n) for at, n in zip(starts, tile.shape, strict=True)], tile)
             _finish_with(tile)
 
-        nodes.visit_tiles(self.bound(), lend)
+        nodes.visit_tiles(self.move(along, -1).bound(), lend)
 
 
 def of_plain(tensor: Tensor, is_own: bool = False) -> Value:
@@ -212,13 +277,13 @@ def by_kernel(
     operands: Sequence[Value],
     shape: Sequence[int],
     dtype: Any,
-    whole_axes: Iterable[int] = (),
+    whole_axes: Sequence[int] = (),
 ) -> Value:
     """PyTorch's own kernel, run on tiles. The operands have the result's rank, and broadcast."""
     _kernels[number := next(_numbers)] = kernel
     mask = sum(1 << axis for axis in set(whole_axes))
     value = _built(nodes.foreign, number, list(operands), tuple(shape), CODES[dtype], mask)
-    return Value(value.node, [*value.held, kernel])
+    return Value(value.node, [*value.held, kernel, *(_Lines(shape[a]) for a in whole_axes)])
 
 
 def _finish_with(tile: Tensor) -> None:

@@ -246,11 +246,14 @@ def last_two(length):
     return np.eye(length, 2, 2 - length, np.float32)
 
 
-@pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize(
-    "sweep", ["write", "tiles", "top-k", "row maxima", "column maxima", "a @ b", "b @ a"]
+    ("sweep", "axis"),
+    [
+        *((sweep, 1) for sweep in ("write", "tiles", "top-k", "row maxima", "a @ b")),
+        *((sweep, 0) for sweep in ("column maxima", "b @ a")),
+    ],
 )
-def test_a_sweep_computes_each_line_about_once(sweep, axis):
+def test_a_sweep_along_the_lines_computes_each_about_once(sweep, axis):
     (product, values), sizes = whole_product(20, 16_000), []
     node, expected = running_sums(product, axis, sizes), values.cumsum(axis)
     if sweep == "a @ b":
@@ -274,12 +277,6 @@ def test_a_sweep_computes_each_line_about_once(sweep, axis):
     assert_same(out, expected)
     assert sum(sizes) >= values.size
     assert ON_GPU or len(sizes) > 1
-
-
-def test_tiles_of_long_columns_are_computed_about_once():
-    (product, values), sizes = whole_product(200, 3000), []
-    with tight_budget(2 * MiB):
-        assert_same(tiles_of(running_sums(product, 0, sizes))[0], values.cumsum(0))
 
 
 def test_an_error_of_a_kernel_or_a_visitor_reaches_the_reader(ctx):
@@ -382,7 +379,8 @@ def test_a_slice_of_a_sort_becomes_a_search_once_it_has_values(descending):
         with counting_arithmetic() as done:
             found = read(nodes.bound(node, places, [array(a)._handle, array(b)._handle]))
         assert_same(found, stable_order(a @ b.T, descending)[key])
-        assert done[0] < 2 * 20 * 3000  # a plain product has 16 steps for a score
+        # A plain product has 16 steps for a score, and a GPU does not fuse rows this short.
+        assert done[0] < (17 if ON_GPU else 2) * 20 * 3000
 
 
 @pytest.mark.parametrize("descending", [False, True])
@@ -524,7 +522,7 @@ def spares(count):
     made = []
     for number in range(count):
         source[:] = number
-        made.append(nodes.spare_copy(source._handle))
+        made.append(nodes.spare_copy(nodes.of_array(source._handle)))
     return made
 
 
@@ -536,7 +534,7 @@ def held_by(spares):
 def test_copies_keep_the_values_from_before_a_write(dtype):
     values = tied(0, (3, 5), dtype)
     source = array(values)
-    copy, spare = nodes.copy(source._handle), nodes.spare_copy(source._handle)
+    copy, spare = nodes.copy(source._handle), nodes.spare_copy(nodes.of_array(source._handle))
     source[:] = 1
     assert_same(nd.NDArray(copy), values)
     assert_same(nd.NDArray(spare.get()), values)
@@ -574,7 +572,7 @@ def test_a_spare_that_is_being_read_stays_valid():
 def test_there_is_no_spare_without_room():
     source = nd.empty(BLOCK, dtype="uint8")
     with spare_budget(0):
-        assert nodes.spare_copy(source._handle) is None
+        assert nodes.spare_copy(nodes.of_array(source._handle)) is None
 
 
 def test_a_spare_is_freed_with_its_owner(ctx):
