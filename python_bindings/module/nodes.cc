@@ -201,6 +201,9 @@ DenseArray CopyOf(const ExprPtr& expr, const char* origin) {
 }
 
 void BindSnapshots(nb::module_& module) {
+  module.def("reinterpreted", [](const NDArray& bytes, const Lengths& shape, DType dtype) {
+    return NDArray(ValuesIn(bytes).Reinterpreted(Shape(shape), dtype));
+  });
   Bind(module, "fingerprint", [](const NDArray& array) { return Fingerprint(ValuesIn(array)); });
   Bind(module, "copy", [](const NDArray& array) {
     return NDArray(CopyOf(array.Snapshot(), "an input of a wide tensor"));

@@ -45,6 +45,14 @@ DenseArray DenseArray::Map(std::shared_ptr<const MappedFile> file, size_t offset
   return array;
 }
 
+DenseArray DenseArray::Reinterpreted(const Shape& shape, DType dtype) const {
+  DenseArray array = *this;
+  array.shape_ = shape;
+  array.dtype_ = dtype;
+  CHECK_EQ(array.bytes(), bytes());
+  return array;
+}
+
 DenseArray DenseArray::View(int64_t offset, const Shape& shape) const {
   CHECK(offset >= 0 && offset + shape.size() <= shape_.size());
   DenseArray view = *this;

@@ -44,6 +44,8 @@ class MXPOOL_API DenseArray {
 
   // The elements from `offset` on, in another shape.
   DenseArray View(int64_t offset, const Shape& shape) const;
+  // The same bytes as other values, which need not be aligned.
+  DenseArray Reinterpreted(const Shape& shape, DType dtype) const;
 
  private:
   std::shared_ptr<Buffer> buffer_;

@@ -12,9 +12,9 @@ from unittest import mock
 
 import pytest
 import torch
-from lazy_support import eagerly, is_lazy, peak_during
 
 import mxpool as mx
+from lazy_support import eagerly, is_lazy, peak_during
 from mxpool import _core
 
 transformers = pytest.importorskip("transformers")

@@ -11,9 +11,9 @@ from unittest import mock
 
 import pytest
 import torch
-from lazy_support import as_lazy, as_plain, eagerly, is_lazy, wide_from
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lazy_support import as_lazy, as_plain, eagerly, is_lazy, wide_from
 from mxpool._wide.cells import Cell
 
 pytest.importorskip("expecttest")

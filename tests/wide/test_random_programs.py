@@ -6,8 +6,8 @@ from unittest import mock
 
 import pytest
 import torch
-from lazy_support import as_plain, eagerly, is_lazy, wide_from
 
+from lazy_support import as_plain, eagerly, is_lazy, wide_from
 from mxpool._wide import cells, indexing
 
 SEEDS = 3000 if os.environ.get("MXPOOL_TEST_ALL") else 200

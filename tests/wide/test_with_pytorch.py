@@ -9,7 +9,6 @@ import shutil
 import pytest
 import torch
 import torch.nn.functional as F
-from lazy_support import eagerly, peak_during
 from torch.testing import assert_close
 from torch.utils._pytree import tree_map_only
 from torch.utils.checkpoint import checkpoint
@@ -17,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import mxpool as mx
 from frameworks import job
+from lazy_support import eagerly, peak_during
 from mxpool.plugins.torch import is_lazy
 
 MiB = 1 << 20

@@ -9,7 +9,7 @@ from . import policy
 from .layouts import Layout, view_of, written
 from .memory import borrowed, nodes, note
 from .strides import distinct
-from .values import Value, of_plain
+from .values import Value
 
 # A write of up to this many elements is computed, and joins the others in one step.
 FEW = 1 << 16
@@ -43,6 +43,7 @@ class _Window:
         self.tensor = packed_copy(memory, layout)
         self._users_when_idle = self._users()
         self._seen = self._fingerprint()
+        self.is_pinned = False  # its address was given out
 
     def _users(self) -> int:
         return int(torch._C._storage_Use_Count(self.tensor.untyped_storage()._cdata))
@@ -52,11 +53,21 @@ class _Window:
         return int(nodes.fingerprint(borrowed(self.tensor.as_strided((count,), (1,)))))
 
     def is_idle(self) -> bool:
-        return self._users() <= self._users_when_idle
+        return not self.is_pinned and self._users() <= self._users_when_idle
 
     def has_changed(self) -> bool:
-        before, self._seen = self._seen, self._fingerprint()
-        return before != self._seen
+        return self._seen != self._fingerprint()
+
+    def changes(self, memory: Value, layout: Layout) -> tuple[Tensor, Tensor]:
+        """The numbers of the elements whose bits differ from the expression's, and their values."""
+        now, before = (distinct(each) for each in (self.tensor, packed_copy(memory, layout)))
+        bits = getattr(torch, f"int{8 * now.itemsize}")
+        differs = now.view(bits) != before.view(bits)
+        return differs.reshape(-1).nonzero().view(-1), now[differs].reshape(-1)
+
+    def refresh(self, memory: Value, layout: Layout) -> None:
+        view_of(memory, layout.distinct()).write_to(distinct(self.tensor))
+        self._seen = self._fingerprint()
 
 
 class Cell:
@@ -86,26 +97,31 @@ class Cell:
             self._patched, self._is_merged = self._unpatched.patch(*self._entries[0]), True
         return self._patched
 
-    def _whole(self) -> Layout:
+    def whole(self) -> Layout:
         return Layout((self.numel,), (1,), 0)
 
     def catch_up(self, layout: Layout) -> None:
-        """Takes in what was written to the windows that a view may show."""
-        for place, window in list(self._windows.items()):
-            is_idle = window.is_idle()
-            if (is_idle or place.may_meet(layout)) and window.has_changed():
-                once = distinct(window.tensor)
-                self._write(place.distinct(), of_plain(once.clone(), is_own=True))
-            if is_idle:
-                self._windows.pop(place, None)
+        """Takes in what was written to the windows, if a view may show any of it."""
+        idle = [place for place, window in self._windows.items() if window.is_idle()]
+        near = [place for place in self._windows if place in idle or place.may_meet(layout)]
+        if any(self._windows[place].has_changed() for place in near):
+            changes = [
+                (place.distinct(), *window.changes(self._memory(), place))
+                for place, window in self._windows.items()
+                if window.has_changed()
+            ]
+            for change in changes:
+                self._patch(*change)
+            self._changed(self.whole())
+        for place in idle:
+            del self._windows[place]
 
     def _changed(self, layout: Layout) -> None:
         self.version, self._reads = self.version + 1, 0
         self.known = {}
         for place, window in self._windows.items():
-            if place.may_meet(layout) and not window.has_changed():
-                view_of(self._memory(), place.distinct()).write_to(distinct(window.tensor))
-                window.has_changed()
+            if place.may_meet(layout):
+                window.refresh(self._memory(), place)
 
     def read(self, layout: Layout) -> Value:
         self.catch_up(layout)
@@ -141,33 +157,39 @@ class Cell:
         self._changed(layout)
 
     def write(self, layout: Layout, value: Value) -> None:
-        self.catch_up(self._whole())
+        self.catch_up(self.whole())
         self._write(layout, value)
         self._store_if_grown()
 
     def patch(self, layout: Layout, numbers: Tensor, values: Tensor) -> None:
         """Writes to the elements of a view that have these numbers in row-major order."""
-        self.catch_up(self._whole())
+        self.catch_up(self.whole())
         self._patch(layout, numbers, values)
         self._changed(layout)
         self._store_if_grown()
 
     def _store_if_grown(self) -> None:
         size, of_entries = self.numel * self.dtype.itemsize, self._num_entries * _BYTES_PER_ENTRY
-        if not (may_stay_lazy(self._unpatched) and policy.is_several_times(size, of_entries)):
+        is_small = may_stay_lazy(self._unpatched) and policy.is_several_times(size, of_entries)
+        if not is_small and not self.has_windows():
             self.store()
 
-    def window(self, layout: Layout) -> Tensor:
-        """Plain memory that stands for a view while anything holds it."""
+    def has_windows(self) -> bool:
+        self.catch_up(self.whole())
+        return bool(self._windows)
+
+    def window(self, layout: Layout, pins: bool) -> Tensor:
+        """Plain memory that stands for a view while anything holds it, or if pinned for good."""
         self.catch_up(layout)
         if layout not in self._windows:
             self._windows[layout] = _Window(self._memory(), layout)
+        self._windows[layout].is_pinned |= pins
         return self._windows[layout].tensor.detach()
 
     def store(self) -> None:
         if not self.is_lazy:
             return
-        self.catch_up(self._whole())
+        self.catch_up(self.whole())
         memory = self._memory()
         self.storage = memory.computed().untyped_storage()
         self.is_lazy, self.known, self._windows, self._entries = False, {}, {}, []

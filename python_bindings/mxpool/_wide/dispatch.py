@@ -23,7 +23,6 @@ from .calls import (
     written_by,
 )
 from .cells import NO_MEMORY, may_stay_lazy
-from .inputs import before_write
 from .layouts import Layout
 from .memory import note, serving
 from .pointwise import is_pointwise, pointwise
@@ -48,7 +47,7 @@ _KEYS = torch._C.DispatchKey
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _IN_PLACE_VIEWS = {"t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_"}
 # These read no values.
-_QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "is_pinned", "record_stream"}
+_QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "record_stream"}
 _QUESTIONS |= {"rand_like", "randn_like"}
 
 
@@ -222,9 +221,11 @@ def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
     if is_lazy(target):
         cell_of(target).write(layout, value)
         return target
-    before_write(plain := stored(target))
+    plain = stored(target)
     may_overlap = call.target is not None and is_pointwise(call.op)
-    if is_dense(plain) and sum(each.overlaps(plain) for each in value.inputs) <= may_overlap:
+    # Asking for the address also tells those who read this memory that it will be written to.
+    is_direct = plain.data_ptr() % plain.itemsize == 0 and is_dense(plain)
+    if is_direct and sum(each.overlaps(plain) for each in value.inputs) <= may_overlap:
         value.write_to(plain)
     else:
         plain.copy_(value.computed())

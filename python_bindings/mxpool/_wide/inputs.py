@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .. import _core
 from .._adapters import torch_gate
-from .memory import CODES, borrowed, context_of, is_borrowing, nodes, serving
+from .memory import CODES, borrowed, context_of, is_borrowing, nodes, unseen
 
 MOST_COPIED = 16 << 20
 _COPIES_IN_BUDGET = 32
@@ -36,7 +36,6 @@ class Input:
         self.context = context_of(tensor.device)
         self.node = nodes.placeholder(tensor.shape, CODES[tensor.dtype], self.context)
         self.nbytes: int = tensor.nbytes
-        self.storage: int = torch._C._storage_address(tensor)
         self._tensor = tensor
         self._is_own = is_own
         self._is_secured = False
@@ -70,8 +69,11 @@ class Input:
         return bool(-self.nbytes < start - storage.data_ptr() < storage.nbytes())
 
     def make_spare(self) -> None:
-        _watched.pop(id(self), None)
-        if self._spare is None and self._is_there() and has_room(self.nbytes, self.context):
+        """Whether it still has the old values is checked only if it is read."""
+        if self._spare and self._spare.get():
+            return
+        if self._is_there() and has_room(self.nbytes, self.context):
+            self._is_spare_checked = False
             self._spare = nodes.spare_copy(nodes.of_array(borrowed(self._tensor)))
 
     def _is_there(self) -> bool:
@@ -103,20 +105,14 @@ class Input:
         )
 
 
-def before_write(target: Tensor) -> None:
-    """For the engine's own writes, which PyTorch does not see."""
-    for each in list(_watched.values()):
-        if each.storage == torch._C._storage_address(target):
-            each.make_spare()
-
-
 @torch_gate.untraced
 def _before_some_write() -> None:
     """PyTorch does not say which of the marked storages it is about to write to."""
     if is_borrowing():
         return
-    torch_gate.call_before_write(None)
-    with serving("a copy"):
+    if not _watched:
+        torch_gate.call_before_write(None)
+    with unseen():
         for each in list(_watched.values()):
             each.make_spare()
 

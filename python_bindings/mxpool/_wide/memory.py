@@ -32,18 +32,27 @@ class _Doing(threading.local):
 
 
 _doing = _Doing()
+# One thread at a time works on lazy tensors. The engine's own threads keep the cores busy.
+_lock = threading.RLock()
+os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def unseen() -> Iterator[None]:
+    """Within it, PyTorch's operators on plain tensors run as they are, and nothing records them."""
+    with (
+        torch._C._ExcludeDispatchKeyGuard(_ABOVE_US),
+        torch._C.DisableTorchFunction(),
+        torch_gate.births(False),
+    ):
+        yield
 
 
 @contextlib.contextmanager
 def serving(what: str) -> Iterator[None]:
-    """Within it, PyTorch's operators on plain tensors run as they are, and nothing records them."""
     outer, _doing.what = _doing.what, what
     try:
-        with (
-            torch._C._ExcludeDispatchKeyGuard(_ABOVE_US),
-            torch._C.DisableTorchFunction(),
-            torch_gate.births(False),
-        ):
+        with _lock, unseen():
             yield
     except OutOfMemoryError as refusal:
         raise torch.OutOfMemoryError(f"{what} of a wide tensor{_at_line()}: {refusal}") from None
@@ -60,12 +69,16 @@ def device_of(context: tuple[int, int]) -> Any:
 
 
 def borrowed(tensor: Tensor) -> _core.Array:
-    """Of a contiguous tensor. On a GPU, this waits for PyTorch's streams."""
+    """Of a contiguous tensor, at any address. On a GPU, this waits for PyTorch's streams."""
     _doing.is_borrowing = True
     try:
-        return _core.borrow(torch._C._to_dlpack(tensor))
+        memory = _core.borrow(
+            torch._C._to_dlpack(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8))
+        )
     finally:
         _doing.is_borrowing = False
+    array: _core.Array = nodes.reinterpreted(memory, tensor.shape, CODES[tensor.dtype])
+    return array
 
 
 def is_borrowing() -> bool:

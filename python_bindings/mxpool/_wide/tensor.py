@@ -31,7 +31,7 @@ class WideTensor(Tensor):  # type: ignore[misc]
     """It has sizes and strides over a storage without memory, until its cell is stored."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
-    __slots__ = ("_cell", "_part", "_pinned")
+    __slots__ = ("_cell", "_part")
     _cell: Cell | None  # None once it has real memory
     _part: _Part | None
 
@@ -51,8 +51,14 @@ class WideTensor(Tensor):  # type: ignore[misc]
     @torch_gate.untraced
     def data_ptr(self) -> Any:
         with serving("data_ptr()"):
-            self._pinned = shared(self) if is_dense(self) else stored(self)
-            return self._pinned.data_ptr()
+            return (shared(self, pins=True) if is_dense(self) else stored(self)).data_ptr()
+
+    def is_pinned(self, *args: Any, **kwargs: Any) -> Any:
+        return not is_lazy(self) and super().is_pinned(*args, **kwargs)
+
+    def as_subclass(self, kind: type) -> Any:
+        self.untyped_storage()
+        return self.view_as(self).as_subclass(kind)
 
     @torch_gate.untraced
     def untyped_storage(self) -> Any:
@@ -78,18 +84,32 @@ class WideTensor(Tensor):  # type: ignore[misc]
     @torch_gate.untraced
     def __reduce_ex__(self, protocol: Any) -> Any:
         with serving("pickling"):
-            plain = readable(self)
+            plain = readable(self) if is_large(self) else readable(self).clone()
         return _in_role_of(self, plain).__reduce_ex__(protocol)
+
+    def __copy__(self) -> Any:
+        twin = self.detach().requires_grad_(self.requires_grad)
+        vars(twin).update(vars(self))
+        return twin
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         if not self.is_leaf:
             return super().__deepcopy__(memo)  # which raises
-        memo[id(self)] = twin = self.detach().clone().requires_grad_(self.requires_grad)
+        if not is_lazy(self):
+            return copy.deepcopy(_outside(self, "a copy"), memo)
+        if id(cell := cell_of(self)) not in memo:  # views that are copied together stay views
+            with serving("a copy"):
+                memo[id(cell)] = lazy(cell.read(cell.whole()), (1,))
+            memo.setdefault(id(memo), []).append(cell)
+        twin = memo[id(cell)].as_strided(*Layout.of(self)).detach()
+        memo[id(self)] = twin.requires_grad_(self.requires_grad)
         twin.grad = copy.deepcopy(self.grad, memo)
         vars(twin).update(copy.deepcopy(vars(self), memo))
         return twin
 
     def __repr__(self, **options: Any) -> str:
+        if isinstance(self, torch.nn.Parameter):
+            return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"
         return str(super().__repr__(**options)).replace("Tensor(", "tensor(", 1)
 
     def __format__(self, specification: str) -> str:
@@ -173,20 +193,22 @@ def stored(tensor: Tensor) -> Tensor:
         return tensor.detach()
 
 
-def _is_most_of_cell(tensor: Tensor) -> bool:
-    return 2 * Layout.of(tensor).distinct().numel > cell_of(tensor).numel
+def _is_worth_storing(tensor: Tensor) -> bool:
+    """If it is most of its cell. Storing would cut off the arrays that share parts of that."""
+    cell = cell_of(tensor)
+    return 2 * Layout.of(tensor).distinct().numel > cell.numel and not cell.has_windows()
 
 
-def shared(tensor: Tensor) -> Tensor:
+def shared(tensor: Tensor, pins: bool = False) -> Tensor:
     """A plain tensor with which it shares writes."""
-    if not is_lazy(tensor) or _is_most_of_cell(tensor) or Layout.of(tensor).may_repeat():
+    if not is_lazy(tensor) or _is_worth_storing(tensor) or Layout.of(tensor).may_repeat():
         return stored(tensor)
-    return cell_of(tensor).window(Layout.of(tensor))
+    return cell_of(tensor).window(Layout.of(tensor), pins)
 
 
 def readable(tensor: Tensor) -> Tensor:
     """A plain tensor with its present values, which must not be written to."""
-    if not is_lazy(tensor) or (is_large(tensor) and _is_most_of_cell(tensor)):
+    if not is_lazy(tensor) or (is_large(tensor) and _is_worth_storing(tensor)):
         return stored(tensor)
     cell, layout, part = cell_of(tensor), Layout.of(tensor), tensor._part
     if part is None or math.prod(layout.shape) == 0:

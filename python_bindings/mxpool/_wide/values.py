@@ -26,17 +26,17 @@ Range = tuple[int, int, int]  # start, step, count
 
 
 def _built(function: Any, *arguments: Any) -> "Value":
-    held: set[Any] = set()
+    values = [
+        each for given in arguments for each in (given if isinstance(given, list) else [given])
+    ]
+    held = frozenset().union(*(each.held for each in values if isinstance(each, Value)))
+    return Value(function(*map(_bare, arguments)), held)
 
-    def bare(argument: Any) -> Any:
-        if isinstance(argument, list):
-            return [bare(each) for each in argument]
-        if not isinstance(argument, Value):
-            return argument
-        held.update(argument.held)
-        return argument.node
 
-    return Value(function(*map(bare, arguments)), held)
+def _bare(argument: Any) -> Any:
+    if isinstance(argument, list):
+        return [each.node for each in argument]
+    return argument.node if isinstance(argument, Value) else argument
 
 
 def _operator(name: str, is_reflected: bool = False) -> Callable[["Value", Any], "Value"]:
