@@ -30,6 +30,7 @@ import search
 import traces
 import training
 import transfers
+import wide
 from measure import Row, left_out
 
 Suite = Callable[[mx.Context], Iterator[Row]]
@@ -51,6 +52,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "transfers": (None, transfers.run),
         "frameworks": (frameworks.run, frameworks.run_on_gpu),
         "jobs": (jobs.run, None),
+        "wide": (wide.run, None),
         "pairs": (pairs.run, pairs.run),
         "kernels": (with_program(native.kernels),) * 2,
         "allocators": (with_program(native.allocators),) * 2,
