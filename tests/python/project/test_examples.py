@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from frameworks import job, needs
 from support import ROOT, host_only
 
 pytestmark = host_only
@@ -78,3 +79,33 @@ def test_movielens_in_each_format(tmp_path):
     assert ["Films for user 1:" in text for text in printed] == [True]
     (tmp_path / "ratings").write_text("1,2,3,4\n1,2,x,4\n")
     assert "line 2: expected user" in example("movielens.py", tmp_path / "ratings").stderr
+
+
+@needs("torch")
+def test_wide_pytorch(tmp_path):
+    path = ROOT / "examples/wide_pytorch.py"
+    assert "import mxpool" not in path.read_text()
+    code = f"""
+        import runpy
+        found = runpy.run_path({str(path)!r})
+        assert found["scores"].shape == (1000, 1_000_000)
+        assert plugins.torch.is_lazy(found["scores"])
+        assert mx.storage.stats().peak_in_use < 512 * MiB
+        items, gradient = found["items"].detach().numpy(), found["items"].grad.numpy()
+        queries, wanted = found["queries"].numpy(), found["wanted"].numpy()
+        items += 100 * gradient  # as they were before the step
+        scores = queries[:8] @ items.T
+        best = [sorted(row.argpartition(-10)[-10:], key=lambda i: -row[i]) for row in scores]
+        assert found["best"][:8].tolist() == best
+        # NumPy takes too long over all rows, so it checks the loss given their log-sum-exps.
+        totals = found["scores"].detach().logsumexp(1).numpy()
+        np.testing.assert_allclose(totals[:8], np.log(np.exp(scores).sum(1)), rtol=1e-5)
+        loss = np.mean(totals - (queries * items[wanted]).sum(1))
+        shares = np.exp(items[wanted] @ queries.T - totals) - (wanted[:, None] == wanted)
+        np.testing.assert_allclose(gradient[wanted], shares @ queries / 1000, atol=1e-6)
+        print(f"The best items for the first query: {{np.array(best[0]).tolist()}}")
+        print(f"The loss: {{loss:.2f}}")
+    """
+    lines = job(tmp_path, code, "--budget", "1GiB").stdout.splitlines()
+    assert len(lines) == 4
+    assert lines[:2] == lines[2:]
