@@ -21,7 +21,7 @@ from typing import TextIO
 ROOT = pathlib.Path(__file__).resolve().parent.parent
 KIT, BUILD = ROOT / "gpu-kit", ROOT / "build/gpu"
 # In order, each with its weight in sharing out the time that is left. The build may take all of it.
-SHARES = {"cpp": 1.5, "build": 0, "demo": 2, "python": 5, "bench": 6, "sanitize": 2}
+SHARES = {"cpp": 1.5, "build": 0, "demo": 2, "python": 5, "wide": 2, "bench": 6, "sanitize": 2}
 SECONDS_TO_STOP = 12
 SANITIZERS = ("memcheck", "racecheck", "synccheck", "initcheck")
 SANITIZED_SUITES = "copy,row_index,expression,scoring,kernels"
@@ -203,6 +203,9 @@ class Steps:
         # The machine's other plugins may warn, which these tests take for an error.
         return self._run(seconds, *command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1").outcome
 
+    def wide(self, seconds: float) -> Outcome:
+        return self._run(seconds, self.python, "tests/frameworks/wide_samples.py", "cuda").outcome
+
     def bench(self, seconds: float) -> Outcome:
         native, figures = BUILD / "benchmarks/mxpool_benchmarks", self.out / "gpu-benchmarks.json"
         figures.unlink(missing_ok=True)
@@ -236,6 +239,7 @@ def check(chosen: set[str], steps: Steps, seconds: int, report: Report, title: s
         "build": steps.build,
         "demo": steps.demo,
         "python": steps.python_tests,
+        "wide": steps.wide,
         "bench": steps.bench,
         "sanitize": steps.sanitize,
     }

@@ -4,14 +4,16 @@ import contextlib
 import io
 import pathlib
 import runpy
+import sys
 import types
 
 import pytest
 
-from frameworks import python
+from frameworks import check, needs, python
 from support import ROOT, TESTS, host_only
 
 pytestmark = host_only
+SAMPLES = TESTS.parent / "frameworks/wide_samples.py"
 
 
 @pytest.fixture
@@ -62,14 +64,14 @@ def test_a_failed_step_stops_no_other_and_the_first_takes_under_a_minute(script,
 
         return run
 
-    methods = ["cpp", "build", "demo", "python_tests", "bench", "sanitize"]
+    methods = ["cpp", "build", "demo", "python_tests", "wide", "bench", "sanitize"]
     steps = types.SimpleNamespace(tests_are_carried=True, **{name: step(name) for name in methods})
     assert not script.check(set(script.SHARES), steps, 540, report, "a test")
     assert list(allowed) == methods
     assert allowed["cpp"] < 55
-    lines = capfd.readouterr().out.splitlines()[-6:]
+    lines = capfd.readouterr().out.splitlines()[-len(methods) :]
     assert [line.split()[0] for line in lines] == list(script.SHARES)
-    assert ["FAILED" in line for line in lines] == [False, False, True, False, False, False]
+    assert ["FAILED" in line for line in lines] == [name == "demo" for name in methods]
 
 
 @pytest.mark.parametrize(
@@ -88,6 +90,43 @@ def test_the_sanitizers_pass_only_if_they_report_the_planted_overrun(
     sanitizer.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert script.Steps(report, tmp_path, []).sanitize(60).passed == passes
+
+
+@needs("torch")
+def test_the_wide_samples_stay_lazy_and_agree_with_stock_pytorch():
+    result = python(SAMPLES, "cpu", check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.stdout.count(" passed: ") >= 11
+
+
+@needs("torch")
+def test_a_wide_sample_fails_if_it_differs_or_is_not_lazy():
+    check(f"""
+        plugins.torch.install(lazy=False)
+        import runpy, types
+        samples = types.SimpleNamespace(**runpy.run_path({str(SAMPLES)!r}))
+        [right] = samples.results_of(samples.lookup, samples.Sample("cpu"))
+        for wanted, complaint in (right * 1.001, "is off by"), (right, "are lazy: [False]"):
+            said = str(error_of(lambda: samples.check(samples.lookup, "cpu", [wanted])))
+            assert complaint in said, said
+    """)
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "why"),
+    [
+        ("raise ImportError", "PyTorch is not installed"),
+        ("class cuda: is_available = bool", "PyTorch finds no GPU"),
+    ],
+)
+def test_without_pytorch_on_cuda_the_wide_step_is_left_out(script, report, tmp_path, stand_in, why):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text(stand_in)
+    (tmp_path / "torch/nn.py").write_text("functional = None")
+    steps = script.Steps(report, tmp_path, [])
+    steps.python, steps.environment["PYTHONPATH"] = sys.executable, str(tmp_path)
+    assert steps.wide(60).passed
+    assert report.omissions == [f"Left out: wide tensors on cuda ({why})"]
 
 
 def test_tests_that_are_skipped_or_never_reached_are_named(tmp_path):
