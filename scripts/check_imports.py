@@ -11,7 +11,7 @@ LAYERS = [
     "_core _hooks _errors _warnings _site",
     "_adapters _archives _arithmetic _checks _dtypes _plot _text _transaction attribute base",
     "_custom _registry _trace_file context lr_scheduler",
-    "_traces nd test_utils",
+    "_traces _wide nd test_utils",
     "autograd initializer io metric random storage sym",
     "model operator optimizer plugins search",
     "callback kvstore mod",

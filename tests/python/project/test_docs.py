@@ -1,6 +1,7 @@
 """Runs the manual's examples: its Python, and its mxpool commands.
 
-A block of text right after one is what it prints. C++ and CMake must be quotes of real files.
+A block of text right after one is what it prints. C++, CMake and the README's `py` must be quotes
+of real files.
 """
 
 import os
@@ -58,10 +59,11 @@ def test_quoted_code_and_links(page):
         *ROOT.glob("ops/*/*/*"),
         *ROOT.glob("include/mxpool/*"),
         *ROOT.glob("examples/cpp/*.*"),
+        *ROOT.glob("examples/*.py"),
     ]
     lines = {line.strip() for path in sources for line in path.read_text().splitlines()}
     for language, code, _ in BLOCK.findall(page.read_text()):
-        if language in ("cpp", "cmake"):
+        if language in ("cpp", "cmake") or (language, page.name) == ("py", "README.md"):
             assert {line.strip() for line in code.splitlines()} <= lines
     for path, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", BLOCK.sub("", page.read_text())
