@@ -90,7 +90,7 @@ def test_a_half_copied_kit_is_refused(bare, checkout):
 def test_the_first_step_needs_no_compiler(bare, checkout):
     shutil.copytree(ROOT / "gpu-kit", checkout / "gpu-kit", dirs_exist_ok=True)
     steps = summary(bare("./run", "gpu-check", CXX="no-compiler"), checkout)
-    assert list(steps) == ["cpp", "build", "demo", "python", "bench", "sanitize"]
+    assert list(steps) == ["cpp", "build", "demo", "python", "wide", "bench", "sanitize"]
     assert NO_DRIVER in steps["cpp"]
     assert "no-compiler is missing" in steps["build"]
     assert steps["demo"].startswith("NOT RUN")

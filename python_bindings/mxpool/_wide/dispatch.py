@@ -203,7 +203,7 @@ def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
     if len(targets) != 1 or type(result) is tuple:
         raise Declined
     target = targets[0]
-    if result is call.target:
+    if result is call.target or result is target:
         return target
     layout = Layout.of(target)
     if layout.may_repeat() or layout.distinct() != layout:

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from . import policy
 from .calls import Call, Declined, Laid, Mismatch, broadcast_shape, rule
+from .layouts import Layout
 from .memory import CODES, Shape
 from .strides import dense_strides, rescaled
-from .tensor import is_lazy, value_of
+from .tensor import cell_of, is_lazy, value_of
 from .values import Value, apply, by_kernel, constant, select
 
 # PyTorch does not tag these.
@@ -187,10 +188,12 @@ def _copied(call: Call) -> Laid:
 
 
 @rule("copy")
-def _overwritten(call: Call) -> Laid:
+def _overwritten(call: Call) -> Any:
     target, source = call["self"], call["src"]
     if broadcast_shape(target.shape, source.shape) != target.shape:
         raise Mismatch
+    if is_lazy(target) and is_lazy(source) and cell_of(target) is cell_of(source) and Layout.of(target) == Layout.of(source):
+        return target  # as `x[i] += y` ends
     if source.device != target.device:
         source = source.to(target.device)
     value = converted(value_of(source), target.dtype).expand(target.shape)
