@@ -171,6 +171,8 @@ PyMethodDef methods[] = {{"add_library_folder", Guarded<AddLibraryFolder>, METH_
                          {"serve_numpy", Guarded<ServeNumpy>, METH_O, nullptr},
                          {"is_mxnet_attached", Guarded<IsMxnetAttached>, METH_NOARGS, nullptr},
                          {"hook_that_raises", Guarded<HookThatRaises>, METH_O, nullptr},
+                         {"hook_that_pushes", HookThatPushes, METH_VARARGS, nullptr},
+                         {"hook_before_write", HookBeforeWrite, METH_O, nullptr},
                          {"allocate_on_gpu", Guarded<AllocateOnGpu>, METH_VARARGS, nullptr},
                          {}};
 PyModuleDef definition{PyModuleDef_HEAD_INIT,

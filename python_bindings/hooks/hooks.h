@@ -21,4 +21,7 @@ void SpillArenas();
 PyObject* AddLibraryFolder(PyObject* module, PyObject* folder);
 PyObject* ServeNumpy(PyObject* module, PyObject* table);
 
+PyObject* HookThatPushes(PyObject* module, PyObject* arguments);
+PyObject* HookBeforeWrite(PyObject* module, PyObject* function);
+
 }  // namespace mxpool::hooks

@@ -736,3 +736,19 @@ def test_loader_workers_make_read_and_return_lazy_tensors(tmp_path):
         assert load(lambda scores, _: scores) == last
     """
     job(tmp_path, code, "--budget", "96MiB")
+
+
+def test_ctrl_c_at_the_gate_is_raised_and_leaves_no_mode(budget, monkeypatch):
+    def interrupted(_):
+        raise KeyboardInterrupt
+
+    def multiply():
+        torch.ones(2048, 4) @ torch.ones(4, 2048)
+        for _ in range(1000):
+            pass
+
+    budget("64MiB")
+    monkeypatch.setattr("mxpool._adapters.torch_gate.may_bear_here", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        multiply()
+    assert torch._C._len_torch_dispatch_stack() == 0

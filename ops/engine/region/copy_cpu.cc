@@ -158,7 +158,58 @@ void CopyRunsOf(const CopyPlan& plan, int64_t begin, int64_t end) {
   CopyRunsWith<RaggedRun>(plan, begin, end);
 }
 
+// Four by four, from rows that are `stride` apart to rows that are `length` apart.
+HWY_INLINE void TransposeSquare(const uint32_t* from, int64_t stride, uint32_t* to,
+                                int64_t length) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int i = 0; i < 16; ++i) to[i / 4 * length + i % 4] = from[i % 4 * stride + i / 4];
+#else
+  const hn::FixedTag<uint32_t, 4> d;
+  const auto row = [&](int i) HWY_ATTR { return hn::LoadU(d, from + i * stride); };
+  const auto low02 = hn::InterleaveLower(d, row(0), row(2));
+  const auto low13 = hn::InterleaveLower(d, row(1), row(3));
+  const auto high02 = hn::InterleaveUpper(d, row(0), row(2));
+  const auto high13 = hn::InterleaveUpper(d, row(1), row(3));
+  hn::StoreU(hn::InterleaveLower(d, low02, low13), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, low02, low13), d, to + length);
+  hn::StoreU(hn::InterleaveLower(d, high02, high13), d, to + 2 * length);
+  hn::StoreU(hn::InterleaveUpper(d, high02, high13), d, to + 3 * length);
+#endif
+}
+
 }  // namespace
+
+// Strips of kTransposedSide rows of the result, so that each line of the source is read once.
+void TransposeStrips(const CopyPlan& plan, int64_t begin, int64_t end) {
+  const int64_t rows = plan.walks[plan.rank - 2].count;
+  const int64_t length = plan.walks[plan.rank - 1].count;
+  const int64_t stride = plan.walks[plan.rank - 1].stride / 4;
+  for (int64_t strip = begin; strip < end; ++strip) {
+    const auto [matrix, part] = Divide(strip, CeilDiv(rows, kTransposedSide));
+    const int64_t first = part * kTransposedSide;
+    const int64_t height = std::min(kTransposedSide, rows - first);
+    const auto* from =
+        reinterpret_cast<const uint32_t*>(plan.Locate(matrix, plan.rank - 2)) + first;
+    auto* to = reinterpret_cast<uint32_t*>(plan.packed) + (matrix * rows + first) * length;
+    // A line of each row at a time, since rows may well fall in the same set of the cache.
+    alignas(kLine) uint32_t block[kTransposedSide * kTransposedSide];
+    int64_t column = 0;
+    for (; height == kTransposedSide && column + kTransposedSide <= length;
+         column += kTransposedSide) {
+      for (int64_t i = 0; i < kTransposedSide; i += 4) {
+        for (int64_t row = 0; row < kTransposedSide; row += 4)
+          TransposeSquare(from + (column + i) * stride + row, stride,
+                          block + row * kTransposedSide + i, kTransposedSide);
+      }
+      for (int64_t row = 0; row < kTransposedSide; ++row)
+        std::memcpy(to + row * length + column, block + row * kTransposedSide, kLine);
+    }
+    for (; column < length; ++column) {
+      for (int64_t row = 0; row < height; ++row)
+        to[row * length + column] = from[column * stride + row];
+    }
+  }
+}
 
 void CopyRuns(const CopyPlan& plan, int64_t begin, int64_t end, bool streams) {
   switch (plan.run_bytes) {
@@ -201,12 +252,40 @@ namespace mxpool {
 
 HWY_EXPORT(CopyRuns);
 HWY_EXPORT(CopyBytes);
+HWY_EXPORT(TransposeStrips);
+
+namespace {
+
+// Whether it gathers aligned 4-byte values with the last two axes swapped.
+bool Transposes(const CopyPlan& plan) {
+  const auto is_plain = [](const CopyPlan::Walk& walk) {
+    return walk.list == nullptr && walk.stride % 4 == 0;
+  };
+  return !plan.scatters && plan.run_bytes == 4 && plan.rank >= 2 &&
+         (AddressOf(plan.array) | AddressOf(plan.packed)) % 4 == 0 &&
+         std::all_of(plan.walks, plan.walks + plan.rank, is_plain) &&
+         plan.walks[plan.rank - 2].stride == 4 &&
+         plan.walks[plan.rank - 2].count >= kTransposedSide &&
+         plan.walks[plan.rank - 1].count >= kTransposedSide &&
+         plan.walks[plan.rank - 1].stride != 0;
+}
+
+}  // namespace
 
 void CopyOnCpu(const CopyPlan& plan) {
   constexpr int64_t kGrainBytes = 64 << 10;
   // An output this large will leave the caches anyway, so it is not read into them first.
   constexpr int64_t kStreamingBytes = 16 << 20;
 
+  if (Transposes(plan)) {
+    const int64_t rows = plan.walks[plan.rank - 2].count;
+    const int64_t length = plan.walks[plan.rank - 1].count;
+    return ParallelFor(plan.runs / (rows * length) * CeilDiv(rows, kTransposedSide),
+                       kGrainBytes / (kTransposedSide * length * 4) + 1,
+                       [&](int64_t begin, int64_t end) {
+                         HWY_DYNAMIC_DISPATCH(TransposeStrips)(plan, begin, end);
+                       });
+  }
   const int64_t total = plan.runs * plan.run_bytes;
   const bool streams = total >= kStreamingBytes && !plan.scatters;
   const bool shares_runs = plan.run_bytes > kGrainBytes;

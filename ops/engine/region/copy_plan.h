@@ -41,6 +41,9 @@ struct CopyPlan {
   }
 };
 
+// The side of the squares in which the CPU transposes 4-byte values: a line of the cache.
+constexpr int64_t kTransposedSide = 16;
+
 void CopyOnCpu(const CopyPlan& plan);
 void CopyOnGpu(Stream& stream, const CopyPlan& plan);
 

@@ -100,6 +100,10 @@ void MapRuns(const MapTask& task, int64_t begin, int64_t end,
   const T scalar = task.scalar.As<T>();
   const bool squares = task.function == Function::kPower && task.b == nullptr && scalar == 2;
   const auto run = squares ? SquareAsPow<T> : kRuns[static_cast<int>(task.function)];
+  if (task.a == nullptr && task.b == nullptr && task.function == Function::kMaximum) {
+    std::fill(reinterpret_cast<T*>(task.out) + begin, reinterpret_cast<T*>(task.out) + end, scalar);
+    return;
+  }
   T scalars[kRun];
   std::fill_n(scalars, std::min(kRun, end - begin), scalar);
   for (int64_t at = begin; at < end; at += kRun) {

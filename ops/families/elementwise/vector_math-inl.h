@@ -13,6 +13,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "storage/base/api.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 
@@ -25,16 +27,30 @@ constexpr int kLanes = hn::MaxLanes(kFloats);
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE float SumOf(Floats lanes) { return hn::GetLane(hn::SumOfLanes(kFloats, lanes)); }
 
-// Highway converts to an integer on the way, which must not see NaN or a huge value.
-HWY_INLINE Floats ExpOfNonPositive(Floats x) {
-  const Floats underflows = Splat(-105);
-  const Floats tame = hn::IfThenElse(hn::Gt(x, underflows), x, underflows);
-  return hn::IfThenElse(hn::Eq(x, x), hn::Exp(kFloats, tame), x);
-}
-
+// Within an ulp or so, in half the steps of Highway's. NaN passes through the polynomial.
 HWY_INLINE Floats Exp(Floats x) {
-  const Floats overflows = Splat(89);
-  return ExpOfNonPositive(hn::IfThenElse(hn::Gt(x, overflows), overflows, x));
+  x = hn::IfThenElse(hn::Gt(x, Splat(89)), Splat(89), x);
+  x = hn::IfThenElse(hn::Lt(x, Splat(-105)), Splat(-105), x);
+  // Adding this rounds to an integer, and leaves that in the low bits with twice the exponent's
+  // bias.
+  const Floats rounder = Splat(0x1.8p23F + 254);
+  const Floats rounded = hn::MulAdd(x, Splat(static_cast<float>(M_LOG2E)), rounder);
+  const Floats whole = hn::Sub(rounded, rounder);
+  // log(2) in two parts, of which the first gives an exact product.
+  const Floats rest =
+      hn::NegMulAdd(whole, Splat(-0.00021219444F), hn::NegMulAdd(whole, Splat(0.693359375F), x));
+  // A minimax fit of (exp(r) - 1 - r) / r^2.
+  constexpr float kFit[] = {0.0013814467F, 0.008368781F, 0.041668393F, 0.1666652F, 0.49999994F};
+  Floats fit = Splat(kFit[0]);
+  MXPOOL_UNROLL for (int i = 1; i < 5; ++i) fit = hn::MulAdd(fit, rest, Splat(kFit[i]));
+  const Floats power = hn::Add(hn::MulAdd(fit, hn::Mul(rest, rest), rest), Splat(1));
+  // The power of two comes in halves, since it may be too large or too small for one float.
+  const hn::RebindToUnsigned<hn::ScalableTag<float>> bits;
+  const auto both = hn::BitCast(bits, rounded);
+  const auto half = hn::ShiftRight<1>(both);
+  const auto as_float = [](decltype(half) exponent)
+                            HWY_ATTR { return hn::BitCast(kFloats, hn::ShiftLeft<23>(exponent)); };
+  return hn::Mul(hn::Mul(power, as_float(half)), as_float(hn::Sub(both, half)));
 }
 
 HWY_INLINE Floats Log(Floats x) {

@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 
-// sum + exp(x) for x <= 0, in half the steps of Highway's Exp, which would add 70% to a fused
+// sum + exp(x) for x <= 0, in fewer steps than Exp, since they add to a fused
 // top-k. The terms that matter are good to 2e-7, exp(0) is 1, and none is below 1e-38.
 HWY_INLINE Floats AddExp(Floats sum, Floats x) {
   // Adding this rounds to an integer, and leaves that in the low bits with the exponent's bias.

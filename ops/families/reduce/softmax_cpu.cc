@@ -26,7 +26,7 @@ HWY_INLINE Floats ExpOfDifference(Floats x, Floats largest) {
   const Floats shifted = hn::Sub(x, largest);
   const Floats taken = hn::Sub(x, shifted);
   const Floats lost = hn::Add(hn::Sub(x, hn::Add(shifted, taken)), hn::Sub(taken, largest));
-  const Floats power = ExpOfNonPositive(shifted);
+  const Floats power = Exp(shifted);
   return hn::MulAdd(power, hn::IfThenElseZero(hn::Gt(shifted, Splat(kExpUnderflows)), lost), power);
 }
 

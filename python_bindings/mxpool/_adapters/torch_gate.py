@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from .._hooks import hook_that_pushes
 from . import PACKAGE_FOLDER
 from .framework import library_path
 
@@ -86,7 +87,14 @@ def _may_be_wide(elements: float, tensors: list[Any]) -> bool:
         if each.layout == torch.strided and each.is_contiguous()
     ):
         return False
-    return any(each.is_cuda for each in tensors) or 8 * size > _library().mxpool_get_budget(-1)
+    is_large = any(each.is_cuda for each in tensors) or 8 * size > _library().mxpool_get_budget(-1)
+    return is_large and _has_numpy()
+
+
+@functools.cache
+def _has_numpy() -> bool:
+    """The package needs it, and a job's Python may be of another environment."""
+    return importlib.util.find_spec("numpy") is not None
 
 
 class _Mode:
@@ -106,20 +114,17 @@ class _Mode:
 
 
 @untraced
-def _push_mode(elements: float, is_of_gradients: bool) -> bool:
+def _find_mode(elements: float, is_of_gradients: bool) -> _Mode | None:
     if is_of_gradients:
         node = _C._current_autograd_node() if "mxpool._wide" in sys.modules else None
         is_unsafe = node is None or not _SPREADING_NODES.fullmatch(node.name())
     else:
         is_unsafe = _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality)
         is_unsafe = is_unsafe and not torch.is_inference_mode_enabled()
-    if not may_bear_here(is_unsafe):
-        return False
-    _C._push_on_torch_dispatch_stack(_Mode(elements, is_of_gradients))
-    return True
+    return _Mode(elements, is_of_gradients) if may_bear_here(is_unsafe) else None
 
 
-_push_mode_from_c = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_double, ctypes.c_bool)(_push_mode)
+_PUSH_MODE = hook_that_pushes(_find_mode, _C._push_on_torch_dispatch_stack)
 
 
 def intercept(op: Any, key: str, function: Callable[..., Any]) -> None:
@@ -133,17 +138,17 @@ def intercept(op: Any, key: str, function: Callable[..., Any]) -> None:
     _libraries[0].impl(op, kernel, key, with_keyset=True)
 
 
-def call_before_write(callback: Any) -> None:
+def call_before_write(address: int | None) -> None:
     """A C function or None, for writes to the storages that are marked with PyTorch's warning."""
-    _library().mxpool_torch_call_before_write(callback)
+    _library().mxpool_torch_call_before_write(ctypes.c_void_p(address))
 
 
 def _index(proceed: Any, table: Any, indices: list[Any]) -> Any:
     """The gate cannot see into a list. Only calls from above autograd come by this key."""
     kinds = (torch.Tensor, torch.nn.Parameter)
     ids: Any = indices[0] if len(indices) == 1 and type(table) in kinds else None
-    grows = type(ids) in kinds and table.dim() > 0 and ids.numel() > len(table) > 0
-    if grows and may_bear_here(False):
+    is_lookup = type(ids) in kinds and may_bear_here(False) and not table.is_nested
+    if is_lookup and table.dim() > 0 and ids.numel() > len(table) > 0:
         elements = ids.numel() * table.numel() / len(table)
         if _may_be_wide(elements, [table, ids]):
             return wide().dispatch(torch.ops.aten.index.Tensor, (table, indices), {}, may_bear=True)
@@ -168,6 +173,6 @@ def set_laziness(laziness: int, fewest_elements: float | None = None) -> None:
         intercept(torch.ops.aten.index.Tensor, "ADInplaceOrView", _index)
     if fewest_elements is None:
         fewest_elements = 1 << 20 if laziness == EVERYWHERE else -1
-    callback = ctypes.cast(_push_mode_from_c, ctypes.c_void_p) if laziness != NOWHERE else None
+    callback = _PUSH_MODE if laziness != NOWHERE else None
     is_open = _library().mxpool_torch_open_gate(callback, fewest_elements) == 0
     _laziness = laziness if is_open else NOWHERE

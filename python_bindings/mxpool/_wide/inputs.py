@@ -4,7 +4,6 @@ A small one is copied. A large one is read where it lies, and its fingerprint sh
 Just before PyTorch writes to it or shares it with NumPy, it gets a spare copy if there is room.
 """
 
-import ctypes
 import functools
 import weakref
 from typing import Any
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from .. import _core
 from .._adapters import torch_gate
+from .._hooks import hook_before_write
 from .memory import CODES, borrowed, context_of, is_borrowing, nodes, unseen
 
 MOST_COPIED = 16 << 20
@@ -57,7 +57,7 @@ class Input:
         else:
             self.fingerprint  # noqa: B018
             _watched[id(self)] = self
-            torch_gate.call_before_write(_before_some_write_from_c)
+            torch_gate.call_before_write(_BEFORE_WRITE)
             torch._C._set_warn_deprecated_on_mutable_data_ptr(self._tensor)
         self._is_secured = True
 
@@ -117,4 +117,4 @@ def _before_some_write() -> None:
             each.make_spare()
 
 
-_before_some_write_from_c = ctypes.CFUNCTYPE(None)(_before_some_write)
+_BEFORE_WRITE = hook_before_write(_before_some_write)

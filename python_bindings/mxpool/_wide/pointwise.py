@@ -192,7 +192,12 @@ def _overwritten(call: Call) -> Any:
     target, source = call["self"], call["src"]
     if broadcast_shape(target.shape, source.shape) != target.shape:
         raise Mismatch
-    if is_lazy(target) and is_lazy(source) and cell_of(target) is cell_of(source) and Layout.of(target) == Layout.of(source):
+    if (
+        is_lazy(target)
+        and is_lazy(source)
+        and cell_of(target) is cell_of(source)
+        and Layout.of(target) == Layout.of(source)
+    ):
         return target  # as `x[i] += y` ends
     if source.device != target.device:
         source = source.to(target.device)

@@ -228,3 +228,17 @@ def test_a_square_by_power_is_exact_on_every_device(dtype):
     values = np.random.default_rng(0).standard_normal(1000).astype(dtype)
     assert_same(array(values) ** 2, values * values)
     assert_same(array(values) ** 1, values)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (33, 17), (3, 37, 50), (2, 3, 64, 19)], ids=str)
+def test_a_transpose_in_blocks_keeps_its_edges(shape):
+    values = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+    swapped = nd.swapaxes(array(values), len(shape) - 2, len(shape) - 1)
+    assert_same_bits(swapped, np.swapaxes(values, -1, -2).copy())
+
+
+def test_exp_is_within_two_ulps_down_to_the_subnormals():
+    values = np.linspace(-110, 88.7, 100_001, dtype=np.float32)
+    exact = np.exp(values.astype(np.float64))
+    errors = abs(nd.exp(array(values)).asnumpy() - exact) / np.spacing(exact.astype(np.float32))
+    assert errors.max() < 2
