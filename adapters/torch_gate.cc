@@ -34,7 +34,8 @@ struct ArrayRef {
 };
 // Like Tensor, it is passed and returned by its address, since its destructor is not trivial.
 struct SymInt {
-  ~SymInt() {}  // NOLINT(modernize-use-equals-default)
+  ~SymInt() {}    // NOLINT(modernize-use-equals-default)
+  int64_t value;  // or a negative number for a symbol
 };
 }  // namespace c10
 
@@ -73,8 +74,10 @@ struct Sizes {
   size_t rank;
 };
 
-// Gives whether it did. A gradient's operator spreads small values over a wide shape.
-using PushMode = bool(double elements, bool is_of_gradients);
+// A gradient's operator spreads small values over a wide shape.
+enum Kind { kOfOperands, kOfGradients, kEye };
+// Gives whether it did.
+using PushMode = bool(double elements, int kind);
 
 struct Gate {
   Sizes (*sizes_of)(const void* impl);
@@ -112,6 +115,10 @@ double OfShape(c10::ArrayRef<c10::SymInt> shape) {
   return Sizes{shape.first, shape.size}.Product();
 }
 
+double OfGrid(const c10::SymInt& rows, const c10::SymInt& columns) {
+  return static_cast<double>(rows.value) * static_cast<double>(std::max<int64_t>(columns.value, 0));
+}
+
 double OfProduct(const Tensor& a, const Tensor& b) { return SizesOf(a).Product(1) * SizesOf(b)[0]; }
 
 double OfPairs(const Tensor& a, const Tensor& b) {
@@ -126,7 +133,7 @@ double OfLookup(const Tensor& table, int64_t axis, const Tensor& ids) {
 
 struct Size {
   double elements;
-  bool is_of_gradients = false;
+  Kind kind = kOfOperands;
 };
 
 template <typename Measure>
@@ -143,7 +150,7 @@ bool PushIfWide(const Gate& own, const Measure& measure) {
   const bool may_be_wide = own.fewest >= 0 ? size.elements >= own.fewest
                                            : size.elements > kFewElements &&
                                                  size.elements * kElementsInBudget > budget();
-  return may_be_wide && own.push_mode(size.elements, size.is_of_gradients);
+  return may_be_wide && own.push_mode(size.elements, size.kind);
 }
 
 // Runs the rest of its scope under the mode, if the result may be wide.
@@ -211,11 +218,18 @@ MXPOOL_GATE(embedding, (In table, In ids, c10::SymInt padding, bool scales, bool
             (table, ids, padding, scales, is_sparse), OfLookup(table, 0, ids))
 MXPOOL_GATE(index_select, (In table, int64_t axis, In ids), (table, axis, ids),
             OfLookup(table, axis, ids))
-MXPOOL_GATE(expand, (In a, Lengths shape, bool is_implicit), (a, shape, is_implicit), OfShape(shape), true)
+MXPOOL_GATE(expand, (In a, Lengths shape, bool is_implicit), (a, shape, is_implicit), OfShape(shape), kOfGradients)
 MXPOOL_GATE(zeros, (Lengths shape, Type type, Form form, Place place, Pins pins),
-            (shape, type, form, place, pins), OfShape(shape), true)
+            (shape, type, form, place, pins), OfShape(shape), kOfGradients)
 MXPOOL_GATE(new_zeros, (In a, Lengths shape, Type type, Form form, Place place, Pins pins),
-            (a, shape, type, form, place, pins), OfShape(shape), true)
+            (a, shape, type, form, place, pins), OfShape(shape), kOfGradients)
+MXPOOL_GATE(eye, (c10::SymInt n, Type type, Form form, Place place, Pins pins),
+            (n, type, form, place, pins), OfGrid(n, n), kEye)
+MXPOOL_GATE(eye_m, (c10::SymInt n, c10::SymInt m, Type type, Form form, Place place, Pins pins),
+            (n, m, type, form, place, pins), OfGrid(n, m), kEye)
+MXPOOL_GATE(one_hot, (In ids, int64_t classes), (ids, classes),
+            SizesOf(ids).Product() * static_cast<double>(classes))
+MXPOOL_GATE(repeat, (In a, Lengths times), (a, times), SizesOf(a).Product() * OfShape(times))
 MXPOOL_GATE(where_self, (In a, In b, In c), (a, b, c), OfBroadcast({&a, &b, &c}))
 MXPOOL_WITH_NUMBER(add_Tensor) MXPOOL_WITH_NUMBER(sub_Tensor) MXPOOL_WITH_NUMBER(masked_fill_Scalar)
 MXPOOL_BINARY(mul_Tensor) MXPOOL_BINARY(div_Tensor) MXPOOL_BINARY(pow_Tensor_Tensor)

@@ -30,9 +30,9 @@ class InPython {
 };
 
 // The push is made from here, so that no signal handler comes between it and the answer.
-bool PushMode(double elements, bool is_of_gradients) {
+bool PushMode(double elements, int kind) {
   const InPython python;
-  PyObject* mode = PyObject_CallFunction(find_mode, "di", elements, is_of_gradients ? 1 : 0);
+  PyObject* mode = PyObject_CallFunction(find_mode, "di", elements, kind);
   PyObject* done =
       mode != nullptr && mode != Py_None ? PyObject_CallOneArg(push_mode, mode) : nullptr;
   Py_XDECREF(mode);

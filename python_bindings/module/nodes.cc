@@ -4,6 +4,7 @@
 
 #include "ops/engine/expr/dag.h"
 #include "ops/engine/expr/placeholder.h"
+#include "ops/engine/expr/survey.h"
 #include "ops/engine/read/consumers.h"
 #include "ops/families/elementwise/arange.h"
 #include "ops/families/elementwise/cast.h"
@@ -158,6 +159,10 @@ void BindMoves(nb::module_& module) {
 
 void BindReads(nb::module_& module) {
   Bind(module, "bound", Bound);
+  module.def("scratch_for_line", [](const Node& a, int axis) {
+    const Region first = Tiling(WholeRegion(a->shape()), 1)[0].region;
+    return Survey(1).ToEvaluate(*a.expr, With(first, axis, Axis::Whole(a->shape()[axis]))).local;
+  });
   Bind(module, "explain", [](const Node& a, int64_t k) { return Explain(a.expr, k); });
   Bind(module, "write", [](const Node& a, const NDArray& out) {
     WriteInto(a.expr, ValuesIn(out));

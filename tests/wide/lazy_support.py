@@ -52,7 +52,7 @@ def wide_from(size, times_inputs=0):
 
 def as_lazy(plain):
     """A lazy leaf with the same values, sizes and strides, if mxpool can hold it."""
-    if not tensor.is_ours(plain) or plain.numel() == 0 or plain.dim() > 16:
+    if not (plain.is_cpu and tensor.is_ours(plain)) or plain.numel() == 0 or plain.dim() > 16:
         return plain
     with serving("a test"):
         count = plain.untyped_storage().nbytes() // plain.itemsize

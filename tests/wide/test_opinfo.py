@@ -30,7 +30,9 @@ TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-7, torch.bfloat16: 6e-2, tor
 # Their values are whatever the memory held.
 UNSET = ("empty", "new_empty", "resize_")
 # Their kernels read a tensor's memory without any operator, in some of the samples.
-UNSERVED = ("tensor_split", "matrix_exp")
+UNSERVED = ("tensor_split", "matrix_exp", "quantile", "nanquantile")
+# PyTorch leaves the order of ties open, and narrow dtypes have many.
+UNSTABLE = ("topk", "sort", "msort", "argsort")
 stayed_lazy = collections.defaultdict(list)
 
 
@@ -63,6 +65,8 @@ def outcome(function, sample, convert):
 
 def copied(plain):
     """With the same strides and offset, as as_lazy gives."""
+    if not plain.is_cpu:
+        return plain
     if plain.layout != torch.strided or plain.is_conj() or plain.is_quantized or not plain.numel():
         return plain.detach().clone().requires_grad_(plain.requires_grad)
     twin = torch.empty(0, dtype=plain.dtype)
@@ -122,6 +126,7 @@ def compare(op, function, sample, convert=as_lazy):
         pytest.param(op, dtype, id=f"{op.full_name}-{dtype}")
         for op, dtype in itertools.product(op_db, DTYPES)
         if dtype in op.supported_dtypes("cpu")
+        if op.name not in UNSTABLE or dtype in (torch.float32, torch.float64)
     ],
 )
 def test_an_operator_gives_what_it_gives_eagerly(op, dtype):
@@ -130,7 +135,7 @@ def test_an_operator_gives_what_it_gives_eagerly(op, dtype):
     with eagerly():
         samples = some(op.sample_inputs("cpu", dtype, requires_grad=has_gradient))
     for sample in samples:
-        kept, first = compare(op, op, sample), tree_leaves(sample.input)[0]
+        kept, first = compare(op, op, sample), next(iter(tree_leaves(sample.input)), None)
         if (
             dtype == torch.float32
             and torch.is_tensor(first)
@@ -154,7 +159,8 @@ def test_an_operator_has_its_own_errors(op):
     with eagerly():
         samples = some(each.sample_input for each in op.error_inputs("cpu"))
     for sample in samples:
-        compare(op, op, sample)
+        if "out" not in sample.kwargs:  # a lazy output may overlap the inputs
+            compare(op, op, sample)
 
 
 def test_the_usual_operators_stay_lazy():

@@ -38,6 +38,7 @@ Expr::Expr(const Kind& kind, NodeSpec node, double reads) : kind_(kind), node_(s
     bulk_.external |= below.external;
     bulk_.abstract |= below.abstract;
     bulk_.reuses_columns |= below.reuses_columns;
+    bulk_.whole_lines = std::max(bulk_.whole_lines, below.whole_lines);
     if (below.files != nullptr) bulk_.files = Union(bulk_.files, below.files);
   }
   if (bulk_.depth > kMaxDepth) {

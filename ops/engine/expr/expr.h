@@ -34,6 +34,7 @@ struct Bulk {
   bool external = false;  // some input lies in borrowed or exported memory
   bool abstract = false;  // some input is a Placeholder, so the expression must never be computed
   bool reuses_columns = false;  // many rows of a few columns cost little more than one row
+  int64_t whole_lines = 0;      // the longest line that some step can only compute whole
   std::shared_ptr<const std::vector<const MappedFile*>> files;  // the files it reads, or null
 };
 

@@ -14,7 +14,9 @@ class ByLines : public Primitive<Op> {
   // `whole_axes` has a bit for each such axis.
   ByLines(const NodeSpec& node, Op op, int64_t whole_axes)
       : Primitive<Op>(node, std::move(op)), whole_axes_(whole_axes) {
-    if (whole_axes != 0) this->mutable_bulk().reuses_columns = !IsWhole(node.shape.rank() - 1);
+    Bulk& bulk = this->mutable_bulk();
+    if (whole_axes != 0) bulk.reuses_columns = !IsWhole(node.shape.rank() - 1);
+    if (IsWhole(node.shape.rank() - 1)) bulk.whole_lines = node.shape.back();
   }
 
   Scratch Needs(const Region& region, Survey& survey) const final {

@@ -26,9 +26,12 @@ struct Piece {
 
 class Sweep {
  public:
-  // Blocks start at multiples of `granule`.
+  // Blocks start at multiples of `granule`. Lines that the input computes whole are one block.
   Sweep(const Expr& input, int axis, int64_t granule)
-      : input_(input), axis_(axis), granule_(granule) {}
+      : input_(input), axis_(axis), granule_(granule) {
+    const bool is_last = axis == input.shape().rank() - 1;
+    if (is_last && length() == input.bulk().whole_lines) granule_ = RoundUp(length(), granule);
+  }
 
   // For these columns, sinks get the product's operands in place of its values. The input must suit
   // FusedProduct. The range shrinks to whole granules.

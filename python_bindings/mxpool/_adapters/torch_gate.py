@@ -22,12 +22,14 @@ from . import PACKAGE_FOLDER
 from .framework import library_path
 
 NOWHERE, ON_HOST, EVERYWHERE = range(3)  # as Laziness numbers them
+_OF_GRADIENTS, _EYE = 1, 2  # as the gate's Kind numbers them
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _C = torch._C
 # The nodes whose formulas make a wide gradient from a small one, and do so by operators alone.
 _SPREADING_NODES = re.compile(
     r"(Sum|Nansum|Mean|Max|Min|Median|Nanmedian|Mode|Kthvalue|Topk|Sort|Select|Slice|Diagonal|"
-    r"Trace|Split|SplitWithSizes|AsStrided|Gather|Index|IndexSelect|UnsafeIndex|Take)Backward\d"
+    r"Trace|Split|SplitWithSizes|AsStrided|Gather|Index|IndexSelect|UnsafeIndex|Take)"
+    r"Backward\d(_copy)?"
 )
 _laziness = NOWHERE
 _libraries: list[Any] = []
@@ -57,6 +59,20 @@ def births(are_allowed: bool) -> Iterator[None]:
         _thread.may_bear = outer
 
 
+@contextlib.contextmanager
+def as_kernel() -> Iterator[None]:
+    """PyTorch turns off more for a handler than for a kernel, which may need a conjugate's bit."""
+    keys, turn_off = _C.DispatchKey, _C._SetExcludeDispatchKeyGuard
+    with (
+        turn_off(keys.Conjugate, False),
+        turn_off(keys.Negative, False),
+        turn_off(keys.ZeroTensor, False),
+        _C.DisableTorchFunction(),
+        births(False),
+    ):
+        yield
+
+
 def serves(device: Any) -> bool:
     return _laziness >= {"cpu": ON_HOST, "cuda": EVERYWHERE}.get(device.type, EVERYWHERE + 1)
 
@@ -80,14 +96,14 @@ def wide() -> Any:
 
 def _may_be_wide(elements: float, tensors: list[Any]) -> bool:
     """A rough test, which spares most programs the import. `_wide` has the exact one."""
-    size = elements * max([4, *(each.itemsize for each in tensors)])
+    size = elements * max([4 if tensors else 8, *(each.itemsize for each in tensors)])
     if any(
-        2 * each.nbytes >= size
+        each.nbytes >= size
         for each in tensors
         if each.layout == torch.strided and each.is_contiguous()
     ):
         return False
-    is_large = any(each.is_cuda for each in tensors) or 8 * size > _library().mxpool_get_budget(-1)
+    is_large = _laziness == EVERYWHERE or 8 * size > _library().mxpool_get_budget(-1)
     return is_large and _has_numpy()
 
 
@@ -98,30 +114,33 @@ def _has_numpy() -> bool:
 
 
 class _Mode:
-    def __init__(self, elements: float, is_of_gradients: bool) -> None:
-        self._elements, self._is_of_gradients = elements, is_of_gradients
+    def __init__(self, elements: float, kind: int) -> None:
+        self._elements, self._kind = elements, kind
 
     @untraced
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, tensors = kwargs or {}, [each for each in args if isinstance(each, torch.Tensor)]
-        with _C.DisableTorchFunction():
-            if not types and self._is_of_gradients:
+        is_ours = all(each.__module__.startswith("mxpool.") for each in types)
+        with as_kernel():
+            if self._kind == _OF_GRADIENTS and not types:
                 return wide().spread(op, args, kwargs)
-            if not types and _may_be_wide(self._elements, tensors):
+            if self._kind != _OF_GRADIENTS and is_ours and _may_be_wide(self._elements, tensors):
                 return wide().dispatch(op, args, kwargs, may_bear=True)
-            with births(False):
-                return op(*args, **kwargs)
+            return op(*args, **kwargs)
 
 
 @untraced
-def _find_mode(elements: float, is_of_gradients: bool) -> _Mode | None:
-    if is_of_gradients:
+def _find_mode(elements: float, kind: int) -> _Mode | None:
+    if kind == _OF_GRADIENTS:
         node = _C._current_autograd_node() if "mxpool._wide" in sys.modules else None
         is_unsafe = node is None or not _SPREADING_NODES.fullmatch(node.name())
+    elif kind == _EYE:  # a factory always runs below autograd, so ask whether Python called it
+        caller = sys._getframe().f_back
+        is_unsafe = caller is None or "eye" not in caller.f_code.co_names
     else:
         is_unsafe = _C._dispatch_tls_is_dispatch_key_excluded(_C.DispatchKey.AutogradFunctionality)
         is_unsafe = is_unsafe and not torch.is_inference_mode_enabled()
-    return _Mode(elements, is_of_gradients) if may_bear_here(is_unsafe) else None
+    return _Mode(elements, kind) if may_bear_here(is_unsafe) else None
 
 
 _PUSH_MODE = hook_that_pushes(_find_mode, _C._push_on_torch_dispatch_stack)

@@ -13,7 +13,7 @@ from .values import Value
 
 # A write of up to this many elements is computed, and joins the others in one step.
 FEW = 1 << 16
-_BYTES_PER_ENTRY = 48  # while entries are merged
+_BYTES_PER_ENTRY = 12
 # A tensor that so many operators have read whole, as in a solver's loop, is worth a spare copy.
 _MANY_READS = 12
 NO_MEMORY = (
@@ -22,11 +22,16 @@ NO_MEMORY = (
 )
 
 
-def may_stay_lazy(value: Value) -> bool:
-    """Whether an expression is still much smaller than its values, and not too deep."""
-    sizes = [0, *(each.nbytes for each in value.inputs)]
+def may_stay_lazy(value: Value, is_reduced: bool = False) -> bool:
+    """Whether an expression is not too deep, and holds much less than its values would take.
+
+    What its operands hold already does not count, unless it is a reduction of them, which would be
+    costly to compute again. Two large inputs may be a student's table and its teacher's.
+    """
+    added = [each.nbytes for each in value.inputs if is_reduced or not each.is_secured]
+    others = sorted(each.nbytes for each in value.inputs)[:-2]
     size = value.numel * (4 if value.dtype == torch.bool else value.dtype.itemsize)
-    is_wide = policy.is_several_times(size, max(max(sizes), sum(sizes) // 4))
+    is_wide = policy.is_several_times(size, max([sum(others) // 4, *added]))
     return is_wide and value.node.depth <= policy.MOST_DEPTH
 
 
@@ -34,6 +39,13 @@ def packed_copy(memory: Value, layout: Layout) -> Tensor:
     strides = layout.packed_strides()
     once = view_of(memory, layout.distinct()).computed([stride or 1 for stride in strides])
     return once.as_strided(layout.shape, strides)
+
+
+def _merged(writes: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """The places in order, each with the last value that it was given."""
+    places, order = torch.cat([places for places, _ in writes]).sort(stable=True)
+    is_last = torch.cat([places[1:] != places[:-1], places.new_ones(1, dtype=torch.bool)])
+    return places[is_last], torch.cat([values for _, values in writes])[order[is_last]]
 
 
 class _Window:
@@ -86,16 +98,21 @@ class Cell:
         self._unpatched = self._patched = memory.unreshaped()
         self._entries: list[tuple[Tensor, Tensor]] = []
         self._num_entries = 0
-        self._is_merged = True
+        self._pending: list[tuple[Layout, Tensor, Tensor]] = []
 
     def _memory(self) -> Value:
-        if not self._is_merged:
-            places, order = torch.cat([places for places, _ in self._entries]).sort(stable=True)
-            is_last = torch.cat([places[1:] != places[:-1], places.new_ones(1, dtype=torch.bool)])
-            values = torch.cat([values for _, values in self._entries])[order[is_last]]
-            self._entries, self._num_entries = [(places[is_last], values)], len(values)
-            self._patched, self._is_merged = self._unpatched.patch(*self._entries[0]), True
+        if self._pending:
+            merged = _merged([*self._entries, *(each[1:] for each in self._pending)])
+            self._entries, self._num_entries, self._pending = [merged], len(merged[0]), []
+            self._patched = self._unpatched.patch(*merged)
         return self._patched
+
+    def _memory_near(self, layout: Layout) -> Value:
+        """Right only for a view, so that a loop over rows merges the writes to just one."""
+        near = [each[1:] for each in self._pending if each[0].may_meet(layout)]
+        if 2 * len(near) > len(self._pending) > 1:
+            return self._memory()
+        return self._patched.patch(*_merged(near)) if near else self._patched
 
     def whole(self) -> Layout:
         return Layout((self.numel,), (1,), 0)
@@ -117,7 +134,7 @@ class Cell:
             del self._windows[place]
 
     def _changed(self, layout: Layout) -> None:
-        self.version, self._reads = self.version + 1, 0
+        self.version += 1
         self.known = {}
         for place, window in self._windows.items():
             if place.may_meet(layout):
@@ -126,9 +143,9 @@ class Cell:
     def read(self, layout: Layout) -> Value:
         self.catch_up(layout)
         if layout.numel < self.numel:
-            return view_of(self._memory(), layout)
+            return view_of(self._memory_near(layout), layout)
         self._reads += 1
-        if self._reads == _MANY_READS:
+        if self._reads % _MANY_READS == 0:
             self._patched, self.known = self._memory().with_spare_copy(), {}
         # With one node for all who read the whole, a tile of it is computed once.
         if layout not in self.known:
@@ -138,13 +155,12 @@ class Cell:
 
     def copy_of(self, layout: Layout) -> Tensor:
         self.catch_up(layout)
-        return packed_copy(self._memory(), layout)
+        return packed_copy(self._memory_near(layout), layout)
 
     def _patch(self, layout: Layout, numbers: Tensor, values: Tensor) -> None:
         if len(numbers) > 0:
-            self._entries.append((layout.places(numbers), values))
+            self._pending.append((layout, layout.places(numbers), values))
             self._num_entries += len(numbers)
-            self._is_merged = False
 
     def _write(self, layout: Layout, value: Value) -> None:
         is_few = layout.numel <= FEW and layout.numel < self.numel
@@ -158,20 +174,21 @@ class Cell:
 
     def write(self, layout: Layout, value: Value) -> None:
         self.catch_up(self.whole())
+        is_light = may_stay_lazy(Value(self._unpatched.node, value.held))
         self._write(layout, value)
-        self._store_if_grown()
+        self._store_if_grown(is_light)
 
     def patch(self, layout: Layout, numbers: Tensor, values: Tensor) -> None:
         """Writes to the elements of a view that have these numbers in row-major order."""
         self.catch_up(self.whole())
         self._patch(layout, numbers, values)
         self._changed(layout)
-        self._store_if_grown()
+        self._store_if_grown(True)
 
-    def _store_if_grown(self) -> None:
+    def _store_if_grown(self, is_light: bool) -> None:
         size, of_entries = self.numel * self.dtype.itemsize, self._num_entries * _BYTES_PER_ENTRY
         is_small = may_stay_lazy(self._unpatched) and policy.is_several_times(size, of_entries)
-        if not is_small and not self.has_windows():
+        if not (is_small and is_light) and not self.has_windows():
             self.store()
 
     def has_windows(self) -> bool:
@@ -193,5 +210,5 @@ class Cell:
         memory = self._memory()
         self.storage = memory.computed().untyped_storage()
         self.is_lazy, self.known, self._windows, self._entries = False, {}, {}, []
-        del self._unpatched, self._patched
+        del self._unpatched, self._patched, self._pending
         note("stored for", memory.shape, memory.dtype)

@@ -1,5 +1,7 @@
 """Operators that are made of others, mostly by PyTorch's own definitions."""
 
+import functools
+import math
 from typing import Any
 
 import torch
@@ -7,10 +9,10 @@ from torch import Tensor
 from torch._decomp import decomposition_table
 
 from .._adapters import torch_gate
-from .calls import Call, Declined, Laid, Mismatch, rule
+from .calls import Call, Declined, Laid, Mismatch, map_tensors, rule
 from .pointwise import converted, pointwise
-from .tensor import readable, value_of
-from .values import concatenate
+from .tensor import is_ours, readable, value_of
+from .values import Value, concatenate, constant
 
 
 @rule(
@@ -29,7 +31,7 @@ def _by_its_kernel(call: Call) -> Any:
 @rule(
     "mse_loss mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss "
     "huber_loss_backward soft_margin_loss soft_margin_loss_backward binary_cross_entropy_backward "
-    "binary_cross_entropy_with_logits log_sigmoid_forward triu tril trace roll stack repeat "
+    "binary_cross_entropy_with_logits log_sigmoid_forward triu tril trace roll stack "
     "native_layer_norm native_layer_norm_backward addmv native_dropout_backward"
 )
 def _decomposed(call: Call) -> Any:
@@ -71,6 +73,44 @@ def _joined(call: Call) -> Laid:
     if not any(each.numel() for each in tensors):
         raise Declined
     return Laid.like(like, concatenate([converted(value_of(x), like.dtype) for x in tensors], axis))
+
+
+def copy_of_view(call: Call) -> Any:
+    """Such as `diagonal_copy`."""
+    packet = getattr(torch.ops.aten, call.name.removesuffix("_copy"), None)
+    if (view := getattr(packet, call.op._overloadname, None)) is None or "strided" in call.name:
+        raise Declined
+    copied = functools.partial(torch.clone, memory_format=torch.contiguous_format)
+    return map_tensors(copied, Call(view, call.arguments).run())
+
+
+@rule("repeat")
+def _repeated(call: Call) -> Value:
+    value, times = value_of(call["self"]), call["repeats"]
+    if len(times) < value.ndim or min([*times, value.numel]) <= 0:
+        raise Declined
+    pairs = list(zip(times, (1,) * (len(times) - value.ndim) + value.shape, strict=True))
+    if all(1 in pair for pair in pairs):
+        return value.expand([math.prod(pair) for pair in pairs])
+    spread = value.reshape([n for _, length in pairs for n in (1, length)])
+    return spread.expand([n for pair in pairs for n in pair]).reshape([a * b for a, b in pairs])
+
+
+@rule("zeros eye")
+def _sparse_constant(call: Call) -> Value:
+    """`zeros` comes here only from `one_hot`."""
+    sizes = (
+        {"size": [1]} if call.name == "zeros" else dict.fromkeys({"n", "m"} & {*call.arguments}, 1)
+    )
+    like = call.where(**sizes).run()
+    shape = call["size"] or (call["n"], call["n"] if call["m"] is None else call["m"])
+    if not is_ours(like) or not torch_gate.serves(like.device) or min(shape) <= 0:
+        raise Declined
+    zeros = constant(shape, 0, like.dtype, like.device)
+    if call.name == "zeros":
+        return zeros
+    places = torch.arange(min(shape), device=like.device) * (shape[1] + 1)
+    return zeros.patch(places, like.new_ones(len(places)))
 
 
 @rule("flip")

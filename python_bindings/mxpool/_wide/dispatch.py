@@ -17,12 +17,14 @@ from .calls import (
     Entries,
     Laid,
     Mismatch,
+    Rule,
     functional_form,
     map_tensors,
     tensors_in,
     written_by,
 )
 from .cells import NO_MEMORY, may_stay_lazy
+from .composites import copy_of_view
 from .layouts import Layout
 from .memory import note, serving
 from .pointwise import is_pointwise, pointwise
@@ -63,8 +65,7 @@ def dispatch(op: Any, args: Sequence[Any], kwargs: dict[str, Any], may_bear: boo
     call = Call.of(op, args, kwargs)
     with serving(f"{op.namespace}.{call.name}"):
         if _is_composite(op):
-            with torch_gate.births(True):
-                return op._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+            return _decomposed(call)
         if op.namespace != "aten":  # it may write, whatever its schema says
             return _by_pytorch(call, list(call.arguments))
         if call.name in _QUESTIONS and not written_by(op):
@@ -76,6 +77,17 @@ def dispatch(op: Any, args: Sequence[Any], kwargs: dict[str, Any], may_bear: boo
         except (Declined, InvalidValueError):  # the second for the engine's rank and depth
             pass
         return _by_pytorch(call, written_by(op))
+
+
+def _decomposed(call: Call) -> Any:
+    args, kwargs = call.split()
+    try:
+        with torch_gate.births(True):
+            return call.op._op_dk(_KEYS.CompositeImplicitAutograd, *args, **kwargs)
+    except RuntimeError as error:  # a few such operators read memory themselves
+        if NO_MEMORY not in str(error) or written_by(call.op):
+            raise
+    return _by_pytorch(call, list(call.arguments))
 
 
 def _bare(call: Call) -> Any:
@@ -103,12 +115,12 @@ def _view(call: Call) -> Any:
 
 def _by_pytorch(call: Call, written: list[str]) -> Any:
     """An operator that may resize a tensor gets the tensor itself, and others a plain stand-in."""
-    originals = {}
+    stand_ins = []
     may_resize = torch.Tag.inplace_view in call.op.tags
 
     def writable(tensor: Tensor) -> Tensor:
         plain = stored(tensor) if may_resize else shared(tensor)
-        originals[id(plain)] = tensor
+        stand_ins.append((plain, tensor))
         return plain if is_lazy(tensor) else tensor
 
     outs = [each.name for each in call.op._schema.arguments if each.is_out]
@@ -118,13 +130,20 @@ def _by_pytorch(call: Call, written: list[str]) -> Any:
     others = {k: v for k, v in call.arguments.items() if k not in given}
     given |= Call(call.op, others).mapped(stored if may_resize else readable).arguments
     result = _bare(call.where(**given))
-    return originals.get(id(result), result)
+    return next((tensor for plain, tensor in stand_ins if plain is result), result)
+
+
+@functools.cache
+def _rule_for(op: Any) -> Rule | None:
+    if torch.Tag.view_copy in op.tags and not op.name().startswith("aten::_"):
+        return copy_of_view
+    return RULES.get(op.overloadpacket.__name__) or (pointwise if is_pointwise(op) else None)
 
 
 def _by_rule(call: Call, may_bear: bool) -> Any:
     written = written_by(call.op)
     op = functional_form(call.op) if written else call.op
-    rule = op and (RULES.get(op.overloadpacket.__name__) or (is_pointwise(op) and pointwise))
+    rule = op and _rule_for(op)
     tensors = call.tensors()
     targets = [each for name in written for each in tensors_in(call[name])]
     lazies = [x for x in tensors if is_lazy(x) and (is_large(x) or any(x is t for t in targets))]
@@ -178,7 +197,7 @@ def _made(call: Call, result: Any, widest_operand: int) -> Any:
     is_plain_gradient = value.numel < widest_operand and policy.is_plain_gradient(value.shape)
     if not policy.is_large(value.nbytes, value.device) or is_plain_gradient:
         return value.computed(strides)
-    if may_stay_lazy(value):
+    if may_stay_lazy(value, is_reduced=value.numel < widest_operand):
         return lazy(value, strides)
     note("stored for", value.shape, value.dtype)
     return value.computed(strides)
@@ -187,10 +206,13 @@ def _made(call: Call, result: Any, widest_operand: int) -> Any:
 def _born(call: Call, result: Any) -> Any:
     if isinstance(result, Tensor):
         return result
+    if not isinstance(result, Value | Laid):
+        raise Declined
     value, strides = _laid(call, result)
     of_inputs = sum(distinct(each).nbytes for each in call.tensors())
-    is_wide = policy.is_several_times(value.nbytes, of_inputs)
-    if not (is_wide and policy.is_large(value.nbytes, value.device)):
+    if not (
+        policy.is_wide(value.nbytes, of_inputs, value.device) and torch_gate.serves(value.device)
+    ):
         raise Declined
     if policy.is_plain_gradient(value.shape):
         raise Declined

@@ -38,7 +38,7 @@ class Input:
         self.nbytes: int = tensor.nbytes
         self._tensor = tensor
         self._is_own = is_own
-        self._is_secured = False
+        self.is_secured = False
         self._copy: _core.Array | None = None
         self._spare: Any = None
         self._is_spare_checked = False
@@ -50,7 +50,8 @@ class Input:
 
     def secure(self) -> None:
         """From now on, `values` gives the present ones or raises."""
-        if self._is_own or self._is_secured:
+        if self._is_own or self.is_secured:
+            self.is_secured = True
             return
         if self.nbytes <= min(MOST_COPIED, nodes.budget(self.context) // _COPIES_IN_BUDGET):
             self._copy, self._tensor = nodes.copy(borrowed(self._tensor)), None
@@ -59,11 +60,11 @@ class Input:
             _watched[id(self)] = self
             torch_gate.call_before_write(_BEFORE_WRITE)
             torch._C._set_warn_deprecated_on_mutable_data_ptr(self._tensor)
-        self._is_secured = True
+        self.is_secured = True
 
     def overlaps(self, tensor: Tensor) -> bool:
         """Whether a read would take values from the memory of `tensor`."""
-        if self._is_secured or self._is_own:
+        if self.is_secured or self._is_own:
             return False
         start, storage = self._tensor.data_ptr(), tensor.untyped_storage()
         return bool(-self.nbytes < start - storage.data_ptr() < storage.nbytes())
@@ -83,7 +84,7 @@ class Input:
     def values(self) -> _core.Array:
         if self._copy is not None:
             return self._copy
-        if not self._is_secured:
+        if self._is_own or not self.is_secured:
             return borrowed(self._tensor)
         self._reads += 1
         if self._reads == _MANY_READS:

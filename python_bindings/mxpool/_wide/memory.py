@@ -40,11 +40,7 @@ os.register_at_fork(after_in_child=_lock._at_fork_reinit)  # type: ignore[attr-d
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """Within it, PyTorch's operators on plain tensors run as they are, and nothing records them."""
-    with (
-        torch._C._ExcludeDispatchKeyGuard(_ABOVE_US),
-        torch._C.DisableTorchFunction(),
-        torch_gate.births(False),
-    ):
+    with torch._C._ExcludeDispatchKeyGuard(_ABOVE_US), torch_gate.as_kernel():
         yield
 
 

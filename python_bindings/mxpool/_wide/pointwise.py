@@ -133,9 +133,15 @@ def _by_formula(call: Call, values: dict[int, Value], dtype: Any) -> Value | Non
     if name in _LOGIC and all(_is_operand(each) and each.dtype == torch.bool for each in args):
         return apply(_LOGIC[name], *(values[id(each)].to(torch.float32) for each in args))
     common = torch.result_type(args[0], args[-1]) if name in _TESTS else dtype
-    if not common.is_floating_point or any(isinstance(each, complex) for each in args):
+    is_whole = common == torch.int64 and name in (*_TESTS, "add", "sub", "mul")
+    if not (common.is_floating_point or is_whole) or any(
+        isinstance(each, complex) for each in args
+    ):
         return None
-    widened: dict[int, Value] = {key: value.to(common).widened() for key, value in values.items()}
+    widened: dict[int, Value] = {
+        key: value.to(common) if is_whole else value.to(common).widened()
+        for key, value in values.items()
+    }
     if name in _TESTS:
         return apply(_TESTS[name], *(operand(each, common, True) for each in args))
     is_binary = name in ("add", "sub", "rsub", "mul", "div", "maximum", "minimum")

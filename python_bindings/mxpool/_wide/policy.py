@@ -26,6 +26,13 @@ def is_several_times(size: int, of_inputs: int) -> bool:
     return size > SEVERAL * of_inputs
 
 
+def is_wide(size: int, of_inputs: int, device: Any) -> bool:
+    """What the whole budget could never hold need only be larger than its inputs."""
+    if size > max(of_inputs, nodes.budget(context_of(device))):
+        return True
+    return is_large(size, device) and is_several_times(size, of_inputs)
+
+
 def _lengths(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(length for length in shape if length != 1))
 

@@ -146,7 +146,8 @@ def is_ours(tensor: Tensor) -> bool:
     """Whether the engine can read it."""
     is_usual = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_neg())
     has_kind = type(tensor) in (*_PLAIN, WideTensor) and tensor.dtype in CODES
-    return bool(has_kind and is_usual and not tensor._is_zerotensor())
+    has_names = any(getattr(tensor, "names", ()))
+    return bool(has_kind and is_usual and not has_names and not tensor._is_zerotensor())
 
 
 def cell_of(tensor: Tensor) -> Cell:

@@ -153,7 +153,8 @@ class Value:
         lengths = {each.length for each in self.held if isinstance(each, _Lines)} - {1}
         if not lengths or not policy.is_large(self.nbytes, self.device):
             return None
-        return next((a for a in reversed(range(self.ndim)) if self.shape[a] in lengths), None)
+        axes = [axis for axis in reversed(range(self.ndim)) if self.shape[axis] in lengths]
+        return min(axes, key=lambda axis: nodes.scratch_for_line(self.node, axis), default=None)
 
     def _reduced_by_tiles(self, name: str, axes: Sequence[int], along: int) -> "Value":
         dtype = torch.float64 if self.dtype.is_floating_point else torch.int64
@@ -195,7 +196,8 @@ class Value:
     def with_spare_copy(self) -> "Value":
         """If there is room for one."""
         spare = nodes.spare_copy(self.bound()) if has_room(self.nbytes, self.node.context) else None
-        return Value(self.node, [*self.held, _Shortcut(self.node, spare)]) if spare else self
+        others = [each for each in self.held if not isinstance(each, _Shortcut)]
+        return Value(self.node, [*others, _Shortcut(self.node, spare)]) if spare else self
 
     def write_to(self, out: Tensor) -> Tensor:
         """`out` is dense, in any order of its axes."""
