@@ -94,3 +94,17 @@ def test_what_could_never_fit_is_lazy_even_beside_a_large_input(budget):
     budget(mx.storage.stats(mx.cpu()).in_use + 8 * MiB)
     best = (queries @ items.T / 2).topk(1).indices
     assert best[0] == (items @ queries[0]).argmax()
+
+
+@pytest.mark.parametrize("free", [7, 24], ids=["no room for a spare", "room"])
+def test_a_table_may_take_the_sums_of_its_own_rows(free, budget):
+    table = torch.randn(8192, 128)
+    sources, targets = torch.randint(8192, (2, 100_000))
+    with eagerly():
+        expected = table.index_add(0, targets, table[sources])
+    budget(mx.storage.stats(mx.cpu()).in_use + free * MiB)
+    messages = table[sources]
+    assert is_lazy(messages)
+    table.index_add_(0, targets, messages)
+    budget("1GiB")
+    torch.testing.assert_close(table, expected, rtol=1e-4, atol=1e-4)

@@ -48,6 +48,9 @@ _KEYS = torch._C.DispatchKey
 # Their schemas do not say that they give views.
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _IN_PLACE_VIEWS = {"t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_"}
+# With the pointwise ones, the operators whose result may be wide when their operands are not.
+_BEARERS = {"mm", "bmm", "addmm", "baddbmm", "_euclidean_dist", "_cdist_forward"}
+_BEARERS |= {"embedding", "index_select", "index", "repeat", "eye", "zeros"}
 # These read no values.
 _QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "record_stream"}
 _QUESTIONS |= {"rand_like", "randn_like"}
@@ -147,6 +150,7 @@ def _by_rule(call: Call, may_bear: bool) -> Any:
     tensors = call.tensors()
     targets = [each for name in written for each in tensors_in(call[name])]
     lazies = [x for x in tensors if is_lazy(x) and (is_large(x) or any(x is t for t in targets))]
+    may_bear = may_bear and not written and (rule is pointwise or call.name in _BEARERS)
     if not rule or not (lazies or may_bear) or not all(map(is_ours, tensors)):
         raise Declined
     devices = {each.device for each in tensors if each.dim() > 0 or not each.is_cpu}
@@ -247,7 +251,8 @@ def _assign(call: Call, targets: list[Tensor], result: Any) -> Any:
     may_overlap = call.target is not None and is_pointwise(call.op)
     # Asking for the address also tells those who read this memory that it will be written to.
     is_direct = plain.data_ptr() % plain.itemsize == 0 and is_dense(plain)
-    if is_direct and sum(each.overlaps(plain) for each in value.inputs) <= may_overlap:
+    met = [each for each in value.inputs if each.overlaps(plain)]
+    if is_direct and len(met) <= may_overlap and not any(each.is_secured for each in met):
         value.write_to(plain)
     else:
         plain.copy_(value.computed())

@@ -152,7 +152,9 @@ def _add_tiles(out: Tensor, axis: int, ids: Tensor, values: Value, alpha: float 
 
 def _add_to_plain(call: Call, axis: int, ids: Tensor, values: Value, alpha: float = 1) -> Tensor:
     """As the gradient of a wide lookup is added up."""
-    out = call["self"].clone() if call.target is None else call.target
+    out = call["self"]
+    if call.target is None or any(each.overlaps(out) for each in values.inputs):
+        out = out.clone()
     shape = [ids.numel() if a == axis else length for a, length in enumerate(out.shape)]
     return _add_tiles(out, axis, ids.reshape(-1), values.reshape(shape), alpha)
 

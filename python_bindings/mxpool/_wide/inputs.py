@@ -14,7 +14,7 @@ from torch import Tensor
 from .. import _core
 from .._adapters import torch_gate
 from .._hooks import hook_before_write
-from .memory import CODES, borrowed, context_of, is_borrowing, nodes, unseen
+from .memory import CODES, borrowed, context_of, is_only_reading, nodes, only_reading, unseen
 
 MOST_COPIED = 16 << 20
 _COPIES_IN_BUDGET = 32
@@ -63,11 +63,12 @@ class Input:
         self.is_secured = True
 
     def overlaps(self, tensor: Tensor) -> bool:
-        """Whether a read would take values from the memory of `tensor`."""
-        if self.is_secured or self._is_own:
+        """Whether a read may take values from the memory of `tensor`."""
+        if self._is_own or self._copy is not None:
             return False
-        start, storage = self._tensor.data_ptr(), tensor.untyped_storage()
-        return bool(-self.nbytes < start - storage.data_ptr() < storage.nbytes())
+        with only_reading():
+            start, storage = self._tensor.data_ptr(), tensor.untyped_storage()
+            return bool(-self.nbytes < start - storage.data_ptr() < storage.nbytes())
 
     def make_spare(self) -> None:
         """Whether it still has the old values is checked only if it is read."""
@@ -109,7 +110,7 @@ class Input:
 @torch_gate.untraced
 def _before_some_write() -> None:
     """PyTorch does not say which of the marked storages it is about to write to."""
-    if is_borrowing():
+    if is_only_reading():
         return
     if not _watched:
         torch_gate.call_before_write(None)

@@ -28,7 +28,7 @@ for _key in (_KEYS.AutogradOther, _KEYS.ADInplaceOrView, _KEYS.AutocastCPU, _KEY
 
 class _Doing(threading.local):
     what = "a read"
-    is_borrowing = False
+    is_only_reading = False
 
 
 _doing = _Doing()
@@ -64,21 +64,28 @@ def device_of(context: tuple[int, int]) -> Any:
     return torch.device("cuda", context[1]) if context[0] == _GPU else torch.device("cpu")
 
 
+@contextlib.contextmanager
+def only_reading() -> Iterator[None]:
+    """Within it, asking for a tensor's address announces no write."""
+    _doing.is_only_reading = True
+    try:
+        yield
+    finally:
+        _doing.is_only_reading = False
+
+
+def is_only_reading() -> bool:
+    return _doing.is_only_reading
+
+
 def borrowed(tensor: Tensor) -> _core.Array:
     """Of a contiguous tensor, at any address. On a GPU, this waits for PyTorch's streams."""
-    _doing.is_borrowing = True
-    try:
-        memory = _core.borrow(
-            torch._C._to_dlpack(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8))
-        )
-    finally:
-        _doing.is_borrowing = False
-    array: _core.Array = nodes.reinterpreted(memory, tensor.shape, CODES[tensor.dtype])
+    with only_reading():
+        capsule = torch._C._to_dlpack(tensor.as_strided([tensor.numel()], [1]).view(torch.uint8))
+    array: _core.Array = nodes.reinterpreted(
+        _core.borrow(capsule), tensor.shape, CODES[tensor.dtype]
+    )
     return array
-
-
-def is_borrowing() -> bool:
-    return _doing.is_borrowing
 
 
 def _at_line() -> str:
