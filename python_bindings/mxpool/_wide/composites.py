@@ -78,7 +78,8 @@ def _joined(call: Call) -> Laid:
 def copy_of_view(call: Call) -> Any:
     """Such as `diagonal_copy`."""
     packet = getattr(torch.ops.aten, call.name.removesuffix("_copy"), None)
-    if (view := getattr(packet, call.op._overloadname, None)) is None or "strided" in call.name:
+    view = getattr(packet, call.op._overloadname, None)
+    if view is None or call.name in ("as_strided_copy", "narrow_copy"):  # these check otherwise
         raise Declined
     copied = functools.partial(torch.clone, memory_format=torch.contiguous_format)
     return map_tensors(copied, Call(view, call.arguments).run())
@@ -103,8 +104,9 @@ def _sparse_constant(call: Call) -> Value:
         {"size": [1]} if call.name == "zeros" else dict.fromkeys({"n", "m"} & {*call.arguments}, 1)
     )
     like = call.where(**sizes).run()
-    shape = call["size"] or (call["n"], call["n"] if call["m"] is None else call["m"])
-    if not is_ours(like) or not torch_gate.serves(like.device) or min(shape) <= 0:
+    rows, columns = call["n"], call["m"]
+    shape = call["size"] if rows is None else (rows, rows if columns is None else columns)
+    if not is_ours(like) or not torch_gate.serves(like.device) or min(shape, default=0) <= 0:
         raise Declined
     zeros = constant(shape, 0, like.dtype, like.device)
     if call.name == "zeros":

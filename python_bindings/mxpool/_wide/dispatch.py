@@ -138,9 +138,10 @@ def _by_pytorch(call: Call, written: list[str]) -> Any:
 
 @functools.cache
 def _rule_for(op: Any) -> Rule | None:
-    if torch.Tag.view_copy in op.tags and not op.name().startswith("aten::_"):
+    name = op.overloadpacket.__name__
+    if torch.Tag.view_copy in op.tags and name.endswith("_copy") and not name.startswith("_"):
         return copy_of_view
-    return RULES.get(op.overloadpacket.__name__) or (pointwise if is_pointwise(op) else None)
+    return RULES.get(name) or (pointwise if is_pointwise(op) else None)
 
 
 def _by_rule(call: Call, may_bear: bool) -> Any:
