@@ -73,11 +73,12 @@ bool AskTheJob(size_t bytes) {
   if (caller.is_import) return false;
   if (is_large) return true;
   if (caller.line != nullptr) job->NoteUsersCode();
-  if (!job->IsOverdrawn()) {
+  const bool can_spill = SpillFiles::Get().has_folder();
+  if (!(can_spill ? job->IsFull() : job->IsOverdrawn())) {
     anonymous_when_overdrawn = 0;
     return false;
   }
-  if (!SpillFiles::Get().has_folder()) return HasGrownSinceOverdrawn();
+  if (!can_spill) return HasGrownSinceOverdrawn();
   bytes_until_check = 0;
   return true;
 }

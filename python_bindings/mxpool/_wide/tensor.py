@@ -146,7 +146,7 @@ def is_ours(tensor: Tensor) -> bool:
     """Whether the engine can read it."""
     is_usual = tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_neg())
     has_kind = type(tensor) in (*_PLAIN, WideTensor) and tensor.dtype in CODES
-    has_names = any(getattr(tensor, "names", ()))
+    has_names = hasattr(tensor, "has_names") and tensor.has_names()
     return bool(has_kind and is_usual and not has_names and not tensor._is_zerotensor())
 
 
