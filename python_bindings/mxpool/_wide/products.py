@@ -102,6 +102,8 @@ def _as_gradient(wide: Tensor, narrow: Tensor) -> Tensor | None:
 
 
 def _checked(call: Call, a: Tensor, b: Tensor) -> Any:
+    if a.dim() < 2 or b.dim() < 2:
+        raise Mismatch
     dtype = call.miniature().dtype
     if a.shape[-1] != b.shape[-2] or a.shape[:-2] != b.shape[:-2]:
         raise Mismatch
@@ -113,8 +115,6 @@ def _checked(call: Call, a: Tensor, b: Tensor) -> Any:
 @rule("mm bmm")
 def _matrix_product(call: Call) -> Any:
     a, b = call["self"], call["mat2"]
-    if a.dim() < 2 or b.dim() < 2:
-        raise Mismatch
     dtype = _checked(call, a, b)
     if call.name == "mm" and is_lazy(a) != is_lazy(b) and dtype == a.dtype:
         found = _as_gradient(a, b) if is_lazy(a) else _as_gradient(b.t(), a.t())
@@ -126,8 +126,6 @@ def _matrix_product(call: Call) -> Any:
 @rule("addmm baddbmm")
 def _product_and_sum(call: Call) -> Value:
     added, a, b = list(call.arguments.values())[:3]
-    if a.dim() < 2 or b.dim() < 2:
-        raise Mismatch
     dtype, shape = _checked(call, a, b), (*a.shape[:-1], b.shape[-1])
     if broadcast_shape(added.shape, shape) != shape:
         raise Mismatch
