@@ -1,7 +1,9 @@
 """Scores rows with a checkpoint's graph."""
 
+import contextlib
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from ..nd import NDArray
 from ..sym import _runner
 from .batches import Batch, Inputs
 from .checkpoint import Checkpoint, Source
-from .scoring import Request, Scorer, Scores
+from .scoring import Request, Scorer, Scores, Side
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,9 +34,21 @@ class Graph:
         return _GraphScorer(self, device)
 
 
+@contextlib.contextmanager
+def _naming(batch: Batch) -> Iterator[None]:
+    try:
+        yield
+    except InvalidIndexError as error:
+        raise InvalidIndexError(
+            f"in the batch from row {batch.first_row}: {error}. "
+            "--clip-ids takes the nearest row of the table, as MXNet does"
+        ) from None
+
+
 class _GraphScorer(Scorer):
     def __init__(self, graph: Graph, device: Context) -> None:
-        self._device, self._over = device, graph.over
+        super().__init__(device)
+        self._over = graph.over
         self.model = model = Checkpoint(graph.source)
         # A variable that a layer made for itself is no input of the user's.
         if missing := [name for name in model.inputs if model.usages[name].is_parameter]:
@@ -75,22 +89,18 @@ class _GraphScorer(Scorer):
             array = nd.array(given, cpu(), given.dtype if keeps else np.float32)
         return self._executor.converted(name, array, np.float32)
 
-    def _run(self, batch: Batch, batch_size: int) -> NDArray:
-        inputs = {
-            name: self._array(name, given) for name, given in batch.padded(batch_size).items()
-        }
-        try:
+    def _arrays(self, batch: Batch, batch_size: int) -> dict[str, NDArray]:
+        return {name: self._array(name, given) for name, given in batch.padded(batch_size).items()}
+
+    def _run(self, batch: Batch, batch_size: int, side: Side | None = None) -> NDArray:
+        inputs = self._arrays(batch, batch_size)
+        with _naming(batch):
             if self._over is not None:
-                bound = (batch_size, *self._item_shape)
+                bound, parts = (batch_size, *self._item_shape), side.content if side else None
                 return _pairs.all_pairs(
-                    self.model.symbol, self._executor, inputs, self._over, None, bound
+                    self.model.symbol, self._executor, inputs, self._over, None, bound, parts
                 )
             (output,) = self._executor.run(inputs)
-        except InvalidIndexError as error:
-            raise InvalidIndexError(
-                f"in the batch from row {batch.first_row}: {error}. "
-                "--clip-ids takes the nearest row of the table, as MXNet does"
-            ) from None
         return output
 
     def _check_row_axis(self, batch: Batch, batch_size: int, may_be_fixed: bool) -> None:
@@ -109,9 +119,9 @@ class _GraphScorer(Scorer):
                 + ("" if rows_lie_elsewhere else ", or give the graph's fixed --batch-size")
             )
 
-    def _output(self, batch: Batch, batch_size: int) -> NDArray:
+    def _output(self, batch: Batch, batch_size: int, side: Side | None = None) -> NDArray:
         """Lazy, with one row for each of the batch's."""
-        output = self._run(batch, batch_size)
+        output = self._run(batch, batch_size, side)
         if output.shape[:1] != (batch_size,):
             raise InvalidValueError(
                 f"the output has shape {output.shape} for {batch_size} rows of input; "
@@ -125,18 +135,33 @@ class _GraphScorer(Scorer):
         self._check_row_axis(first, batch_size, may_be_fixed)
         return sample.shape[1], sample.dtype
 
-    def _columns(self, batch: Batch, request: Request) -> NDArray:
-        columns = request.columns
-        return self._output(batch, request.batch_size)[:, columns.start : columns.stop]
-
-    def score(self, batch: Batch, request: Request) -> Scores:
+    def _best(
+        self, batch: Batch, request: Request, exclude: NDArray | None, side: Side | None
+    ) -> Scores:
+        scores, include = self._output(batch, request.batch_size, side), None
+        if side is None:
+            scores, include = (
+                scores[:, request.columns.start : request.columns.stop],
+                request.allowed,
+            )
         if request.k == 0:
-            return Scores(None, self._columns(batch, request).asnumpy())
-        return super().score(batch, request)
-
-    def _best(self, batch: Batch, request: Request, exclude: NDArray | None) -> tuple[Any, Any]:
-        scores, include = self._columns(batch, request), request.allowed
+            return Scores(None, scores.asnumpy())
         values, found = nd.topk(
             scores, k=request.k, ret_typ="both", dtype="int64", exclude=exclude, include=include
         )
-        return values.asnumpy(), found.asnumpy()
+        return Scores(found.asnumpy(), values.asnumpy())
+
+    def _prepare(self, batch: Batch, request: Request, room: int) -> Side | None:
+        if self._over is None:
+            return None
+        inputs, bound = (
+            self._arrays(batch, request.batch_size),
+            (request.batch_size, *self._item_shape),
+        )
+        with _naming(batch):
+            whole = _pairs.item_parts(self.model.symbol, self._executor, inputs, self._over, bound)
+        parts = [each[request.items()] for each in whole]
+        size = sum(each.nbytes for each in parts if each.is_lazy)
+        if not 0 < size <= room:
+            return None
+        return Side(size, [each.materialize() if each.is_lazy else each for each in parts])

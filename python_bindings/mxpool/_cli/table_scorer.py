@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import nd, search
+from .._dtypes import is_narrow_float
 from .._errors import FileError, InvalidValueError
 from ..context import Context
 from ..nd import NDArray, _files
 from .batches import Batch, Inputs
-from .scoring import Request, Scorer
+from .scoring import Request, Scorer, Scores, Side
 
 Span = tuple[int, int | None]
 _Arrays = dict[str, Any]  # an NDArray, or None if it was not asked for
+# An index takes a byte for each value, and at most this for each item while it is built.
+_INDEX_BYTES_PER_ITEM = 64
 
 
 def _arrays_in(path: str, names: Collection[str | None]) -> _Arrays:
@@ -148,7 +151,8 @@ class _TableScorer(Scorer):
     def __init__(
         self, users: NDArray, items: NDArray, bias: NDArray | None, metric: str, device: Context
     ) -> None:
-        self._users, self._metric, self._device = users, metric, device
+        super().__init__(device)
+        self._users, self._metric = users, metric
         self._items = items.as_in_context(device)
         self._bias = None if bias is None else bias.as_in_context(device)
         self.inputs, self.lowest_wins = Inputs({"user": ()}, {"user": len(users)}), metric == "l2"
@@ -156,8 +160,29 @@ class _TableScorer(Scorer):
     def form(self, first: Batch, batch_size: int, may_be_fixed: bool) -> tuple[int, type]:
         return len(self._items), np.float32
 
-    def _best(self, batch: Batch, request: Request, exclude: NDArray | None) -> tuple[Any, Any]:
-        part = slice(request.columns.start, request.columns.stop)
-        queries, items = self._users[batch.inputs["user"].ravel()], self._items[part]
-        bias = None if self._bias is None else self._bias[part]
-        return search.topk(queries, items, request.k, bias, self._metric, exclude, request.allowed)
+    def _best(
+        self, batch: Batch, request: Request, exclude: NDArray | None, side: Side | None
+    ) -> Scores:
+        queries, k = self._users[batch.inputs["user"].ravel()], request.k
+        if side is None:
+            part = slice(request.columns.start, request.columns.stop)
+            items, bias = self._items[part], None if self._bias is None else self._bias[part]
+            values, found = search.topk(
+                queries, items, k, bias, self._metric, exclude, request.allowed
+            )
+        else:
+            values, found = side.content.topk(queries, k, exclude)
+        return Scores(found, values)
+
+    def _prepare(self, batch: Batch, request: Request, room: int) -> Side | None:
+        # An index visits the longest items first, which makes a batch under l2 slower than a scan.
+        if self._device.device_type == "gpu" or self._metric == "l2":
+            return None
+        table, chosen = self._items, request.items()
+        is_float = table.dtype == np.float32 or is_narrow_float(table.dtype)
+        is_read_in_place = is_float and not table.is_lazy and request.allowed is None
+        per_item = table.shape[1] * (1 if is_read_in_place else 5) + _INDEX_BYTES_PER_ITEM
+        if (size := request.item_count() * per_item) > room:
+            return None
+        bias = None if self._bias is None else self._bias[chosen]
+        return Side(size, search.Index(table[chosen], bias, self._metric, copy=False))

@@ -15,7 +15,7 @@ from ...nd import NDArray
 from ...sym import Symbol
 from ...sym._runner import Ids, Runner
 from .._executor import Executor
-from ._values import Grid, Joined, Shape, Single, Times, Total, Value, dot, reshaped
+from ._values import Grid, Joined, Shape, Single, Times, Total, Value, reshaped
 
 # Parameters, and what is made of them alone, are plain arrays.
 Operand = Value | NDArray
@@ -112,10 +112,10 @@ class _Walk:
         return Total(shape, (node.run(pairs).reshape(grid.shape_for(shape)),))
 
     def _for_one_side(self, node: _Node, operands: list[Any], shape: Shape) -> NDArray:
-        if node.operator == "Embedding" and operands[0] is self._all_ids:
+        if node.operator == "Embedding" and self._all_ids and operands[0] is self._all_ids:
             table: NDArray = operands[1]
-            if table.stype == "default" and len(table) >= self._grid.items:
-                return table[: self._grid.items].reshape(self._grid.items, *shape)
+            if table.stype == "default" and len(table) >= (count := len(self._all_ids.array)):
+                return table[:count].reshape(count, *shape)
         return node.run([each.array if isinstance(each, Single) else each for each in operands])
 
     def _by_rule(
@@ -138,10 +138,10 @@ class _Walk:
             if is_alike and function == _MULTIPLY:
                 return Times(shape, *sides)
             if name == "batch_dot" and size == 1:
-                return dot(shape, *sides)
+                return grid.dot(shape, *sides)
         if name in ("sum", "mean") and isinstance(first, Times) and size == 1:
             rows = first.rows if name == "sum" else first.rows / first.rows.shape[1]
-            return dot(shape, rows, first.items)
+            return grid.dot(shape, rows, first.items)
         if name == "Concat" and not has_constants and all(dim == 1 for dim in shape[:-1]):
             return Joined(shape, tuple(values))
         if name == "FullyConnected" and len(values) == 1 and first is values[0]:
@@ -158,8 +158,32 @@ def all_pairs(
     over: str,
     items: NDArray | None,
     bound: Shape,
+    parts: Sequence[NDArray] | None = None,
 ) -> NDArray:
-    """`rows` has the other inputs. `bound` is a shape of `over` that the graph takes."""
+    """`rows` has the other inputs. `bound` is a shape of `over` that the graph takes.
+
+    `parts` stand in for those of `item_parts`. If they have only some items' rows, the result has
+    only those items' columns.
+    """
+    return _walked(symbol, executor, rows, over, items, bound, parts)[0]
+
+
+def item_parts(
+    symbol: Symbol, executor: Executor, rows: Mapping[str, NDArray], over: str, bound: Shape
+) -> list[NDArray]:
+    """All that the scores take from the items, whatever the rows: matrices with a row for each."""
+    return _walked(symbol, executor, rows, over, None, bound, None)[1]
+
+
+def _walked(
+    symbol: Symbol,
+    executor: Executor,
+    rows: Mapping[str, NDArray],
+    over: str,
+    items: NDArray | None,
+    bound: Shape,
+    parts: Sequence[NDArray] | None,
+) -> tuple[NDArray, list[NDArray]]:
     if len(names := symbol.list_outputs()) != 1:
         raise InvalidValueError(f"the graph has the outputs {', '.join(names)}; slice out one")
     executor.require_parameters()
@@ -179,7 +203,7 @@ def all_pairs(
     known: dict[str, Operand] = dict(executor.params)
     known |= {name: Single(array.shape[1:], array, False) for name, array in rows.items()}
     known[over] = own = Single(items.shape[1:], items, True)
-    grid = Grid(len(next(iter(rows.values()))), len(items))
+    grid = Grid(len(next(iter(rows.values()))), len(parts[0] if parts else items), parts)
     mode: Ids = "clip" if executor.ids == "clip" else "raise"
     walk = _Walk(known, grid, bound[0], mode, own if is_all else None)
     with autograd.pause():
@@ -191,4 +215,4 @@ def all_pairs(
                 f"the output has values of shape {value.shape} for each pair; slice the symbol "
                 "down to one, as with mx.sym.slice_axis(symbol, axis=1, begin=1, end=2)"
             )
-        return grid.of(value)
+        return grid.of(value), grid.met

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from ... import nd
@@ -68,6 +69,13 @@ class Grid:
 
     rows: int
     items: int
+    stand_ins: Sequence[NDArray] | None = None  # for `met`, with the rows of the grid's items
+    met: list[NDArray] = field(default_factory=list)  # the items' arrays that have met the rows
+
+    def _meet(self, items: NDArray) -> NDArray:
+        """Every array of the items enters the grid here, in an order that the graph decides."""
+        self.met.append(items)
+        return items if self.stand_ins is None else self.stand_ins[len(self.met) - 1]
 
     def shape_for(self, shape: Shape) -> Shape:
         size = math.prod(shape)
@@ -75,7 +83,7 @@ class Grid:
 
     def _spread(self, flat: NDArray, is_items: bool) -> NDArray:
         """Reshapes one side's values so that they broadcast over the other side."""
-        sides = (1, self.items) if is_items else (self.rows, 1)
+        flat, sides = (self._meet(flat), (1, self.items)) if is_items else (flat, (self.rows, 1))
         return flat.reshape(*sides, *self.shape_for(flat.shape[1:])[2:])
 
     def of(self, value: Value) -> NDArray:
@@ -127,7 +135,7 @@ class Grid:
                 terms.append(self.layer(part, weight[:, first:end].copy()))
                 first = end
         elif isinstance(value, Times) and len(weight) == 1:
-            terms.append(dot(shape, nd.broadcast_mul(value.rows, weight), value.items))
+            terms.append(self.dot(shape, nd.broadcast_mul(value.rows, weight), value.items))
         else:
             product = multiplied(self.of(value).reshape(self.rows, self.items, weight.shape[1]))
             return Total(shape, (product.reshape(self.shape_for(shape)),))
@@ -135,6 +143,5 @@ class Grid:
             terms.append(self.for_each_row(bias, shape))
         return self.total(shape, terms)
 
-
-def dot(shape: Shape, rows: NDArray, items: NDArray) -> Total:
-    return Total(shape, (nd.dot(rows, items, transpose_b=True),))
+    def dot(self, shape: Shape, rows: NDArray, items: NDArray) -> Total:
+        return Total(shape, (nd.dot(rows, self._meet(items), transpose_b=True),))
