@@ -54,6 +54,14 @@ if(NOT nlohmann_json_FOUND)
   add_subdirectory(${json_SOURCE_DIR} json EXCLUDE_FROM_ALL)
 endif()
 
+# Only its header is used.
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  mxpool_fetch(xxhash libxxhash-dev https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz
+               baee0c6afd4f03165de7a4e67988d16f0f2b257b51d0e3cb91909302a26a79c4)
+  set(XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
+endif()
+
 if(MXPOOL_TESTS)
   # Header-only, which needs no library that matches the compiler.
   find_path(BOOST_TEST_INCLUDE_DIR boost/test/included/unit_test.hpp)

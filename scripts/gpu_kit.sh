@@ -2,7 +2,7 @@
 # ./run gpu-kit and ./run gpu-rehearsal. Sourced by ./run, after setup.sh.
 
 KIT=$PWD/gpu-kit
-KIT_PACKAGES=(libdmlc-dev libdlpack-dev libhwy-dev nlohmann-json3-dev libbenchmark-dev)
+KIT_PACKAGES=(libdmlc-dev libdlpack-dev libhwy-dev nlohmann-json3-dev libxxhash-dev libbenchmark-dev)
 KIT_MOST_MIB=56
 
 # The packages' files, and the shared libraries that their links lead to.

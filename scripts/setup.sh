@@ -18,7 +18,7 @@ install_tools() {
     return
   fi
   for package in g++ make cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev \
-    nlohmann-json3-dev libdlpack-dev "$@"; do
+    nlohmann-json3-dev libdlpack-dev libxxhash-dev "$@"; do
     [[ $(dpkg-query -W -f='${Status}' "$package" 2>/dev/null) == *" installed" ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0

@@ -63,9 +63,13 @@ BOOST_AUTO_TEST_CASE(an_index_finds_what_a_search_finds) {
     BOOST_TEST((best.values.ToVector<float>() == Floats{3, 2}));
     BOOST_TEST((best.indices.ToVector<int64_t>() == Integers{2, 1}));
   }
-  index.Add(nd::Array(Floats{5, 5}, {1, 2}));
+  BOOST_TEST(index.Add(nd::Array(Floats{5, 5}, {1, 2})) == 3);
   BOOST_TEST((index.TopK(queries, 1).indices.ToVector<int64_t>() == Integers{3}));
   BOOST_CHECK_THROW(index.Add(nd::Array(Floats{5}, {1, 1})), Error);
+  index.Remove(nd::Array(Integers{3, 2}, {2}));
+  BOOST_TEST((index.TopK(queries, 3).indices.ToVector<int64_t>() == Integers{1, 0, -1}));
+  const nd::Array near = search::Within(queries, items, nd::Array(Floats{2}, {1}), {Metric::kL2});
+  BOOST_TEST((near.ToVector<float>() == Floats{0, 2, 1}));
 }
 
 BOOST_AUTO_TEST_CASE(errors_name_their_cause) {

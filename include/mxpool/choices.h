@@ -9,6 +9,9 @@ enum class IdMode { kClip, kWrap, kRaise };
 // Which of the scores that equal an item's count as ahead of it.
 enum class Ties { kIndex, kOptimistic, kPessimistic };
 
+// How a search compares two vectors. kL2 is the squared distance, of which the lowest is best.
+enum class Metric { kDot, kCosine, kL2 };
+
 // An optimiser's rule.
 enum class Method {
   kSgd,

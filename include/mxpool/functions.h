@@ -136,17 +136,20 @@ struct Selected {
   Array indices;  // -1 in a slot that is left empty
 };
 
+// `exclude` and `include` are csr arrays, of the columns to leave out and of the only ones that may
+// appear. Each has a row for each line, or one row for all.
 struct Ordering {
   int64_t axis = -1;
   bool ascending = false;
   MaybeArray exclude = {};
   DType index_dtype = DType::kInt64;
+  MaybeArray include = {};
 };
 
 MXPOOL_API Selected TopK(const Array& a, int64_t k, const Ordering& ordering = {});
 // The place that each row's item has in that order, from 0.
 MXPOOL_API Array Rank(const Array& scores, const Array& items, const MaybeArray& exclude = {},
-                      Ties ties = Ties::kIndex);
+                      Ties ties = Ties::kIndex, const MaybeArray& include = {});
 
 // Layers
 

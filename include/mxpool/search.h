@@ -1,37 +1,85 @@
-// Exact search by the dot product. The items are a matrix with a vector in each row.
+// Exact search. Queries and items are matrices with a vector in each row, dense or csr.
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "mxpool/functions.h"
 
 namespace mxpool {
 
-class ItemIndex;
+struct Table;
 
 namespace search {
 
-// The best k items for each query. `bias` is added to each item's score. `exclude` is a csr array
-// of the items to leave out for each query.
-inline nd::Selected TopK(const nd::Array& queries, const nd::Array& items, int64_t k,
-                         const nd::MaybeArray& bias = {}, const nd::MaybeArray& exclude = {}) {
-  return nd::TopK(nd::Linear(queries, items, bias), k, {-1, false, exclude});
-}
+struct Scores {
+  Metric metric = Metric::kDot;
+  nd::MaybeArray bias = {};  // a number for each item, which is added to its score
+};
 
-// A table on the host, as float32, with its screens computed ahead. It finds what TopK finds. Any
-// number of threads may query it, and one at a time may add to it meanwhile.
+struct Request {
+  // csr arrays of the items to leave out, and of the only ones that may appear. Each has a row for
+  // each query, or one row for all.
+  nd::MaybeArray exclude = {};
+  nd::MaybeArray include = {};
+  // Of the scores. Only Metric::kL2 is computed in float64, and so may ask for that.
+  DType dtype = DType::kFloat32;
+};
+
+// As `exclude`, it leaves item i out of row i.
+MXPOOL_API nd::Array Self(int64_t queries, int64_t items);
+
+// The best k items for each query, best first. Dense items on a GPU are searched there.
+MXPOOL_API nd::Selected TopK(const nd::Array& queries, const nd::Array& items, int64_t k,
+                             const Scores& scores = {}, const Request& request = {});
+// A csr array on the host, with every score that is as good as its query's threshold or better.
+// There is one threshold for each query, or one for all.
+MXPOOL_API nd::Array Within(const nd::Array& queries, const nd::Array& items,
+                            const nd::Array& thresholds, const Scores& scores = {},
+                            const Request& request = {});
+
+// A table on the host, with its screens computed ahead. It finds what TopK and Within find. Any
+// number of threads may query it while one writes to it. A write that fails changes nothing.
 class MXPOOL_API Index {
  public:
-  explicit Index(const nd::Array& items, const nd::MaybeArray& bias = {});
+  // By default it copies only a table that others can write to.
+  explicit Index(const nd::Array& items, const Scores& scores = {},
+                 std::optional<bool> copies = {});
+  // By default it maps a large file, and copies a small one.
+  static Index Load(const std::string& path, std::optional<bool> maps = {});
+  void Save(const std::string& path) const;
 
+  Metric metric() const;
+  int64_t depth() const;
   int64_t size() const;
-  nd::Selected TopK(const nd::Array& queries, int64_t k, const nd::MaybeArray& exclude = {}) const;
-  // The new items' ids go on from size().
-  void Add(const nd::Array& items, const nd::MaybeArray& bias = {});
+  // The id of the next item to be added. No id is used twice.
+  int64_t next_id() const;
+
+  nd::Selected TopK(const nd::Array& queries, int64_t k, const Request& request = {}) const;
+  nd::Array Within(const nd::Array& queries, const nd::Array& thresholds,
+                   const Request& request = {}) const;
+
+  // Returns the first of the new items' ids.
+  int64_t Add(const nd::Array& items, const nd::MaybeArray& bias = {});
+  // Without a bias the items keep theirs. Of a repeated id, the last counts.
+  void Update(const nd::Array& ids, const nd::Array& items, const nd::MaybeArray& bias = {});
+  void Remove(const nd::Array& ids);
+
+  // For the library's own use: the present version.
+  std::shared_ptr<const Table> table() const;
+
+  Index(const Index&) = delete;
+  Index& operator=(const Index&) = delete;
+  Index(Index&&) = default;
+  Index& operator=(Index&&) = default;
+  ~Index() = default;
 
  private:
-  int64_t depth_ = 0;
-  std::shared_ptr<const ItemIndex> latest_;
+  explicit Index(Table table);
+  void Publish(Table next);
+
+  std::shared_ptr<const Table> latest_;
 };
 
 }  // namespace search

@@ -82,4 +82,5 @@ MXPOOL_CAST_VIA(StorageType, int);
 MXPOOL_CAST_VIA(Function, int);
 MXPOOL_CAST_VIA(IdMode, int);
 MXPOOL_CAST_VIA(Method, int);
+MXPOOL_CAST_VIA(Metric, int);
 #undef MXPOOL_CAST_VIA

@@ -1,23 +1,64 @@
-// Other libraries' tables as lazy arrays, and the index behind search.Index.
+// Other libraries' tables as lazy arrays, and what is behind mxpool.search.
+#include "mxpool/search.h"
+
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/strided.h"
-#include "ops/families/search/functions.h"
+#include "ops/families/search/table.h"
 #include "python_bindings/module/bindings.h"
 
 namespace mxpool::python {
 namespace {
 
-using MaybeArray = std::optional<NDArray>;
+using nd::Array;
+using nd::MaybeArray;
+using search::Index;
 
-// The GIL guards `latest`, so no interrupt comes between making a version and keeping it.
-struct IndexHistory {
-  std::shared_ptr<const ItemIndex> latest;
-};
+// A Request, which comes as a tuple.
+using Lists = std::tuple<MaybeArray, MaybeArray, DType>;
+
+search::Request RequestOf(const Lists& lists) {
+  return {std::get<0>(lists), std::get<1>(lists), std::get<2>(lists)};
+}
+std::pair<Array, Array> Both(const nd::Selected& best) { return {best.values, best.indices}; }
+
+void BindIndex(nb::module_& module) {
+  const auto any = nb::arg();
+  const auto maybe = nb::arg().none();
+  nb::class_<Index> index(module, "Index");
+  index
+      .def(
+          "__init__",
+          [](Index* self, const Array& items, Metric metric, const MaybeArray& bias,
+             std::optional<bool> copies) { new (self) Index(items, {metric, bias}, copies); },
+          any, any, maybe, maybe, WithoutGil())
+      .def_static(
+          "load",
+          [](const std::filesystem::path& path, std::optional<bool> maps) {
+            return Index::Load(path, maps);
+          },
+          any, maybe, WithoutGil())
+      .def("add", &Index::Add, any, maybe, WithoutGil())
+      .def("update", &Index::Update, any, any, maybe, WithoutGil())
+      .def_prop_ro("metric", &Index::metric)
+      .def_prop_ro("depth", &Index::depth)
+      .def_prop_ro("size", &Index::size)
+      .def_prop_ro("next_id", &Index::next_id)
+      .def_prop_ro("segments", [](const Index& self) { return self.table()->parts.size(); });
+  Bind(index, "remove", &Index::Remove);
+  Bind(index, "save",
+       [](const Index& self, const std::filesystem::path& path) { self.Save(path); });
+  Bind(index, "topk", [](const Index& self, const Array& queries, int64_t k, const Lists& lists) {
+    return Both(self.TopK(queries, k, RequestOf(lists)));
+  });
+  Bind(index, "within",
+       [](const Index& self, const Array& queries, const Array& thresholds, const Lists& lists) {
+         return self.Within(queries, thresholds, RequestOf(lists));
+       });
+}
 
 }  // namespace
 
 void BindSearch(nb::module_& module) {
-  const auto maybe = nb::arg().none();
   module.def("strided", [](const NDArray& bytes, const std::vector<int64_t>& shape, int format,
                            int64_t offset, std::pair<int64_t, int64_t> strides) {
     return NDArray(
@@ -28,48 +69,21 @@ void BindSearch(nb::module_& module) {
     return NDArray(Cast(array.Snapshot(), dtype));
   });
 
-  nb::class_<IndexHistory>(module, "Index")
-      .def(
-          "__init__",
-          [](IndexHistory* self, const NDArray& rows, const MaybeArray& scales,
-             const MaybeArray& bias, const MaybeArray& notes) {
-            const ReleaseGil release;
-            new (self) IndexHistory{
-                std::make_shared<ItemIndex>(ItemsOf(rows, std::nullopt, scales, bias, notes))};
-          },
-          nb::arg(), maybe, maybe, maybe)
-      .def(
-          "write",
-          [](IndexHistory& self, const NDArray& ids, const NDArray& rows, const MaybeArray& scales,
-             const MaybeArray& bias, const MaybeArray& notes) {
-            const std::shared_ptr<const ItemIndex> old = self.latest;
-            self.latest = [&] {
-              const ReleaseGil release;
-              return std::make_shared<ItemIndex>(
-                  old->With(ItemsOf(rows, ids, scales, bias, notes)));
-            }();
-          },
-          nb::arg(), nb::arg(), maybe, maybe, maybe)
-      // A copy is never written to, and so stays at its version.
-      .def("copy", [](const IndexHistory& self) { return self; })
-      .def_prop_ro("size", [](const IndexHistory& self) { return self.latest->size(); })
-      .def_prop_ro("segments", [](const IndexHistory& self) { return self.latest->segments(); })
-      .def(
-          "topk",
-          [](const IndexHistory& self, const NDArray& queries, int64_t k, const MaybeArray& exclude,
-             const MaybeArray& include) {
-            const std::shared_ptr<const ItemIndex> index = self.latest;
-            const ReleaseGil release;
-            const Best best = index->TopK(Owned(queries, DType::kFloat32), k, exclude, include);
-            return std::pair(NDArray(best.values), NDArray(best.indices));
-          },
-          nb::arg(), nb::arg(), maybe, maybe)
-      .def("gather", [](const IndexHistory& self, const NDArray& ids, bool with_rows) {
-        const std::shared_ptr<const ItemIndex> index = self.latest;
-        const ReleaseGil release;
-        const auto [rows, notes] = index->Gather(Owned(ids, DType::kInt64), with_rows);
-        return std::pair(NDArray(rows), NDArray(notes));
-      });
+  using Scores = std::pair<Metric, MaybeArray>;
+  Bind(module, "diagonal_list", search::Self);
+  Bind(module, "search_topk",
+       [](const Array& queries, const Array& items, int64_t k, const Scores& scores,
+          const Lists& lists) {
+         return Both(
+             search::TopK(queries, items, k, {scores.first, scores.second}, RequestOf(lists)));
+       });
+  Bind(module, "search_within",
+       [](const Array& queries, const Array& items, const Array& thresholds, const Scores& scores,
+          const Lists& lists) {
+         return search::Within(queries, items, thresholds, {scores.first, scores.second},
+                               RequestOf(lists));
+       });
+  BindIndex(module);
 }
 
 }  // namespace mxpool::python

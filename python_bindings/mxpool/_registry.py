@@ -17,9 +17,9 @@ Function: TypeAlias = Callable[..., Any]
 # (operator's name, inputs with None where one is left out, settings, `out`, `name`)
 Invoke: TypeAlias = Callable[[str, list[Any], dict[str, str], Any, str | None], Any]
 
-# Settings that have no place among MXNet's arguments. Only nd.topk and nd.rank take exclusions, and
+# Settings that have no place among MXNet's arguments. Only nd.topk and nd.rank take filters, and
 # they are written out by hand.
-_UNLISTED = ("deterministic", "num_args", "use_exclude")
+_UNLISTED = ("deterministic", "num_args", "use_exclude", "use_include")
 
 
 @functools.cache
@@ -95,7 +95,7 @@ def _function(
 ) -> Function:
     """`names` renames the inputs. `extra` has more settings, which `invoke` must take out."""
     op = operator(name)
-    inputs = names or [key for key in op.inputs if key != "exclude"]
+    inputs = names or [key for key in op.inputs if key not in ("exclude", "include")]
     declared = dict(op.settings) | extra
     settings = {key: text for key, text in declared.items() if key not in _UNLISTED}
     common = ["name"] if module == "mxpool.sym" else ["out", "name"]

@@ -19,6 +19,11 @@ inline std::optional<FloatFormat> LineFormatOf(DType dtype) {
   return dtype == DType::kBfloat16 ? std::optional(FloatFormat::kBfloat16) : std::nullopt;
 }
 
+inline DType DTypeOf(FloatFormat format) {
+  constexpr DType kDTypes[] = {DType::kFloat32, DType::kFloat16, DType::kBfloat16, DType::kFloat64};
+  return kDTypes[static_cast<int>(format)];
+}
+
 MXPOOL_HOST_DEVICE int64_t SizeOf(FloatFormat format) {
   return format == FloatFormat::kFloat32 ? 4 : format == FloatFormat::kFloat64 ? 8 : 2;
 }

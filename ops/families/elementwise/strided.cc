@@ -36,6 +36,15 @@ class StridedExpr final : public Primitive<StridedOp> {
             run);
   }
 
+  const std::byte* InPlace(const Region& region) const override {
+    const int64_t size = SizeOf(format());
+    const bool is_plain = size == static_cast<int64_t>(SizeOf(dtype())) &&
+                          op().strides == Dims{shape()[1] * size, size} &&
+                          AddressOf(first()) % size == 0;
+    const std::optional<int64_t> offset = ContiguousOffset(shape(), region);
+    return is_plain && offset ? first() + *offset * size : nullptr;
+  }
+
   std::optional<FloatLines> AsLines() const override {
     const int64_t size = SizeOf(format());
     const bool has_lines = op().strides[1] == size && op().strides[0] % size == 0;

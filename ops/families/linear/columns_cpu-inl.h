@@ -37,7 +37,7 @@ HWY_INLINE void VisitLoader(FloatFormat format, const Visit& visit) {
   } else if (format == FloatFormat::kBfloat16) {
     visit_narrow(hwy::bfloat16_t{});
   } else if constexpr (kConvertsHalves) {
-    visit_narrow(hwy::float16_t{});
+    if (format == FloatFormat::kFloat16) visit_narrow(hwy::float16_t{});
   }
 }
 
@@ -55,20 +55,11 @@ HWY_INLINE void ReadColumn(const ProductTask& task, int64_t column, float* HWY_R
   }
   if (task.right_format == FloatFormat::kFloat32) {
     for (; k < task.depth; ++k) out[k] = LoadUnaligned<float>(in + k * step);
+  } else if (task.right_format == FloatFormat::kFloat64 && task.right_depth_stride == 1) {
+    for (; k < task.depth; ++k) out[k] = static_cast<float>(reinterpret_cast<const double*>(in)[k]);
   }
   for (; k < task.depth; ++k)
     out[k] = static_cast<float>(LoadFloat(task.right_format, in + k * step));
-  if (task.right_scales == nullptr) return;
-  const double scale = task.right_scales[task.PlaceOf(column)];
-  for (k = 0; k < task.depth; ++k) out[k] = static_cast<float>(out[k] * scale);
-}
-
-// Returns the column in place if it is contiguous plain float32, and otherwise a copy in `room`.
-HWY_INLINE const float* ColumnIn(const ProductTask& task, int64_t column, float* room) {
-  if (task.has_plain_right() && task.right_depth_stride == 1)
-    return reinterpret_cast<const float*>(task.ColumnAt(column));
-  ReadColumn(task, column, room);
-  return room;
 }
 
 constexpr uintptr_t kFetchChunk = 16384;

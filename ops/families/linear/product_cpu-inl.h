@@ -41,20 +41,28 @@ HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* values, int64_t stride) {
   }
 }
 
+// Transposes each square of four floats in four vectors.
+template <typename D>
+HWY_INLINE void TransposeQuads(D d, hn::Vec<D> (&quads)[4]) {
+  const auto low02 = hn::InterleaveLower(d, quads[0], quads[2]);
+  const auto low13 = hn::InterleaveLower(d, quads[1], quads[3]);
+  const auto high02 = hn::InterleaveUpper(d, quads[0], quads[2]);
+  const auto high13 = hn::InterleaveUpper(d, quads[1], quads[3]);
+  quads[0] = hn::InterleaveLower(d, low02, low13);
+  quads[1] = hn::InterleaveUpper(d, low02, low13);
+  quads[2] = hn::InterleaveLower(d, high02, high13);
+  quads[3] = hn::InterleaveUpper(d, high02, high13);
+}
+
 // Turns four floats of each of a vector's worth of columns into four vectors of a panel.
 template <int kWidth>
 HWY_INLINE void TransposeFour(const float* columns, int64_t stride, float* panel) {
   const hn::ScalableTag<float> d;
   VectorOf<float> quads[4];
-  for (int i = 0; i < 4; ++i) quads[i] = LoadQuads(d, columns + i * stride, 4 * stride);
-  const auto low02 = hn::InterleaveLower(d, quads[0], quads[2]);
-  const auto low13 = hn::InterleaveLower(d, quads[1], quads[3]);
-  const auto high02 = hn::InterleaveUpper(d, quads[0], quads[2]);
-  const auto high13 = hn::InterleaveUpper(d, quads[1], quads[3]);
-  hn::Store(hn::InterleaveLower(d, low02, low13), d, panel);
-  hn::Store(hn::InterleaveUpper(d, low02, low13), d, panel + kWidth);
-  hn::Store(hn::InterleaveLower(d, high02, high13), d, panel + 2 * kWidth);
-  hn::Store(hn::InterleaveUpper(d, high02, high13), d, panel + 3 * kWidth);
+  MXPOOL_UNROLL for (int i = 0; i < 4; ++i) quads[i] =
+      LoadQuads(d, columns + i * stride, 4 * stride);
+  TransposeQuads(d, quads);
+  MXPOOL_UNROLL for (int i = 0; i < 4; ++i) hn::Store(quads[i], d, panel + i * kWidth);
 }
 #endif
 

@@ -27,10 +27,9 @@ struct ProductTask {
   int64_t right_batch_stride, right_column_stride, right_depth_stride;
   const std::byte* bias;  // may be null
 
-  // Only the CPU's float32 kernels support the next three fields, or a misaligned right operand.
+  // Only the CPU's float32 kernels support the next two fields, or a misaligned right operand.
   FloatFormat right_format = FloatFormat::kFloat32;
-  const double* right_scales = nullptr;  // a factor for each column; scaled values are rounded
-  const int64_t* listed = nullptr;       // each column's index in `right`, the scales and `bias`
+  const int64_t* listed = nullptr;  // each column's index in `right` and `bias`
 
   MXPOOL_HOST_DEVICE int64_t chains() const { return CeilDiv(depth, kChainLength); }
 
@@ -38,8 +37,7 @@ struct ProductTask {
     return dtype == DType::kFloat32 ? SizeOf(right_format) : SizeOf(FloatFormat::kFloat64);
   }
   bool has_plain_right() const {
-    return right_format == FloatFormat::kFloat32 && right_scales == nullptr &&
-           AddressOf(right) % sizeof(float) == 0;
+    return right_format == FloatFormat::kFloat32 && AddressOf(right) % sizeof(float) == 0;
   }
   const float* RowAt(int64_t row) const {
     return reinterpret_cast<const float*>(left) + row * left_row_stride;
@@ -49,10 +47,12 @@ struct ProductTask {
     return right + PlaceOf(column) * right_column_stride * right_size();
   }
   float RightAt(int64_t column, int64_t k) const {
-    const double value =
-        LoadFloat(right_format, ColumnAt(column) + k * right_depth_stride * right_size());
-    return static_cast<float>(right_scales != nullptr ? value * right_scales[PlaceOf(column)]
-                                                      : value);
+    return static_cast<float>(
+        LoadFloat(right_format, ColumnAt(column) + k * right_depth_stride * right_size()));
+  }
+  // A missing bias reads as -0, which changes no sum.
+  float BiasAt(int64_t column) const {
+    return bias != nullptr ? reinterpret_cast<const float*>(bias)[PlaceOf(column)] : -0.0F;
   }
 
   ProductTask Listed(const int64_t* places, int64_t count) const {
@@ -75,7 +75,6 @@ struct ProductTask {
     part.columns = count;
     part.right = ColumnAt(first);
     if (bias != nullptr) part.bias += first * SizeOf(dtype);
-    if (right_scales != nullptr) part.right_scales += first;
     return part;
   }
 

@@ -23,6 +23,15 @@ class SliceExpr final : public Primitive<SliceOp> {
     return input().InPlace(InInput(region));
   }
 
+  std::optional<FloatLines> AsLines() const override {
+    const std::optional<FloatLines> all = input().AsLines();
+    if (!all || !op().ranges[1].is_consecutive()) return std::nullopt;
+    const Axis& rows = op().ranges[0];
+    const int64_t offset = rows.start * all->stride + op().ranges[1].start;
+    return FloatLines{all->values + offset * SizeOf(all->format), all->format,
+                      all->stride * rows.step};
+  }
+
   void MarkZeroRows(int64_t* rows, int64_t count) const override {
     for (int64_t i = 0; i < count; ++i) {
       int64_t row = op().ranges[0].start + op().ranges[0].step * rows[i];

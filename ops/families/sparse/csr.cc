@@ -58,43 +58,62 @@ std::optional<IndexList> SortColumns(const IndexList& columns, const IndexList& 
   return places;
 }
 
-// Calls visit(row, column, value) for each element that is not zero, and then after_tile().
+// Calls visit(place, value) for each element that is not zero, and then after_tile().
 template <typename T, typename Visit, typename AfterTile>
 void ForEachNonzero(const ExprPtr& dense, const Visit& visit, const AfterTile& after_tile) {
-  const int64_t columns = dense->shape()[1];
+  constexpr int64_t kRun = 64;
   TileReader reader(dense, TileReader::kGpuTileBytes);
   for (Tile tile; const auto* read = reinterpret_cast<const T*>(reader.Next(tile));) {
-    for (int64_t i = 0; i < tile.size; ++i) {
-      if (Widen(read[i]) != 0)
-        visit((tile.offset + i) / columns, (tile.offset + i) % columns, read[i]);
+    for (int64_t first = 0; first < tile.size; first += kRun) {
+      const int64_t end = std::min(first + kRun, tile.size);
+      int any = 0;
+      for (int64_t i = first; i < end; ++i) any |= Widen(read[i]) != 0 ? 1 : 0;
+      for (int64_t i = first; any != 0 && i < end; ++i) {
+        if (Widen(read[i]) != 0) visit(tile.offset + i, read[i]);
+      }
     }
     after_tile();
   }
 }
 
-// Counts first, so that it takes no more memory than the result.
+// Counts first, so that it takes little more memory than the result. Meanwhile it notes what it
+// finds, and if that is little it need not compute the matrix again.
 template <typename T>
 CsrArray Compress(const ExprPtr& dense, Context context) {
+  using Found = std::pair<int64_t, T>;
+  static constexpr NamedOwner kOwner("the values of a csr array");
+  const Pool& pool = Pool::Get(Context::Cpu());
   const IndexList starts = ZeroIndptr(dense->shape()[0]);
-  const auto most = static_cast<int64_t>(Pool::Get(Context::Cpu()).budget() / sizeof(int64_t));
+  const auto most = static_cast<int64_t>(pool.budget() / sizeof(int64_t));
+  const int64_t room =
+      std::min<int64_t>(dense->shape().size() / 16 + 1, pool.room() / 16 / sizeof(Found) + 1);
+  Allocation memory = StoredArray(*dense) == nullptr
+                          ? TryAllocate(Context::Cpu(), room * sizeof(Found), kOwner)
+                          : nullptr;
+  auto* notes = reinterpret_cast<Found*>(memory.get());
   int64_t count = 0;
   ForEachNonzero<T>(
-      dense, [&](int64_t, int64_t, T) { ++count; },
+      dense,
+      [&](int64_t place, T value) {
+        if (count < room && notes != nullptr) notes[count] = {place, value};
+        ++count;
+      },
       [&] {
         if (count > most) IndexList(count, kIndices).size();  // throws, with the pool's report
       });
+  if (count > room) memory.reset();
   const IndexList columns(count, kIndices);
   const DenseArray values(Context::Cpu(), Shape{count}, dense->dtype(), kValues);
   int64_t kept = 0;
-  ForEachNonzero<T>(
-      dense,
-      [&](int64_t row, int64_t column, T value) {
-        if (kept == count) return;  // another library wrote to the source meanwhile
-        values.data_as<T>()[kept] = value;
-        columns[kept++] = column;
-        ++starts[row + 1];
-      },
-      [] {});
+  const auto keep = [&](int64_t place, T value) {
+    if (kept == count) return;  // another library wrote to the source meanwhile
+    const Division at = Divide(place, dense->shape()[1]);
+    values.data_as<T>()[kept] = value;
+    columns[kept++] = at.remainder;
+    ++starts[at.quotient + 1];
+  };
+  for (int64_t i = 0; memory != nullptr && i < count; ++i) keep(notes[i].first, notes[i].second);
+  if (memory == nullptr) ForEachNonzero<T>(dense, keep, [] {});
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   return {dense->shape(), OnContext(values.View(0, Shape{kept}), context),
           columns.First(kept).On(context), starts.On(context)};

@@ -17,6 +17,7 @@ NDArray CsrMask(const Shape& shape, const IndexList& columns, const IndexList& i
   for (int64_t row = 0; row < shape[0]; ++row) {
     int64_t* first = columns.begin() + std::exchange(indptr[row], count);
     int64_t* last = columns.begin() + indptr[row + 1];
+    last = std::remove(first, last, kAbsent);
     std::sort(first, last);
     for (last = std::unique(first, last); first != last; columns[count++] = *first++) {
       if (*first >= 0 && *first < shape[1]) continue;

@@ -6,7 +6,7 @@
 namespace mxpool {
 
 // A csr array of ones. A row's columns may repeat and come in any order, but a column outside the
-// shape is an error. Takes over both lists, and sorts them in place.
+// shape is an error, and kAbsent is skipped. Takes over both lists, and sorts them in place.
 MXPOOL_API NDArray CsrMask(const Shape& shape, const IndexList& columns, const IndexList& indptr,
                            DType dtype, Context context);
 

@@ -8,8 +8,6 @@
 #define MXPOOL_BYTE_SCREEN_CPU_INL_H_
 #endif
 
-#include <hwy/aligned_allocator.h>
-
 #include "ops/families/topk/byte_products-inl.h"
 #include "ops/families/topk/screens_cpu-inl.h"
 
@@ -64,15 +62,9 @@ HWY_INLINE void RoundLanes(float* strip, int64_t depth, const Rounding& rounding
   const auto fits = hn::Le(squares, Splat(kLongestLength * kLongestLength));
   auto* scales = reinterpret_cast<float*>(words) + quads * kPanel;
   hn::Store(hn::IfThenElseZero(fits, hn::Div(Splat(1), units)), kFloats, scales);
-  hn::Store(hn::IfThenElse(fits, hn::Load(kFloats, scales + kPanel), Splat(INFINITY)), kFloats,
-            scales + kPanel);
-}
-
-template <typename T>
-hwy::AlignedFreeUniquePtr<T[]> NewAligned(int64_t count) {
-  auto values = hwy::AllocateAligned<T>(count);
-  if (!values) throw std::bad_alloc();
-  return values;
+  const float share = rounding.metric == Metric::kL2 ? Scoring::kShrink * (1 - SumError(depth)) : 0;
+  const Floats biases = hn::NegMulAdd(Splat(share), squares, hn::Load(kFloats, scales + kPanel));
+  hn::Store(hn::IfThenElse(fits, biases, Splat(INFINITY)), kFloats, scales + kPanel);
 }
 
 // Allocates one vector's width of columns at their whole depth. A thread's stack may be too small
@@ -172,6 +164,11 @@ class ByteScreen {
     }
   }
 
+  HWY_INLINE Floats ColumnFloors(int64_t row, int vector) const {
+    return hn::Sub(hn::LoadU(kFloats, thresholds_.column_floors() + vector * kLanes),
+                   Splat(thresholds_.OffsetOf(row)));
+  }
+
   template <bool kWide, int kRows>
   HWY_INLINE void NarrowTile(const int32_t* words, int64_t first, Candidates& candidates) const {
     const int32_t* rows = candidates.rows + first;
@@ -196,12 +193,22 @@ class ByteScreen {
       MXPOOL_UNROLL for (int v = 1; v < kTileVectors; ++v) best = hn::Max(best, bounds[r][v]);
       all = hn::And(all, hn::Le(best, Splat(thresholds_.centred_floor(rows[r]))));
     }
+    if (thresholds_.is_mirrored()) {
+      MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+        MXPOOL_UNROLL for (int v = 0; v < kTileVectors; ++v) {
+          all = hn::And(all, hn::Le(bounds[r][v], ColumnFloors(rows[r], v)));
+        }
+      }
+    }
     if (HWY_LIKELY(hn::AllTrue(kFloats, all))) return;
     MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
       const Floats floor = Splat(thresholds_.centred_floor(rows[r]));
       uint64_t dismissed = 0;
       MXPOOL_UNROLL for (int v = 0; v < kTileVectors; ++v) {
-        dismissed |= BitsOf(hn::Le(bounds[r][v], floor)) << (v * kLanes);
+        auto falls_short = hn::Le(bounds[r][v], floor);
+        if (thresholds_.is_mirrored())
+          falls_short = hn::And(falls_short, hn::Le(bounds[r][v], ColumnFloors(rows[r], v)));
+        dismissed |= BitsOf(falls_short) << (v * kLanes);
       }
       candidates.Keep(rows[r], candidates.columns[first + r] & ~dismissed);
     }

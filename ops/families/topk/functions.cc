@@ -42,7 +42,7 @@ Selected TopK(const Array& a, int64_t k, const Ordering& ordering) {
     throw InvalidArgument(StrCat("k is ", k, ", but axis ", axis, " of shape ", shape,
                                  k < 0 ? " needs none below 0" : " is shorter"));
   RequireIndicesFit(dtype, shape[axis]);
-  if (ordering.exclude && (dtype == DType::kUint8 || dtype == DType::kBool))
+  if ((ordering.exclude || ordering.include) && (dtype == DType::kUint8 || dtype == DType::kBool))
     throw InvalidArgument(
         StrCat(dtype, " cannot hold the -1 of an empty slot; pass dtype=\"int64\""));
   if (a->is_abstract())
@@ -50,7 +50,7 @@ Selected TopK(const Array& a, int64_t k, const Ordering& ordering) {
             NDArray(Placeholder(shape.With(axis, k), dtype))};
   const auto forward = [&](const Arrays& in) {
     Best best = mxpool::TopK(MoveAxis(in[0].Snapshot(), axis, last), k, ordering.ascending,
-                             ordering.exclude, dtype);
+                             {ordering.exclude, ordering.include}, dtype);
     for (DenseArray* found : {&best.values, &best.indices}) {
       *found = axis == last ? OnContext(*found, a.context())
                             : Materialize(MoveAxis(Stored(*found), last, axis), a.context());
@@ -63,7 +63,8 @@ Selected TopK(const Array& a, int64_t k, const Ordering& ordering) {
   return {found[0], found[1]};
 }
 
-Array Rank(const Array& scores, const Array& items, const MaybeArray& exclude, Ties ties) {
+Array Rank(const Array& scores, const Array& items, const MaybeArray& exclude, Ties ties,
+           const MaybeArray& include) {
   const Shape& shape = scores->shape();
   const int last = shape.CheckAxis(-1);
   if (items->shape().size() != shape.With(last, 1).size())
@@ -73,7 +74,7 @@ Array Rank(const Array& scores, const Array& items, const MaybeArray& exclude, T
   const auto forward = [&](const Arrays& in) {
     const DenseArray ids =
         ResolveIds("rank", items, shape.back(), IdMode::kRaise, scores.context());
-    return NDArray(mxpool::Rank(in[0].Snapshot(), ids, exclude, ties));
+    return NDArray(mxpool::Rank(in[0].Snapshot(), ids, {exclude, include}, ties));
   };
   return Recorded("rank", {scores}, forward, NoGradients);
 }

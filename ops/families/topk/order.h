@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <type_traits>
 
 #include "ops/families/sparse/csr_kernel.h"
@@ -58,16 +59,22 @@ struct Order {
   }
 
   // The threshold for a quick test of floats: a value whose index is at least `from` cannot beat
-  // `worst` unless it clears the threshold. Every value clears a threshold of NaN.
-  MXPOOL_HOST_DEVICE float Threshold(const Entry& worst, int64_t from) const {
-    const auto value = ValueOf<float>(worst);
-    if (worst.index() < from) return value;  // ties lose
-    const float slack = std::fabs(value) * FLT_EPSILON + FLT_MIN;
+  // `bar` unless it clears the threshold. Every value clears a threshold of NaN.
+  template <typename T>
+  T Threshold(const Entry& bar, int64_t from) const {
+    const auto value = ValueOf<T>(bar);
+    if (bar.index() < from) return value;  // ties lose
+    using Limits = std::numeric_limits<T>;
+    const T slack = std::fabs(value) * Limits::epsilon() + Limits::min();
     if (slack == INFINITY) return NAN;
     return ascending ? value + slack : value - slack;
   }
 
-  MXPOOL_HOST_DEVICE bool Clears(float value, float threshold) const {
+  // A bar that a value beats if it is this good or better, whatever its index.
+  MXPOOL_HOST_DEVICE Entry BarAt(double value) const { return {EntryOf(value, 0).key, INT64_MAX}; }
+
+  template <typename T>
+  MXPOOL_HOST_DEVICE bool Clears(T value, T threshold) const {
     return !(ascending ? value >= threshold : value <= threshold);
   }
 };
@@ -77,15 +84,18 @@ struct Order {
 struct Exclusions {
   const int64_t* indptr = nullptr;
   const int64_t* indices = nullptr;
+  int64_t step = 1;  // 0 if one list serves every row
 
   Exclusions From(int64_t row) const {
-    return {indptr != nullptr ? indptr + row : nullptr, indices};
+    return {indptr != nullptr ? indptr + row * step : nullptr, indices, step};
   }
 
+  MXPOOL_HOST_DEVICE int64_t Begin(int64_t row) const { return indptr[row * step]; }
+  MXPOOL_HOST_DEVICE int64_t End(int64_t row) const { return indptr[row * step + 1]; }
   MXPOOL_HOST_DEVICE bool Has(int64_t row, int64_t column) const {
     if (indptr == nullptr) return false;
-    const int64_t at = LowerBound(indices, indptr[row], indptr[row + 1], column);
-    return at < indptr[row + 1] && indices[at] == column;
+    const int64_t at = LowerBound(indices, Begin(row), End(row), column);
+    return at < End(row) && indices[at] == column;
   }
 };
 

@@ -7,49 +7,56 @@ namespace {
 
 // Parts of a product start at multiples of this, which every panel's width divides.
 constexpr int64_t kColumnsInGranule = 256;
-// With at least this many rows, the 8-bit screen saves more time than rounding the table takes.
-constexpr int64_t kFewestRoundedRows = 16;
+
+// A distance has no exact kernel as quick as the product's, so it is screened in any table.
+bool MeasuresRows(const SelectGoal& goal, Metric metric) {
+  return metric == Metric::kL2 ? goal.depth >= kLeastScreenedDepth
+                               : ProductSearch::Screens(goal.length, goal.depth);
+}
 
 }  // namespace
 
 bool ProductSearch::Screens(int64_t columns, int64_t depth) {
-  return columns >= 1024 && depth >= 16 && depth <= kMostScreenedDepth;
+  return columns >= 1024 && depth >= kLeastScreenedDepth && depth <= kMostScreenedDepth;
 }
 
-Scratch ProductSearch::Needs(const SelectGoal& goal) {
-  if (!Screens(goal.length, goal.depth)) return {};
+Scratch ProductSearch::Needs(const SelectGoal& goal, Metric metric) {
+  if (!MeasuresRows(goal, metric)) return {};
   return ScreenRows::Needs(goal.rows, goal.depth) + Scratch::Local(goal.depth * sizeof(float));
 }
 
-ProductSearch::ProductSearch(const SelectGoal& goal, RowHeaps& heaps, Workspace& workspace)
-    : num_rows_(goal.rows), heaps_(heaps) {
-  if (!Screens(goal.length, goal.depth)) return;
-  rows_.emplace(goal.rows, goal.depth, goal.order.ascending, workspace);
+ProductSearch::ProductSearch(const SelectGoal& goal, ScoreSink& sink, Workspace& workspace,
+                             const Scoring& scoring)
+    : num_rows_(goal.rows), sink_(sink), scoring_(scoring) {
+  if (!MeasuresRows(goal, scoring.metric)) return;
+  rows_.emplace(goal.rows, goal.depth, goal.order.ascending, scoring, workspace);
   centre_ = workspace.Take<float>(4 * ByteLayout::Quads(goal.depth));
+  rounds_ = Screens(goal.length, goal.depth) && goal.rows >= kFewestRoundedRows;
 }
 
-void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead) {
+void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead,
+                          const Mirror* mirror) {
   if (task.columns == 0) return;
-  SearchJob job{heaps_, task, ids};
+  SearchJob job{sink_, scoring_, task, ids, mirror};
   if (rows_) {
     if (!std::exchange(is_measured_, true)) rows_->Measure(task);
     const ByteLayout layout = ByteLayoutOfCpu();
     if (ahead != nullptr && ahead->rounding().layout == layout)
       return OfferRounded(task, ids, *ahead);
     const bool has_lines = task.right_depth_stride == 1;
-    if (task.rows <= kMostSummedRows && has_lines && task.depth >= 32) {
-      job.rows = &*rows_;
-    } else if (task.rows >= kFewestRoundedRows && layout.panel_width > 0 &&
-               (rounding_ || task.columns >= kColumnsInGranule / 2)) {
+    if (rounds_ && layout.panel_width > 0 && (rounding_ || task.columns >= kColumnsInGranule / 2)) {
       if (!rounding_) {
-        rounding_ = Rounding::Choose(task, layout, centre_);
+        rounding_ = Rounding::Choose(task, scoring_.metric, layout, centre_);
         rows_->Round(task, *rounding_);
       }
       job.rows = &*rows_;
       job.rounding = &*rounding_;
-      job.by_length = has_lines ? &by_length_ : nullptr;
+      job.by_length = has_lines && scoring_.metric == Metric::kDot ? &by_length_ : nullptr;
+    } else if (scoring_.is_distance() || (task.rows < kFewestRoundedRows && has_lines)) {
+      job.rows = &*rows_;
     }
   }
+  if (ahead != nullptr) ahead->CheckColumns(task, 0, task.columns);
   ForEachPart(task, kColumnsInGranule,
               [&](const ProductPart& part) { SearchPartOnCpu(job, part); });
 }
@@ -61,7 +68,8 @@ void ProductSearch::OfferRounded(const ProductTask& task, const ItemIds& ids,
   const int64_t width = table.rounding().layout.panel_width;
   const int64_t longest_round = RoundUp((int64_t{1} << 35) / task.rows / task.depth, width);
   const ProductTask sorted = task.Listed(table.order(), task.columns);
-  const SearchJob job{heaps_, sorted, ids, &*rows_, &table.rounding(), nullptr, &table};
+  const SearchJob job{sink_,   scoring_,          sorted,  ids,   nullptr,
+                      &*rows_, &table.rounding(), nullptr, &table};
   rounding_.reset();
   rows_->Round(task, table.rounding());
   for (int64_t first = 0; first < task.columns && MayReach(table.extent_from(first / width));) {
@@ -79,7 +87,7 @@ void ProductSearch::OfferRounded(const ProductTask& task, const ItemIds& ids,
 
 bool ProductSearch::MayReach(const Extent& extent) const {
   for (int64_t row = 0; row < num_rows_; ++row) {
-    if (rows_->MayReach(row, extent, rows_->FloorOf(heaps_.threshold(row)))) return true;
+    if (rows_->MayReach(row, extent, rows_->FloorOf(sink_.threshold(row)))) return true;
   }
   return false;
 }

@@ -1,4 +1,4 @@
-// Offers a product's scores to the heaps, on the CPU, through whichever screens pay.
+// Offers the scores of a product's operands to a sink, on the CPU, through whichever screens pay.
 #pragma once
 
 #include <atomic>
@@ -6,7 +6,7 @@
 
 #include "ops/families/linear/product_parts.h"
 #include "ops/families/topk/rounded_table.h"
-#include "ops/families/topk/row_heaps.h"
+#include "ops/families/topk/score_sink.h"
 
 namespace mxpool {
 
@@ -29,24 +29,40 @@ class Backoff {
   std::atomic<int64_t> skips_{0};
 };
 
+// Where the queries are items too, each score also belongs to the row of its item.
+struct Mirror {
+  ScoreSink& sink;   // has a row for each item
+  int64_t first_id;  // of the queries
+};
+
 // Every call to Offer must pass the same queries, because they are measured only once.
 class ProductSearch {
  public:
+  // With at least this many rows, the 8-bit screen saves more time than rounding the table takes.
+  static constexpr int64_t kFewestRoundedRows = 16;
+
   static bool Screens(int64_t columns, int64_t depth);
-  static Scratch Needs(const SelectGoal& goal);
-  ProductSearch(const SelectGoal& goal, RowHeaps& heaps, Workspace& workspace);
+  static Scratch Needs(const SelectGoal& goal, Metric metric = Metric::kDot);
+  // Under Metric::kL2 the items must lie in lines, and below kLeastScreenedDepth `scoring` must
+  // have the queries. Beyond kMostScreenedDepth, kL2 needs plain float32 and kCosine is not served.
+  ProductSearch(const SelectGoal& goal, ScoreSink& sink, Workspace& workspace,
+                const Scoring& scoring = {});
 
   // `ahead`, if given, holds screens that were computed in advance from the task's right operand.
-  void Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead = nullptr);
+  // A `mirror` goes with neither those, nor a bias, nor less than kLeastScreenedDepth.
+  void Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead = nullptr,
+             const Mirror* mirror = nullptr);
 
  private:
   void OfferRounded(const ProductTask& task, const ItemIds& ids, const RoundedTable& table);
   bool MayReach(const Extent& extent) const;
 
   int64_t num_rows_;
-  RowHeaps& heaps_;
+  ScoreSink& sink_;
+  Scoring scoring_;
   std::optional<ScreenRows> rows_;
   float* centre_ = nullptr;
+  bool rounds_ = false;
   bool is_measured_ = false;
   std::optional<Rounding> rounding_;  // set while the rows are rounded for `centre_`
   Backoff by_length_;
@@ -54,9 +70,11 @@ class ProductSearch {
 
 // The kernels, in product_search_cpu.cc.
 struct SearchJob {
-  RowHeaps& heaps;
+  ScoreSink& sink;
+  const Scoring& scoring;
   const ProductTask& task;
   const ItemIds& ids;
+  const Mirror* mirror = nullptr;
   const ScreenRows* rows = nullptr;     // if null, every score is computed
   const Rounding* rounding = nullptr;   // if null, only the sum screen runs
   Backoff* by_length = nullptr;         // null where columns are slow to measure

@@ -5,130 +5,43 @@
 #define HWY_TARGET_INCLUDE "ops/families/topk/product_search_cpu.cc"
 #include <hwy/foreach_target.h>
 #include "ops/families/topk/byte_screen_cpu-inl.h"
+#include "ops/families/topk/exact_cpu-inl.h"
+#include "ops/families/topk/repeats_cpu-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 namespace {
 
-// Offers a product's tiles to the heaps. Nearly every tile is dismissed while still in registers.
-struct SelectSink {
-  template <int kRows, int kVectors>
-  HWY_INLINE void Take(const Floats (&scores)[kRows][kVectors], int64_t row, int64_t column,
-                       int count) {
-    if (HWY_LIKELY(thresholds.AllFallShort(scores, row))) return;
-    alignas(64) float tile[kRows][kVectors * kLanes];
-    StoreTile<float>(scores, tile[0], kVectors * kLanes);
-    for (int r = 0; r < kRows; ++r) thresholds.Offer(row + r, column, tile[r], count);
-  }
-
-  HWY_INLINE void EndRows(int64_t /*row*/, int /*rows*/, int64_t /*column*/, int /*count*/) const {}
-
-  Thresholds& thresholds;
-};
-
-// Not inlined, so that a deep product does not also carry this function's panel on its stack.
-HWY_NOINLINE void SelectInShallowPart(const ProductTask& task, const ProductPart& part,
-                                      SelectSink sink) {
-  MultiplyPart<float, kPanel>(task, part, sink);
-}
-
-void SelectExactly(const ProductTask& task, const ProductPart& part, Thresholds& thresholds) {
-  SelectSink sink{thresholds};
-  if (task.depth > kChainLength) return MultiplyDeepPart<kPanel>(task, part, sink);
-  SelectInShallowPart(task, part, sink);
-}
-
-// Computes single scores with the same chains of multiply-adds as the product. A few pairs run side
-// by side, since each step of a chain waits for the step before.
-class PairScorer {
- public:
-  PairScorer(const ProductTask& task, Thresholds& thresholds)
-      : task_(task), thresholds_(thresholds) {}
-
-  HWY_INLINE void Add(int64_t row, int64_t column) {
-    rows_[count_] = row;
-    columns_[count_] = column;
-    if (++count_ == kPairs) Flush();
-  }
-
-  HWY_NOINLINE void Flush() {
-    if (count_ == 0) return;
-    const hn::CappedTag<float, 1> d;
-    alignas(64) float room[kPairs][kMostScreenedDepth];
-    const float* queries[kPairs];
-    const float* items[kPairs];
-    for (int i = 0; i < kPairs; ++i) {
-      const int64_t row = rows_[i < count_ ? i : 0];
-      queries[i] = task_.RowAt(row);
-      items[i] = i < count_ ? ColumnIn(task_, columns_[i], room[i]) : items[0];
-    }
-    float scores[kPairs];
-    for (int64_t first = 0; first < task_.depth; first += kChainLength) {
-      const int64_t end = std::min(first + kChainLength, task_.depth);
-      hn::Vec<decltype(d)> sums[kPairs];
-      MXPOOL_UNROLL for (auto& sum : sums) sum = hn::Zero(d);
-      for (int64_t k = first; k < end; ++k) {
-        MXPOOL_UNROLL for (int i = 0; i < kPairs; ++i) {
-          sums[i] = hn::MulAdd(hn::LoadU(d, queries[i] + k), hn::LoadU(d, items[i] + k), sums[i]);
-        }
-      }
-      float ends[kPairs];
-      MXPOOL_UNROLL for (int i = 0; i < kPairs; ++i) ends[i] = hn::GetLane(sums[i]);
-      for (int i = 0; i < count_; ++i) {
-        if (end == task_.depth && task_.bias != nullptr)
-          ends[i] += reinterpret_cast<const float*>(task_.bias)[task_.PlaceOf(columns_[i])];
-        scores[i] = first == 0 ? ends[i] : scores[i] + ends[i];
-      }
-    }
-    for (int i = 0; i < count_; ++i) thresholds_.Offer(rows_[i], columns_[i], scores + i, 1);
-    count_ = 0;
-  }
-
- private:
-  static constexpr int kPairs = 4;
-
-  const ProductTask& task_;
-  Thresholds& thresholds_;
-  int count_ = 0;
-  int64_t rows_[kPairs] = {};
-  int64_t columns_[kPairs] = {};
-};
-
 HWY_NOINLINE void MeasureColumns(const ProductTask task, int64_t begin, int64_t end,
                                  float* lengths) {
   alignas(64) float room[kMostScreenedDepth];
+  const bool is_plain = task.has_plain_right() && task.right_depth_stride == 1;
   for (int64_t column = begin; column < end; ++column) {
     FetchAhead(task, column);
-    lengths[column - begin] = LengthScreen::LengthOf(ColumnIn(task, column, room), task.depth);
+    if (!is_plain) ReadColumn(task, column, room);
+    const float* line = is_plain ? reinterpret_cast<const float*>(task.ColumnAt(column)) : room;
+    lengths[column - begin] = LengthScreen::LengthOf(line, task.depth);
   }
 }
 
-Panel PanelAt(const ProductTask& task, int64_t first, int64_t end) {
-  return {task, first, static_cast<int>(std::min<int64_t>(kPanel, end - first))};
-}
-
-// One thread's part of a search.
+// One thread's part of a search that has screens.
 class Searcher {
  public:
   Searcher(const SearchJob& job, const ProductPart& part, Thresholds& thresholds)
       : job_(job),
         part_(part),
         thresholds_(thresholds),
+        lines_(job.scoring.metric),
         lengths_(*job.rows, thresholds),
         bytes_(*job.rows, thresholds, job.task.depth),
-        sums_(*job.rows, thresholds) {}
+        sums_(*job.rows, thresholds, lines_) {}
 
-  void ForFewRows() {
-    const ProductTask& task = job_.task;
-    int64_t first = part_.first_column;
-    if (task.listed == nullptr && task.right_scales == nullptr)
-      VisitLoader(task.right_format, [&](auto load) HWY_ATTR { first = InStreams(load); });
-    for (; first < part_.end_column; first += kPanel) {
-      const Panel panel = PanelAt(task, first, part_.end_column);
-      candidates_.SetAll(part_, panel);
-      sums_.Narrow(panel, candidates_);
-      Finish(panel, true);
+  void BySums() {
+    const bool streams = job_.task.listed == nullptr && rows() < ProductSearch::kFewestRoundedRows;
+    for (int64_t first = streams ? InStreams() : part_.first_column; first < part_.end_column;
+         first += kPanel) {
+      SumAndFinish(Start(job_.task, first, part_.end_column));
     }
   }
 
@@ -137,12 +50,16 @@ class Searcher {
     const size_t bytes = table.rounding().layout.PanelWords(job_.task.depth) * sizeof(int32_t);
     thresholds_.ids.lowest_to_come = 0;
     for (int64_t first = part_.first_column; first < part_.end_column; first += kPanel) {
-      const Panel panel = PanelAt(job_.task, first, part_.end_column);
+      const Panel panel = Start(job_.task, first, part_.end_column);
       lengths_.Narrow(part_, panel, table.extent(first / kPanel), candidates_);
       if (candidates_.count == 0) continue;
       const int32_t* words = table.words(first / kPanel);
       FetchNextChunk(words, bytes);
       bytes_.Narrow(table.rounding().layout, words, candidates_);
+      if (HWY_LIKELY(candidates_.count == 0)) continue;
+      if (table.is_checked_late()) {
+        ForEachBit(candidates_.used(), [&](int i) { table.CheckColumns(job_.task, first + i, 1); });
+      }
       Finish(panel, false);
     }
   }
@@ -157,7 +74,7 @@ class Searcher {
         continue;
       }
       for (int64_t column = first; column < end; column += kPanel) {
-        const Panel panel = PanelAt(job_.task, column, end);
+        const Panel panel = Start(job_.task, column, end);
         candidates_.SetAll(part_, panel);
         RoundAndFinish(panel);
       }
@@ -167,27 +84,39 @@ class Searcher {
  private:
   // How many columns are sorted by length at a time.
   static constexpr int64_t kChunk = 4096;
+  // Packing a panel takes as long as multiplying this many rows with it.
+  static constexpr int64_t kPackingInRows = 16;
 
-  // Screens several distant panels at a time. Returns the first column that it did not reach.
-  template <typename Load>
-  int64_t InStreams(Load load) {
-    constexpr int kStreams = SumScreen::kStreams;
+  int64_t rows() const { return part_.end_row - part_.first_row; }
+
+  HWY_INLINE Panel Start(const ProductTask& task, int64_t first, int64_t end) {
+    const Panel panel = Panel::At(task, first, end);
+    lines_.StartPanel();
+    thresholds_.StartPanel(first, panel.count);
+    return panel;
+  }
+
+  // Makes panels of distant columns, because memory serves several streams faster than one. Returns
+  // the first column that it did not reach.
+  int64_t InStreams() {
+    constexpr int kStreams = SumScreen::kGroup;
+    constexpr int kOfEach = kPanel / kStreams;
+    int64_t places[kPanel];
+    const ProductTask listed = job_.task.Listed(places, kPanel);
+    const ItemIds ids = thresholds_.ids;
+    thresholds_.ids.listed = places;
     int64_t first = part_.first_column;
-    while (part_.end_column - first >= kStreams * kPanel) {
+    while (part_.end_column - first >= kPanel) {
       const int64_t apart = std::min(
-          RoundDown<int64_t>((part_.end_column - first) / kStreams, kPanel), kChunk - kPanel);
-      thresholds_.ids.lowest_to_come = thresholds_.ids.Of(first);
-      for (int64_t column = first; column < first + apart; column += kPanel) {
-        uint64_t kept[kStreams][kMostSummedRows];
-        sums_.NarrowStreams(job_.task, column, apart, load, kept);
-        for (int s = 0; s < kStreams; ++s) {
-          candidates_.count = 0;
-          for (int64_t row = 0; row < job_.task.rows; ++row) candidates_.Keep(row, kept[s][row]);
-          Finish({job_.task, column + s * apart, kPanel}, true);
-        }
+          RoundDown<int64_t>((part_.end_column - first) / kStreams, kOfEach), kChunk - kPanel);
+      for (int64_t column = first; column < first + apart; column += kOfEach) {
+        for (int i = 0; i < kPanel; ++i) places[i] = column + i % kStreams * apart + i / kStreams;
+        thresholds_.ids.lowest_to_come = ids.Of(column);
+        SumAndFinish(Start(listed, 0, kPanel));
       }
       first += kStreams * apart;
     }
+    thresholds_.ids = ids;
     return first;
   }
 
@@ -206,7 +135,7 @@ class Searcher {
     thresholds_.ids.listed = places;
     int64_t kept = 0;
     for (int64_t first = 0; first < count; first += kPanel) {
-      const Panel panel = PanelAt(sorted, first, count);
+      const Panel panel = Start(sorted, first, count);
       Extent extent;
       for (int64_t i = first; i < first + panel.count; ++i)
         extent.Cover({lengths[order[i]], BiasBound(sorted, i, job_.rows->sign)});
@@ -216,61 +145,139 @@ class Searcher {
       RoundAndFinish(panel);
     }
     thresholds_.ids = ids;
-    return kept < (part_.end_row - part_.first_row) * count * 3 / 4;
+    return kept < rows() * count * 3 / 4;
   }
 
+  HWY_INLINE void SumAndFinish(const Panel& panel) {
+    candidates_.SetAll(part_, panel);
+    sums_.NarrowRows(panel, candidates_);
+    if (HWY_UNLIKELY(candidates_.count > 0)) Finish(panel, true);
+  }
+
+  // Goes without the 8-bit screen for a while if that keeps leaving too much.
   HWY_NOINLINE void RoundAndFinish(const Panel& panel) {
-    RoundPanel(panel, *job_.rounding, job_.rows->sign, strip_.get(), words_.get());
+    constexpr int64_t kLongestPause = 32;
+    if (pause_ > 0) {
+      --pause_;
+      Finish(panel, false);
+      return;
+    }
+    const ProductTask own = lines_.AsTask(panel);
+    const bool is_staged = job_.scoring.metric == Metric::kCosine;
+    RoundPanel(is_staged ? Panel{own, 0, panel.count} : panel, *job_.rounding, job_.rows->sign,
+               strip_.get(), words_.get());
     bytes_.Narrow(job_.rounding->layout, words_.get(), candidates_);
-    Finish(panel, false);
+    failures_ = candidates_.count > 0 && Finish(panel, false) ? failures_ + 1 : 0;
+    pause_ = std::min(failures_ / 4, kLongestPause);
   }
 
-  HWY_INLINE void Finish(const Panel& panel, bool is_summed) {
-    if (HWY_UNLIKELY(candidates_.count > 0)) Score(panel, is_summed);
+  // Whether the whole panel costs less than the pairs that are left, at this many scores for each.
+  bool IsCrowded(int64_t scores_for_one_pair) const {
+    return candidates_.pairs() * scores_for_one_pair > (rows() + kPackingInRows) * kPanel;
   }
 
-  // Scores the candidates exactly. If many are left, as at the start and among ties, computing the
-  // whole panel costs less than computing them one by one.
-  HWY_NOINLINE void Score(const Panel& panel, bool is_summed) {
-    constexpr int64_t kScoresForOnePair = 24;
-    const int64_t rows = part_.end_row - part_.first_row;
-    if (candidates_.pairs() * kScoresForOnePair > (rows + kPackingInRows) * kPanel) {
-      const ProductPart whole{0, part_.first_row, part_.end_row, panel.first,
-                              panel.first + panel.count};
-      return SelectExactly(panel.task, whole, thresholds_);
+  // Scores the candidates. Returns whether so many were left that it took whole rows.
+  HWY_NOINLINE bool Finish(const Panel& panel, bool is_summed) {
+    uint64_t watched = 0;
+    if (job_.mirror == nullptr && panel.task.right_depth_stride == 1 &&
+        candidates_.pairs() >= std::max<int64_t>(rows() / 4, 2)) {
+      watched = repeats_.Unknown(panel, candidates_.used(), thresholds_.ids);
+      candidates_.KeepOnly(watched);
     }
-    if (!is_summed) sums_.Narrow(panel, candidates_);
-    PairScorer scorer(panel.task, thresholds_);
-    for (int64_t i = 0; i < candidates_.count; ++i) {
-      for (uint64_t bits = candidates_.columns[i]; bits != 0; bits &= bits - 1)
-        scorer.Add(candidates_.rows[i], panel.first + __builtin_ctzll(bits));
-    }
-    scorer.Flush();
+    const bool is_crowded =
+        candidates_.count > 0 && (job_.scoring.is_distance() ? FinishDistances(panel, is_summed)
+                                                             : FinishProducts(panel, is_summed));
+    repeats_.NoteLosers(panel, watched & ~thresholds_.won(), thresholds_.ids);
+    return is_crowded;
   }
 
-  // Packing a panel takes as long as multiplying this many rows with it.
-  static constexpr int64_t kPackingInRows = 16;
+  bool FinishProducts(const Panel& panel, bool is_summed) {
+    if (!is_summed && !IsCrowded(6)) sums_.NarrowPairs(panel, candidates_);
+    if (candidates_.count == 0) return false;
+    if (IsCrowded(10)) {
+      if (job_.table != nullptr) job_.table->CheckColumns(job_.task, panel.first, panel.count);
+      OfferProduct(lines_.AsTask(panel), {0, part_.first_row, part_.end_row, 0, panel.count},
+                   {thresholds_, panel.first});
+      return true;
+    }
+    lines_.Load(panel, candidates_.used());
+    PairProducts::Offer(panel, lines_, candidates_, thresholds_);
+    return false;
+  }
+
+  bool FinishDistances(const Panel& panel, bool is_summed) {
+    const ProductTask& task = panel.task;
+    const bool is_crowded = IsCrowded(3);
+    if (!is_summed && is_crowded) sums_.NarrowRows(panel, candidates_);
+    if (!is_summed && !is_crowded) sums_.NarrowPairs(panel, candidates_);
+    if (candidates_.count == 0) return is_crowded;
+    const auto with_items = [&](const auto& query_of) HWY_ATTR {
+      if (task.right_format == FloatFormat::kFloat64) {
+        const auto item_of = [&](int i) {
+          return reinterpret_cast<const double*>(task.ColumnAt(panel.first + i));
+        };
+        return OfferDistances(panel, candidates_, query_of, item_of, thresholds_);
+      }
+      lines_.Load(panel, candidates_.used());
+      OfferDistances(panel, candidates_, query_of, [&](int i) { return lines_[i]; }, thresholds_);
+    };
+    if (job_.scoring.queries != nullptr) {
+      with_items([&](int64_t row) { return job_.scoring.queries + row * task.depth; });
+    } else {
+      with_items([&](int64_t row) { return task.RowAt(row); });
+    }
+    return is_crowded;
+  }
 
   const SearchJob& job_;
   const ProductPart& part_;
   Thresholds& thresholds_;
+  PanelLines lines_;
   LengthScreen lengths_;
   ByteScreen bytes_;
   SumScreen sums_;
+  Repeats repeats_;
   Candidates candidates_;
+  int64_t failures_ = 0;
+  int64_t pause_ = 0;
   hwy::AlignedFreeUniquePtr<float[]> strip_;
   hwy::AlignedFreeUniquePtr<int32_t[]> words_;
 };
+
+HWY_NOINLINE void OfferShortDistances(const SearchJob& job, const ProductPart& part,
+                                      Thresholds& thresholds) {
+  const int64_t depth = job.task.depth;
+  for (int64_t first = part.first_column; first < part.end_column; first += kPanel) {
+    const Panel panel = Panel::At(job.task, first, part.end_column);
+    const ShortDistances distances(panel);
+    for (int64_t row = part.first_row; row < part.end_row; ++row)
+      distances.Offer(row, job.scoring.queries + row * depth, depth, thresholds);
+  }
+}
+
+void OfferEveryScore(const SearchJob& job, const ProductPart& part, Thresholds& thresholds) {
+  if (job.scoring.is_distance()) return OfferShortDistances(job, part, thresholds);
+  if (job.scoring.metric == Metric::kDot && job.mirror == nullptr)
+    return OfferProduct(job.task, part, {thresholds, 0});
+  PanelLines lines(job.scoring.metric);
+  for (int64_t first = part.first_column; first < part.end_column; first += kPanel) {
+    const Panel panel = Panel::At(job.task, first, part.end_column);
+    lines.StartPanel();
+    thresholds.StartPanel(first, panel.count);
+    OfferProduct(lines.AsTask(panel), {0, part.first_row, part.end_row, 0, panel.count},
+                 {thresholds, first});
+  }
+}
 
 }  // namespace
 
 void SearchPart(const SearchJob& job, const ProductPart& part) {
   ItemIds ids = job.ids;
   ids.listed = job.task.listed;
-  Thresholds thresholds(job.heaps, part, ids, job.rows, job.rounding != nullptr);
-  if (job.rows == nullptr) return SelectExactly(job.task, part, thresholds);
+  Thresholds thresholds(job.sink, part, ids, job.rows, job.rounding != nullptr, job.mirror);
+  if (job.rows == nullptr) return OfferEveryScore(job, part, thresholds);
   Searcher searcher(job, part, thresholds);
-  if (job.rounding == nullptr) return searcher.ForFewRows();
+  if (job.rounding == nullptr) return searcher.BySums();
   if constexpr (kHasByteProducts) {
     if (job.table != nullptr) return searcher.ForRoundedTable();
     searcher.ForManyRows();
@@ -280,13 +287,19 @@ void SearchPart(const SearchJob& job, const ProductPart& part) {
 void RoundPanels(const ProductTask& sorted, const float* lengths, int64_t begin, int64_t end,
                  const RoundedTable& table) {
   if (!kHasByteProducts) return;
+  const Metric metric = table.rounding().metric;
+  const float sign = metric == Metric::kL2 ? -1 : 1;
   const auto strip = NewStrip(sorted.depth);
+  PanelLines lines(metric);
   for (int64_t number = begin; number < end; ++number) {
-    const Panel panel = PanelAt(sorted, number * kPanel, sorted.columns);
-    RoundPanel(panel, table.rounding(), 1, strip.get(), table.words(number));
+    const Panel panel = Panel::At(sorted, number * kPanel, sorted.columns);
+    lines.StartPanel();
+    const ProductTask own = lines.AsTask(panel);
+    RoundPanel(metric == Metric::kCosine ? Panel{own, 0, panel.count} : panel, table.rounding(),
+               sign, strip.get(), table.words(number));
     Extent extent;
     for (int64_t i = panel.first; i < panel.first + panel.count; ++i)
-      extent.Cover({lengths[sorted.PlaceOf(i)], BiasBound(sorted, i, 1)});
+      extent.Cover({lengths[sorted.PlaceOf(i)], BiasBound(sorted, i, sign)});
     table.extent(number) = extent;
   }
 }

@@ -7,7 +7,6 @@
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/sweep/sweep.h"
-#include "ops/families/topk/exclusions.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {
@@ -47,40 +46,61 @@ struct RankSink {
   int64_t* ranks;
 };
 
-}  // namespace
+// CountAhead's items, for the filtered rows and columns.
+DenseArray PlacesOf(const DenseArray& items, const FilteredRows& filtered) {
+  DenseArray own = items.View(filtered.rows.start, {filtered.rows.count});
+  if (!filtered.columns) return own;
+  const IndexList& columns = *filtered.columns;
+  const IndexList places = IndexList(own).Resized(filtered.rows.count, "rank");
+  for (int64_t& item : places) {
+    const int64_t place = LowerBound(columns.begin(), int64_t{0}, columns.size(), item);
+    item = place < columns.size() && columns[place] == item ? place : ~place;
+  }
+  return places.On(items.context());
+}
 
-DenseArray Rank(const ExprPtr& scores, const DenseArray& items,
-                const std::optional<NDArray>& exclude, Ties ties) {
-  const std::optional<NDArray> excluded = ExclusionsFor(*scores, exclude);
-  const int64_t rows = items.shape().size();
-  DenseArray ranks(scores->context(), items.shape(), DType::kInt64, "rank");
-  if (rows == 0) return ranks;
-  const ExprPtr matrix =
-      Rewrite(Reshape(Cast(scores, ComputeType(scores->dtype())), {rows, scores->shape().back()}));
-  const ExprPtr own = Rewrite(Pick(matrix, Stored(items.View(0, {rows}))));
-  const Sweep sweep(*matrix, 1, kRankBlock);
-
-  scores->CheckFiles();
-  const Plan plan(scores->context(), {rows}, kMostRankedRows,
+// `own` has the score of each row's item.
+void CountRanks(const Expr& matrix, const Expr& own, const DenseArray& items, Exclusions exclusions,
+                Ties ties, int64_t* ranks) {
+  const Sweep sweep(matrix, 1, kRankBlock);
+  const Plan plan(matrix.context(), own.shape(), kMostRankedRows,
                   [&](const Region& tile, Survey& survey) {
-                    const Scratch picking = survey.ToEvaluate(*own, tile);
+                    const Scratch picking = survey.ToEvaluate(own, tile);
                     const Scratch counting = RankSink::Needs(tile[0].count, sweep.Block(survey)) +
                                              sweep.Needs({tile[0], {}}, survey);
-                    return Scratch::Local(own->BytesOf(tile)) + picking.Max(counting);
+                    return Scratch::Local(own.BytesOf(tile)) + picking.Max(counting);
                   });
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
-    const RankSink sink{matrix->dtype(),
+    const RankSink sink{matrix.dtype(),
                         tile.size,
                         items.data_as<int64_t>() + tile.offset,
-                        Read(*own, tile.region, workspace),
-                        ViewOf(excluded).From(tile.offset),
+                        Read(own, tile.region, workspace),
+                        exclusions.From(tile.offset),
                         ties,
-                        ranks.data_as<int64_t>() + tile.offset};
-    Fill(workspace.stream(), DType::kInt64, {}, reinterpret_cast<std::byte*>(sink.ranks),
-         tile.size);
+                        ranks + tile.offset};
     sweep.Run({tile.region[0], {}}, workspace, sink);
   });
-  FinishExternalReads(*matrix, ComputeStream(scores->context()));
+}
+
+}  // namespace
+
+DenseArray Rank(const ExprPtr& scores, const DenseArray& items, const Filter& filter, Ties ties) {
+  const int64_t rows = items.shape().size();
+  const int64_t columns = scores->shape().back();
+  Stream& stream = ComputeStream(scores->context());
+  DenseArray ranks(scores->context(), items.shape(), DType::kInt64, "rank");
+  if (rows > 0) Fill(stream, DType::kInt64, {}, ranks.data(), rows);
+  scores->CheckFiles();
+  ForEachFiltered(filter, rows, columns, scores->context(), [&](const FilteredRows& some) {
+    if (some.columns && some.columns->size() == 0) return;
+    const ExprPtr matrix =
+        Rewrite(Reshape(Cast(scores, ComputeType(scores->dtype())), {rows, columns}));
+    const ExprPtr own = Pick(Rewrite(FilteredRows{some.rows, {}, {}}.Of(matrix)),
+                             Stored(items.View(some.rows.start, {some.rows.count})));
+    CountRanks(*Rewrite(some.Of(matrix)), *Rewrite(own), PlacesOf(items, some), some.exclusions(),
+               ties, ranks.data_as<int64_t>() + some.rows.start);
+  });
+  FinishExternalReads(*scores, stream);
   return ranks;
 }
 

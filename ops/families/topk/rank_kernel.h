@@ -14,7 +14,7 @@ struct CountAhead {
   const T* scores;
   int64_t first_column;
   int64_t columns;
-  const int64_t* items;
+  const int64_t* items;  // a column, or the complement of the one before which the item would be
   const T* item_scores;
   Exclusions exclusions;
   int64_t* counts;
@@ -38,25 +38,27 @@ struct CountAhead {
     int count;
     int tied;
     int64_t first;
-    int64_t item;  // counted from `first`
+    int64_t item;  // counted from `first`, and negative if it is no column
     T own;
   };
 
   MXPOOL_HOST_DEVICE RowPart Part(int64_t row, int64_t offset, int64_t most) const {
     const int count = static_cast<int>(columns - offset < most ? columns - offset : most);
     const int64_t first = first_column + offset;
-    const int64_t item = items[row] - first;
+    const bool is_column = items[row] >= 0;
+    const int64_t item = (is_column ? items[row] : ~items[row]) - first;
     int tied = ties == Ties::kPessimistic ? count : 0;
     if (ties == Ties::kIndex && item > 0) tied = item < count ? static_cast<int>(item) : count;
-    return {scores + row * columns + offset, count, tied, first, item, item_scores[row]};
+    return {scores + row * columns + offset, count,           tied, first,
+            is_column ? item : -1,           item_scores[row]};
   }
 
   // How many of the scores that Count includes are excluded, or are the item's own.
   MXPOOL_HOST_DEVICE int Miscounted(int64_t row, const RowPart& part) const {
     int wrong = part.item >= 0 && part.item < part.tied ? 1 : 0;
     if (exclusions.indptr == nullptr) return wrong;
-    const int64_t end = exclusions.indptr[row + 1];
-    for (int64_t at = LowerBound(exclusions.indices, exclusions.indptr[row], end, part.first);
+    const int64_t end = exclusions.End(row);
+    for (int64_t at = LowerBound(exclusions.indices, exclusions.Begin(row), end, part.first);
          at < end && exclusions.indices[at] < part.first + part.count; ++at) {
       const int64_t column = exclusions.indices[at] - part.first;
       if (column != part.item)

@@ -8,7 +8,7 @@
 
 namespace mxpool {
 
-// Writes the first k of each row's `taken` entries as values and indices.
+// Writes the first k of each row's `taken` entries as values and indices. Further slots are empty.
 struct WriteBest {
   const Entry* entries;
   int64_t taken;
@@ -19,14 +19,19 @@ struct WriteBest {
   DType index_dtype;
   std::byte* values;
   std::byte* indices;
+  const int64_t* columns = nullptr;  // what each entry's index stands for, if not itself
 
   MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
     const Division place = Divide(i, k);
-    const Entry entry = entries[place.quotient * taken + place.remainder];
+    const Entry entry = place.remainder < taken ? entries[place.quotient * taken + place.remainder]
+                                                : Entry::Empty();
+    const int64_t index = entry.is_empty()     ? -1
+                          : columns != nullptr ? columns[entry.index()]
+                                               : entry.index();
     const int64_t at = rows[place.quotient] * k + place.remainder;
     VisitDType(index_dtype, [&](auto zero) {
       using T = decltype(zero);
-      reinterpret_cast<T*>(indices)[at] = Convert<T>(entry.is_empty() ? -1 : entry.index());
+      reinterpret_cast<T*>(indices)[at] = Convert<T>(index);
     });
     VisitDType(value_dtype, [&](auto zero) {
       using T = decltype(zero);

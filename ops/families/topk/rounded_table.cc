@@ -32,26 +32,47 @@ void SortByLength(const float* lengths, int64_t count, int64_t* order) {
   for (int64_t i = 0; i < count; ++i) order[starts[bin(i)]++] = i;
 }
 
-std::optional<RoundedTable> RoundedTable::Of(const ProductTask& task) {
-  const ByteLayout layout = ByteLayoutOfCpu();
-  if (layout.panel_width == 0 || !ProductSearch::Screens(task.columns, task.depth))
-    return std::nullopt;
-  return RoundedTable(task, layout);
+bool RoundedTable::Pays(int64_t columns, int64_t depth) {
+  return ByteLayoutOfCpu().panel_width > 0 && ProductSearch::Screens(columns, depth);
 }
 
-RoundedTable::RoundedTable(const ProductTask& task, const ByteLayout& layout)
-    : centre_(Context::Cpu(), {4 * ByteLayout::Quads(task.depth)}, DType::kFloat32, kIndexOrigin),
-      order_(Context::Cpu(), {task.columns}, DType::kInt64, kIndexOrigin),
-      words_(Context::Cpu(),
-             {CeilDiv<int64_t>(task.columns, layout.panel_width), layout.PanelWords(task.depth)},
-             DType::kInt32, kIndexOrigin),
-      extents_(Context::Cpu(), {2 * panels(), 2}, DType::kFloat32, kIndexOrigin),
-      rounding_(Rounding::Choose(task, layout, centre_.data_as<float>())) {
-  const DenseArray lengths(Context::Cpu(), {task.columns}, DType::kFloat32, kIndexOrigin);
-  InRounds(task.columns, task.depth, [&](int64_t begin, int64_t end) {
-    MeasureColumnsOnCpu(task, begin, end, lengths.data_as<float>() + begin);
-  });
-  SortByLength(lengths.data_as<float>(), task.columns, order_.data_as<int64_t>());
+std::array<ArrayLabel, 4> RoundedTable::LabelsOf(int64_t columns, int64_t depth,
+                                                 const ByteLayout& layout) {
+  const auto panels = CeilDiv<int64_t>(columns, layout.panel_width);
+  return {{{{4 * ByteLayout::Quads(depth) + 1}, DType::kFloat32, kIndexOrigin, false},
+           {{columns}, DType::kInt64, kIndexOrigin, false},
+           {{panels, layout.PanelWords(depth)}, DType::kInt32, kIndexOrigin, false},
+           {{2 * panels, 2}, DType::kFloat32, kIndexOrigin, false}}};
+}
+
+RoundedTable::RoundedTable(Parts parts, Metric metric, const ByteLayout& layout)
+    : parts_(std::move(parts)),
+      rounding_{metric, layout, parts_.centre.data_as<float>(),
+                parts_.centre.data_as<float>()[parts_.centre.shape()[0] - 1]} {}
+
+void RoundedTable::CheckColumns(const ProductTask& task, int64_t first, int64_t count) const {
+  for (int64_t column = first; file_ != nullptr && column < first + count; ++column)
+    file_->Check(task.ColumnAt(column), task.depth * task.right_size());
+}
+
+RoundedTable::RoundedTable(const ProductTask& task, Metric metric) {
+  const Context host = Context::Cpu();
+  const ByteLayout layout = ByteLayoutOfCpu();
+  const auto [centre, places, panel_words, extents] = LabelsOf(task.columns, task.depth, layout);
+  parts_ = {{host, centre}, {host, places}, {host, panel_words}, {host, extents}};
+  rounding_ = Rounding::Choose(task, metric, layout, parts_.centre.data_as<float>());
+  parts_.centre.data_as<float>()[centre.shape[0] - 1] = rounding_.length;
+
+  const DenseArray lengths(host, {task.columns}, DType::kFloat32, kIndexOrigin);
+  if (metric == Metric::kDot) {
+    InRounds(task.columns, task.depth, [&](int64_t begin, int64_t end) {
+      MeasureColumnsOnCpu(task, begin, end, lengths.data_as<float>() + begin);
+    });
+  } else {  // lengths say nothing of a distance
+    std::fill_n(lengths.data_as<float>(), task.columns,
+                metric == Metric::kL2 ? INFINITY : 1 + kMargin);
+  }
+  SortByLength(lengths.data_as<float>(), task.columns, parts_.order.data_as<int64_t>());
   const ProductTask sorted = task.Listed(order(), task.columns);
   InRounds(panels(), task.depth * layout.panel_width, [&](int64_t begin, int64_t end) {
     RoundPanelsOnCpu(sorted, lengths.data_as<float>(), begin, end, *this);

@@ -1,10 +1,12 @@
 // A table's screens, computed ahead: its rows from the longest down, in panels of 8-bit integers.
 #pragma once
 
-#include <optional>
+#include <array>
+#include <memory>
 
 #include "ops/families/topk/screen_rows.h"
 #include "storage/array/dense_array.h"
+#include "storage/io/checked_file.h"
 
 namespace mxpool {
 
@@ -15,30 +17,48 @@ constexpr const char* kIndexOrigin = "search.Index";
 // within a sixteenth of each other may come in either order.
 void SortByLength(const float* lengths, int64_t count, int64_t* order);
 
-// Serves only searches for the highest scores.
+// Serves only searches for the best scores under its metric.
 class RoundedTable {
  public:
-  // Rounds the task's right operand. Returns nothing if that would not pay on this processor.
-  static std::optional<RoundedTable> Of(const ProductTask& task);
+  // All that a table holds.
+  struct Parts {
+    DenseArray centre;   // float32, with the rounding's length after it
+    DenseArray order;    // int64
+    DenseArray words;    // int32
+    DenseArray extents;  // float32
+  };
 
+  // Whether rounding such a table pays on this processor.
+  static bool Pays(int64_t columns, int64_t depth);
+  // The shapes and dtypes of the parts, in their order.
+  static std::array<ArrayLabel, 4> LabelsOf(int64_t columns, int64_t depth,
+                                            const ByteLayout& layout);
+
+  // Rounds the task's right operand.
+  RoundedTable(const ProductTask& task, Metric metric);
+  // Takes the parts that such a table had.
+  RoundedTable(Parts parts, Metric metric, const ByteLayout& layout);
+
+  const Parts& parts() const { return parts_; }
   const Rounding& rounding() const { return rounding_; }
-  const int64_t* order() const { return order_.data_as<int64_t>(); }
-  int64_t panels() const { return words_.shape()[0]; }
+  const int64_t* order() const { return parts_.order.data_as<int64_t>(); }
+  int64_t panels() const { return parts_.words.shape()[0]; }
   int32_t* words(int64_t panel) const {
-    return words_.data_as<int32_t>() + panel * words_.shape()[1];
+    return parts_.words.data_as<int32_t>() + panel * parts_.words.shape()[1];
   }
-  Extent& extent(int64_t panel) const { return extents_.data_as<Extent>()[panel]; }
+  Extent& extent(int64_t panel) const { return parts_.extents.data_as<Extent>()[panel]; }
   // The extent that covers `panel` and all later panels.
   Extent& extent_from(int64_t panel) const { return extent(panels() + panel); }
 
- private:
-  RoundedTable(const ProductTask& task, const ByteLayout& layout);
+  // The screens leave few items to read. So if those lie in a file, each is checked only then.
+  void CheckLate(std::shared_ptr<const CheckedFile> file) { file_ = std::move(file); }
+  bool is_checked_late() const { return file_ != nullptr; }
+  void CheckColumns(const ProductTask& task, int64_t first, int64_t count) const;
 
-  DenseArray centre_;
-  DenseArray order_;
-  DenseArray words_;
-  DenseArray extents_;
+ private:
+  Parts parts_;
   Rounding rounding_;
+  std::shared_ptr<const CheckedFile> file_;
 };
 
 }  // namespace mxpool

@@ -37,63 +37,70 @@ void RowHeaps::Row::lock() {
 }
 
 Scratch RowHeaps::Needs(const SelectGoal& goal) {
-  return Scratch::Local(goal.rows * goal.k * sizeof(Entry)) +
-         Scratch::Local(goal.rows * sizeof(Row)) + Scratch::Local(goal.rows * sizeof(float));
+  return ScoreSink::Needs(goal.rows) + Scratch::Local(goal.rows * goal.k * sizeof(Entry)) +
+         Scratch::Local(goal.rows * sizeof(Row));
 }
 
 RowHeaps::RowHeaps(const SelectGoal& goal, Workspace& workspace)
-    : goal_(goal),
+    : ScoreSink(goal, workspace),
+      k_(goal.k),
       entries_(workspace.Take<Entry>(goal.rows * goal.k)),
-      rows_(workspace.Take<Row>(goal.rows)),
-      thresholds_(workspace.Take<std::atomic<float>>(goal.rows)) {
-  for (int64_t row = 0; row < goal.rows; ++row) {
-    new (rows_ + row) Row;
-    new (thresholds_ + row) std::atomic<float>(NAN);
-  }
+      rows_(workspace.Take<Row>(goal.rows)) {
+  for (int64_t row = 0; row < goal.rows; ++row) new (rows_ + row) Row;
+}
+
+RowHeaps RowHeaps::From(int64_t first) const {
+  RowHeaps later = *this;
+  later.SkipRows(first);
+  later.entries_ += first * k_;
+  later.rows_ += first;
+  return later;
+}
+
+void RowHeaps::StartAt(int64_t row, const Entry& bar) {
+  rows_[row].bar = bar;
+  NoteBar(row, bar);
 }
 
 void RowHeaps::Insert(int64_t row, const Entry& entry) {
-  if (!(entry < Worst(row)) || goal_.exclusions.Has(row, entry.index())) return;
-  Entry* heap = entries_ + row * goal_.k;
-  int64_t& size = rows_[row].size;
-  if (size == goal_.k) return ReplaceTop(heap, size, entry);
-  heap[size++] = entry;
-  if (size == goal_.k) std::make_heap(heap, heap + size);
+  Row& own = rows_[row];
+  if (!(entry < own.bar) || Excludes(row, entry)) return;
+  Entry* heap = entries_ + row * k_;
+  if (own.size == k_) {
+    ReplaceTop(heap, k_, entry);
+  } else {
+    heap[own.size++] = entry;
+    if (own.size < k_) return;
+    std::make_heap(heap, heap + k_);
+  }
+  own.bar = heap[0];
 }
 
-float RowHeaps::OfferSome(int64_t row, const ItemIds& ids, int64_t column, const float* values,
-                          uint64_t chosen) {
-  const int64_t next = ids.lowest_to_come == ItemIds::kRising
-                           ? ids.Of(column + BitWidth(chosen) - 1) + 1
-                           : ids.lowest_to_come;
+Entry RowHeaps::Accept(int64_t row, const Entry* entries, int count) {
   const std::lock_guard lock(rows_[row]);
-  for (; chosen != 0; chosen &= chosen - 1) {
-    const int at = __builtin_ctzll(chosen);
-    if (ids.Counts(column + at)) Insert(row, goal_.order.EntryOf(values[at], ids.Of(column + at)));
-  }
-  thresholds_[row].store(goal_.order.Threshold(Worst(row), 0), std::memory_order_relaxed);
-  return goal_.order.Threshold(Worst(row), next);
+  for (int i = 0; i < count; ++i) Insert(row, entries[i]);
+  return rows_[row].bar;
 }
 
 template <typename T>
 void RowHeaps::OfferAll(int64_t row, int64_t column, const T* values, int64_t count) {
   const std::lock_guard lock(rows_[row]);
-  for (int64_t i = 0; i < count; ++i) Insert(row, goal_.order.EntryOf(values[i], column + i));
+  for (int64_t i = 0; i < count; ++i) Insert(row, order().EntryOf(values[i], column + i));
 }
 
 template void RowHeaps::OfferAll(int64_t, int64_t, const double*, int64_t);
 template void RowHeaps::OfferAll(int64_t, int64_t, const int64_t*, int64_t);
 
-Entry* RowHeaps::Sort() {
+Entry* RowHeaps::Sort(int64_t rows) {
   constexpr int64_t kStepsPerEntry = 16;
   ForEachOnCpu(
-      goal_.rows,
+      rows,
       [this](int64_t row) {
-        Entry* heap = entries_ + row * goal_.k;
+        Entry* heap = entries_ + row * k_;
         std::sort(heap, heap + rows_[row].size);
-        std::fill(heap + rows_[row].size, heap + goal_.k, Entry::Empty());
+        std::fill(heap + rows_[row].size, heap + k_, Entry::Empty());
       },
-      goal_.k * kStepsPerEntry);
+      k_ * kStepsPerEntry);
   return entries_;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "storage/device/for_each.h"
@@ -23,14 +24,15 @@ float MedianOf(std::array<float, kSamples> values) {
 }
 
 // The largest factor that a query may be scaled by before it is rounded to bytes.
-double UnitsOfQuery(const float* values, int64_t depth, bool has_wide_sums) {
+template <typename ValueAt>
+double UnitsOfQuery(const ValueAt& value_at, int64_t depth, bool has_wide_sums) {
   double largest = kShortestLength;
   double heaviest = 0;
   for (int64_t first = 0; first < depth; first += ByteLayout::kBlock) {
     double halves[2] = {};
     for (int64_t k = first; k < std::min(first + ByteLayout::kBlock, depth); ++k) {
-      largest = std::max<double>(largest, std::fabs(values[k]));
-      halves[k / 2 % 2] += static_cast<double>(values[k]) * values[k];
+      largest = std::max(largest, std::fabs(value_at(k)));
+      halves[k / 2 % 2] += value_at(k) * value_at(k);
     }
     heaviest = std::max({heaviest, halves[0], halves[1]});
   }
@@ -41,12 +43,24 @@ double UnitsOfQuery(const float* values, int64_t depth, bool has_wide_sums) {
 
 }  // namespace
 
-Rounding Rounding::Choose(const ProductTask& task, const ByteLayout& layout, float* centre) {
+Rounding Rounding::Choose(const ProductTask& task, Metric metric, const ByteLayout& layout,
+                          float* centre) {
+  const auto sampled = [&](int64_t i, int64_t k) {
+    return task.RightAt(i * task.columns / kSamples, k);
+  };
+  std::array<double, kSamples> scales{};
+  for (int64_t i = 0; i < kSamples; ++i) {
+    double sum = metric == Metric::kCosine ? DBL_MIN : 1;
+    for (int64_t k = 0; metric == Metric::kCosine && k < task.depth; ++k)
+      sum += static_cast<double>(sampled(i, k)) * sampled(i, k);
+    scales[i] = 1 / std::sqrt(sum);
+  }
   std::array<float, kSamples> values{};
   std::array<float, kSamples> squares{};
   std::array<float, kSamples> largest{};
   for (int64_t k = 0; k < task.depth; ++k) {
-    for (int64_t i = 0; i < kSamples; ++i) values[i] = task.RightAt(i * task.columns / kSamples, k);
+    for (int64_t i = 0; i < kSamples; ++i)
+      values[i] = static_cast<float>(sampled(i, k) * scales[i]);
     centre[k] = MedianOf(values);
     for (int64_t i = 0; i < kSamples; ++i) {
       const float distance = std::fabs(values[i] - centre[k]);
@@ -62,7 +76,7 @@ Rounding Rounding::Choose(const ProductTask& task, const ByteLayout& layout, flo
     const auto halves = static_cast<float>(2 * ByteLayout::Blocks(task.depth));
     length = std::min(length, ByteLayout::kItemHalf * std::sqrt(halves));
   }
-  return {layout, centre, length};
+  return {metric, layout, centre, length};
 }
 
 Scratch ScreenRows::Needs(int64_t rows, int64_t depth) {
@@ -70,8 +84,10 @@ Scratch ScreenRows::Needs(int64_t rows, int64_t depth) {
   return column + column + Scratch::Local(rows * WordsInRow(depth) * sizeof(int32_t));
 }
 
-ScreenRows::ScreenRows(int64_t rows, int64_t depth, bool ascending, Workspace& workspace)
-    : sign(ascending ? -1 : 1),
+ScreenRows::ScreenRows(int64_t rows, int64_t depth, bool ascending, const Scoring& given,
+                       Workspace& workspace)
+    : scoring(given),
+      sign(ascending ? -1 : 1),
       lengths(workspace.Take<float>(rows)),
       rounded(workspace.Take<int32_t>(rows * WordsInRow(depth))),
       row_words(WordsInRow(depth)),
@@ -83,7 +99,8 @@ void ScreenRows::Measure(const ProductTask& task) const {
     double squares = 0;
     for (int64_t k = 0; k < task.depth; ++k) squares += static_cast<double>(values[k]) * values[k];
     const double length = std::sqrt(squares) * (1 + 2.0 * SumError(task.depth));
-    const bool fits = length == 0 || (length >= kShortestLength && length <= kLongestLength);
+    const bool fits = length <= kLongestLength &&
+                      (length == 0 || length >= kShortestLength || scoring.is_distance());
     lengths[row] = fits ? static_cast<float>(length) : NAN;
   };
   ForEachOnCpu(task.rows, measure, task.depth);
@@ -100,10 +117,17 @@ void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
   int32_t* words = rounded + row * row_words;
   std::fill_n(words, row_words, 0);
   offsets[row] = lengths[row];
-  if (!(lengths[row] > 0)) return;
+  if (scoring.is_distance() ? IsNan(lengths[row]) : !(lengths[row] > 0)) return;
 
-  const double units = UnitsOfQuery(values, depth, layout.has_wide_sums);
+  // With u and v for the vectors less the centre, a negated distance is 2u.v - v.v - u.u.
+  const double factor = scoring.is_distance() ? 2.0 * scoring.shrink() : sign;
+  const double centring = scoring.is_distance() ? 1 : 0;
+  const auto value_at = [&](int64_t k) {
+    return factor * (values[k] - centring * rounding.centre[k]);
+  };
+  const double units = UnitsOfQuery(value_at, depth, layout.has_wide_sums);
   const int32_t item_offset = layout.has_unsigned_items ? 128 : 0;
+  double squares = 0;
   double lost = 0;  // squared
   double with_centre = 0;
   double with_centre_magnitudes = 0;
@@ -114,7 +138,8 @@ void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
     auto* bytes = reinterpret_cast<int8_t*>(words + kFirstBlock + starts_before + 1);
     const int64_t end = std::min((block + 1) * ByteLayout::kBlock, depth);
     for (int64_t k = block * ByteLayout::kBlock; k < end; ++k) {
-      const double value = sign * values[k];
+      const double value = value_at(k);
+      squares += value * value;
       const auto whole = static_cast<int32_t>(value * units + 128.5) - 128;
       bytes[k] = static_cast<int8_t>(whole);
       halves[k / 2 % 2] -= item_offset * whole;
@@ -132,10 +157,12 @@ void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
   }
   const double error = 2.0 * SumError(depth);
   const double of_items = 0.5 * static_cast<double>(magnitudes);
-  const double of_query = (std::sqrt(lost) + error * lengths[row] * units) * rounding.length;
+  const double of_query = (std::sqrt(lost) + error * std::sqrt(squares) * units) * rounding.length;
   words[kSlackWord] = static_cast<int32_t>(1.001 * (of_items + of_query)) + 2;
   words[kUnitWord] = BitCast<int32_t>(static_cast<float>(1 / units));
-  offsets[row] = static_cast<float>(with_centre + error * with_centre_magnitudes);
+  offsets[row] = static_cast<float>(
+      scoring.is_distance() ? DistanceSlack(row) - (1 - kMargin) * squares / (2 * factor)
+                            : with_centre + error * with_centre_magnitudes);
 }
 
 }  // namespace mxpool

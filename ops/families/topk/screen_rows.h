@@ -6,15 +6,15 @@
 #include <cmath>
 #include <cstdint>
 
+#include "mxpool/choices.h"
 #include "ops/engine/expr/workspace.h"
 #include "ops/families/linear/product_kernel.h"
 
 namespace mxpool {
 
-// The depth is limited because the screens keep a few whole columns on the stack.
+// The depth is limited because each thread keeps a panel of whole columns.
 constexpr int64_t kMostScreenedDepth = 4096;
-// Up to this many rows, summing along the depth beats packing the table.
-constexpr int64_t kMostSummedRows = 8;
+constexpr int64_t kLeastScreenedDepth = 16;
 // Between these lengths no scale overflows, and what underflows is far below any slack.
 constexpr float kShortestLength = 0x1p-40F;
 constexpr float kLongestLength = 0x1p40F;
@@ -23,6 +23,20 @@ constexpr float kMargin = 0x1p-21F;
 
 // Two float sums of `depth` products differ by less than this share of the products' magnitudes.
 inline float SumError(int64_t depth) { return static_cast<float>(depth + 16) * 0x1p-23F; }
+
+// How a product's operands give scores. Under kCosine the queries have length 1 already.
+struct Scoring {
+  // What is left of a distance between vectors that were rounded to float32, to be safe.
+  static constexpr float kShrink = 1 - 0x1p-12F;
+
+  Metric metric = Metric::kDot;
+  // Under kL2: the queries' own values, if the product's left operand is not to be used for them.
+  const double* queries = nullptr;
+  bool is_rounded = false;  // the screens see the queries or the items rounded to float32
+
+  bool is_distance() const { return metric == Metric::kL2; }
+  float shrink() const { return is_rounded ? kShrink : 1; }
+};
 
 // How this processor multiplies 8-bit integers.
 struct ByteLayout {
@@ -51,8 +65,10 @@ struct ByteLayout {
 // `length` and rounded.
 struct Rounding {
   // Chooses from a sample of the columns. `centre` needs room for the depth, rounded up to 4.
-  static Rounding Choose(const ProductTask& task, const ByteLayout& layout, float* centre);
+  static Rounding Choose(const ProductTask& task, Metric metric, const ByteLayout& layout,
+                         float* centre);
 
+  Metric metric;
   ByteLayout layout;
   const float* centre;
   float length;
@@ -81,7 +97,8 @@ enum RoundedRow {
 class ScreenRows {
  public:
   static Scratch Needs(int64_t rows, int64_t depth);
-  ScreenRows(int64_t rows, int64_t depth, bool ascending, Workspace& workspace);
+  ScreenRows(int64_t rows, int64_t depth, bool ascending, const Scoring& given,
+             Workspace& workspace);
 
   // Sets `lengths`.
   void Measure(const ProductTask& task) const;
@@ -89,18 +106,26 @@ class ScreenRows {
   void Round(const ProductTask& task, const Rounding& rounding) const;
 
   // A score is dismissed if its bound is at or below this floor. A floor of NaN dismisses nothing.
-  float FloorOf(float threshold) const { return sign * threshold - kMargin * std::fabs(threshold); }
+  float FloorOf(double threshold) const {
+    return sign * static_cast<float>(threshold) -
+           kMargin * std::fabs(static_cast<float>(threshold));
+  }
+  // What underflow, and rounding the vectors to float32, can add to a query's distances.
+  float DistanceSlack(int64_t row) const {
+    return (scoring.is_rounded ? 0x1p-32F : 0) * lengths[row] * lengths[row] + 0x1p-78F;
+  }
   bool MayReach(int64_t row, const Extent& extent, float floor) const {
     return !(lengths[row] * extent.longest + extent.best_bias <= floor);
   }
 
+  Scoring scoring;
   float sign;
   // Each query's length, rounded up by more than a score's error. NaN if the length is out of
   // range, and then none of the query's scores is dismissed.
   float* lengths;
   int32_t* rounded;  // a RoundedRow of `row_words` words for each query
   int64_t row_words;
-  float* offsets;  // an upper bound on each query's product with the centre
+  float* offsets;  // an upper bound on the part of each query's scores that the centre gives
 
  private:
   void RoundRow(const float* values, int64_t row, int64_t depth, const Rounding& rounding) const;

@@ -1,4 +1,5 @@
 #include "ops/families/topk/product_search.h"
+#include "ops/families/topk/row_heaps.h"
 #include "storage/device/for_each.h"
 
 // clang-format off
@@ -66,7 +67,7 @@ HWY_NOINLINE void SumShallowPart(const ProductTask& task, const ProductPart& par
 }  // namespace
 
 void ScanRow(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, int64_t count) {
-  Scan(heaps, row, {}, column, scores, count, heaps.threshold(row));
+  Scan(heaps, row, {}, column, scores, count, static_cast<float>(heaps.threshold(row)));
 }
 
 void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
@@ -119,7 +120,7 @@ class CpuSelector final : public Selector {
     });
   }
 
-  Entry* Finish() override { return heaps_.Sort(); }
+  Entry* Finish() override { return heaps_.Sort(rows_); }
 
  private:
   int64_t rows_;

@@ -4,41 +4,11 @@
 // anything.
 #include <utility>
 
-#include "ops/families/linear/thin_product.cuh"
 #include "ops/families/topk/best_list.cuh"
-#include "ops/families/topk/bounds.h"
+#include "ops/families/topk/group_selector.cuh"
 
 namespace mxpool {
 namespace {
-
-// A source's Score is called by whole warps, for 32 columns from `first`, of which `count` exist.
-template <typename T>
-struct StoredScores {
-  using Value = T;
-  ScoreBlock block;
-
-  __device__ __forceinline__ T Score(int64_t row, int64_t first, int count) const {
-    const T* scores = reinterpret_cast<const T*>(block.values) + row * block.row_stride + first;
-    return LaneIndex() < count ? scores[LaneIndex()] : T{};
-  }
-};
-
-struct ProductScores {
-  using Value = float;
-  ProductTask task;
-
-  __device__ __forceinline__ float Score(int64_t row, int64_t first, int count) const {
-    __shared__ WarpProduct<float, 1> products[kWarpsPerBlock];
-    const auto operands = Operands<float>::Of(task);
-    const float bias =
-        operands.bias != nullptr && LaneIndex() < count ? operands.bias[first + LaneIndex()] : 0;
-    float score[1];
-    products[WarpIndex()].Run(
-        operands.right.From(first, 0), count, operands.left.From(row, 0), 1, operands.depth,
-        operands.bias != nullptr, [&](int /*row*/) { return bias; }, score);
-    return score[0];
-  }
-};
 
 template <typename Source>
 struct SelectInRow {
@@ -208,63 +178,23 @@ struct SelectInRow {
   }
 };
 
-size_t BoundsBytes(const SelectGoal& goal) {
-  return goal.rows * BoundGroups(goal.block) *
-         (goal.depth > 0 ? sizeof(float) : SizeOf(goal.dtype));
-}
-
-// With up to kThinLines rows no screen is used: the exact product is as quick as reading the items.
-bool Screens(const Stream& stream, const SelectGoal& goal) {
-  return goal.depth > 0 && goal.rows > kThinLines && HasScreen(stream);
-}
-
-size_t ScreenBytes(const Stream& stream, const SelectGoal& goal) {
-  return Screens(stream, goal) ? ScreenScratchBytes(goal.rows, goal.depth) : 0;
-}
-
-class GpuSelector final : public Selector {
+class GpuSelector final : public GroupSelector<GpuSelector> {
  public:
   GpuSelector(const SelectGoal& goal, Workspace& workspace)
-      : stream_(workspace.stream()),
-        goal_(goal),
-        best_(workspace.Take<Entry>(goal.rows * goal.k)),
-        bounds_(workspace.Take(BoundsBytes(goal))),
-        screen_scratch_(workspace.Take(ScreenBytes(stream_, goal))) {}
+      : GroupSelector(goal, workspace), best_(workspace.Take<Entry>(goal.rows * goal.k)) {}
 
-  void Offer(const ScoreBlock& block) override {
-    BoundStoredScores(stream_, goal_.rows, block, goal_.order, bounds_);
-    VisitComputeType(block.dtype, [&](auto zero) {
-      Select(StoredScores<decltype(zero)>{block}, block.first_column, block.columns);
-    });
-  }
-
-  void Offer(const ProductTask& task, int64_t first_column, const ExpSumTask* sums) override {
-    auto* bounds = reinterpret_cast<float*>(bounds_);
-    if (sums == nullptr && Screens(stream_, goal_)) {
-      ScreenProduct(stream_, task, goal_.order, bounds, screen_scratch_);
-    } else {
-      BoundProductExactly(stream_, task, goal_.order, bounds, sums);
-    }
-    Select(ProductScores{task}, first_column, task.columns);
+  template <typename Source>
+  void Select(const Source& source, int64_t first_column, int64_t columns) {
+    LaunchBlocks(stream(), goal().rows,
+                 SelectInRow<Source>{
+                     source, goal(), first_column, columns, bounds<typename Source::Value>(),
+                     static_cast<int>(BoundGroups(columns)), best_, std::exchange(starts_, false)});
   }
 
   Entry* Finish() override { return best_; }
 
  private:
-  template <typename Source>
-  void Select(const Source& source, int64_t first_column, int64_t columns) {
-    LaunchBlocks(stream_, goal_.rows,
-                 SelectInRow<Source>{source, goal_, first_column, columns,
-                                     reinterpret_cast<const typename Source::Value*>(bounds_),
-                                     static_cast<int>(BoundGroups(columns)), best_,
-                                     std::exchange(starts_, false)});
-  }
-
-  Stream& stream_;
-  SelectGoal goal_;
   Entry* best_;
-  std::byte* bounds_;
-  std::byte* screen_scratch_;
   bool starts_ = true;
 };
 
@@ -283,8 +213,7 @@ bool FusingPaysOnGpu(const SelectGoal& goal) {
 
 Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal) {
   if (Sorts(goal)) return GpuSorterNeeds(goal);
-  return Scratch::Local(goal.rows * goal.k * sizeof(Entry)) + Scratch::Local(BoundsBytes(goal)) +
-         Scratch::Local(ScreenBytes(stream, goal));
+  return Scratch::Local(goal.rows * goal.k * sizeof(Entry)) + GpuSelector::Needs(stream, goal);
 }
 
 std::unique_ptr<Selector> MakeGpuSelector(const SelectGoal& goal, Workspace& workspace) {

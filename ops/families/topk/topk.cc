@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "ops/engine/read/consumers.h"
-#include "ops/families/convert/convert_array.h"
 #include "ops/families/elementwise/arange.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/select.h"
@@ -13,8 +12,6 @@
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/rewrite/view.h"
 #include "ops/families/shape/reshape.h"
-#include "ops/families/sparse/csr.h"
-#include "ops/families/topk/exclusions.h"
 #include "ops/families/topk/nan_check.h"
 #include "ops/families/topk/results_kernel.h"
 #include "ops/families/topk/search.h"
@@ -24,28 +21,43 @@
 namespace mxpool {
 namespace {
 
+// Finds the best of some filtered rows.
 class Finder {
  public:
   // `may_have_nan`, if given, is set unless the search proves that no score is NaN.
-  Finder(int64_t k, Order order, const std::optional<NDArray>& exclude, const Best& best,
-         bool* may_have_nan)
-      : k_(k), order_(order), exclude_(exclude), best_(best), may_have_nan_(may_have_nan) {}
+  Finder(Order order, const FilteredRows& filtered, const Best& best, bool* may_have_nan)
+      : order_(order), filtered_(filtered), best_(best), may_have_nan_(may_have_nan) {
+    if (filtered.columns) columns_ = filtered.columns->On(best.values.context());
+  }
 
+  // `scores` has only those rows and columns.
   void Find(const ExprPtr& scores) const {
+    const int64_t k = std::min(best_.values.shape().back(), scores->shape().back());
+    if (k == 0) return Write(ComputeStream(scores->context()), nullptr, 0, filtered_.rows);
     int64_t first_row = 0;
     for (const ExprPtr& part : HeadsOf(scores)) {
       const Axis rows{first_row, 1, part->shape().size() / part->shape().back()};
-      Route route = Route::Choose(*part, k_);
-      if (may_have_nan_ != nullptr && route.head.may_give_nan()) route = Route::Direct(*part, k_);
-      FindAgain(part, rows, Run(std::move(route), ViewOf(exclude_).From(first_row), rows));
+      Route route = Route::Choose(*part, k);
+      if (may_have_nan_ != nullptr && route.head.may_give_nan()) route = Route::Direct(*part, k);
+      FindAgain(part, k, rows,
+                Run(std::move(route), k, filtered_.exclusions().From(first_row), rows));
       first_row += rows.count;
     }
   }
 
  private:
-  // Writes the results to the output's rows `places`. Returns the rows whose result is in doubt.
-  std::vector<int64_t> Run(Route route, Exclusions exclusions, const Axis& places) const {
-    const Search search(std::move(route), k_, order_);
+  void Write(Stream& stream, const Entry* entries, int64_t taken, const Axis& rows) const {
+    const int64_t k = best_.values.shape().back();
+    ForEach(stream, rows.count * k,
+            WriteBest{entries, taken, k, order_, rows, best_.values.dtype(), best_.indices.dtype(),
+                      best_.values.data(), best_.indices.data(),
+                      columns_ ? columns_->data_as<int64_t>() : nullptr});
+  }
+
+  // Writes the results to the rows `places`. Returns the rows whose result is in doubt.
+  std::vector<int64_t> Run(Route route, int64_t k, Exclusions exclusions, Axis places) const {
+    places.start += filtered_.rows.start;
+    const Search search(std::move(route), k, order_);
     const Expr& source = *search.route().head.source;
     const Plan plan(source.context(), Shape(source.shape().begin(), source.shape().end() - 1),
                     search.most_rows(), [&](const Region& rows, Survey& survey) {
@@ -59,47 +71,54 @@ class Finder {
       const Found found = search.Run(tile.region, exclusions.From(tile.offset), workspace,
                                      check ? Search::Sink(std::ref(*check)) : nullptr);
       if (check && !check->Passed()) *may_have_nan_ = true;
-      ForEach(workspace.stream(), tile.size * k_,
-              WriteBest{found.entries, search.route().taken, k_, order_,
-                        places.Part(tile.offset, tile.size), best_.values.dtype(),
-                        best_.indices.dtype(), best_.values.data(), best_.indices.data()});
+      Write(workspace.stream(), found.entries, search.route().taken,
+            places.Part(tile.offset, tile.size));
       for (const int64_t row : found.doubtful) doubtful.push_back(tile.offset + row);
     });
     return doubtful;
   }
 
   // Searches the doubtful `rows` again, with every step computed for every column. `rows` count
-  // from the start of `all`, the output's rows for `scores`.
-  void FindAgain(const ExprPtr& scores, const Axis& all, std::vector<int64_t> rows) const {
+  // from the start of `all`, the rows that `scores` has.
+  void FindAgain(const ExprPtr& scores, int64_t k, const Axis& all,
+                 std::vector<int64_t> rows) const {
     if (rows.empty()) return;
     const DenseArray list = StoreVector(rows, DType::kInt64, scores->context(), "topk");
     const ExprPtr picked =
         Take("topk", Reshape(scores, {all.count, scores->shape().back()}), 0, list);
     for (int64_t& row : rows) row += all.start;
-    const std::optional<NDArray> exclude =
-        exclude_ ? std::optional(CsrRows(*exclude_, rows)) : std::nullopt;
-    Run(Route::Direct(*picked, k_), ViewOf(exclude),
+    const FilteredRows again{{}, {}, filtered_.ExcludedIn(rows)};
+    Run(Route::Direct(*picked, k), k, again.exclusions(),
         {all.start, 1, list.shape()[0], list.data_as<int64_t>()});
   }
 
-  int64_t k_;
   Order order_;
-  const std::optional<NDArray>& exclude_;
+  const FilteredRows& filtered_;
+  std::optional<DenseArray> columns_;
   const Best& best_;
   bool* may_have_nan_;
 };
 
-Best FindBest(const ExprPtr& scores, int64_t k, bool ascending,
-              const std::optional<NDArray>& exclude, DType index_dtype, bool* may_have_nan) {
-  const std::optional<NDArray> excluded = ExclusionsFor(*scores, exclude);
-  const Shape shape = scores->shape().With(scores->shape().rank() - 1, k);
+void FindInto(const ExprPtr& scores, Order order, const Filter& filter, const Best& best,
+              bool* may_have_nan) {
+  const Shape& shape = scores->shape();
+  const int64_t rows = shape.With(LastAxis(*scores), 1).size();
+  const ExprPtr values = Cast(scores, ComputeType(scores->dtype()));
+  scores->CheckFiles();
+  ForEachFiltered(filter, rows, shape.back(), scores->context(), [&](const FilteredRows& some) {
+    if (best.values.shape().size() == 0) return;
+    Finder(order, some, best, may_have_nan)
+        .Find(some.columns ? some.Of(Rewrite(Reshape(values, {rows, shape.back()}))) : values);
+  });
+  FinishExternalReads(*scores, ComputeStream(scores->context()));
+}
+
+Best FindBest(const ExprPtr& scores, int64_t k, bool ascending, const Filter& filter,
+              DType index_dtype, bool* may_have_nan) {
+  const Shape shape = scores->shape().With(LastAxis(*scores), k);
   const Context context = scores->context();
   Best best{{context, shape, scores->dtype(), "topk"}, {context, shape, index_dtype, "topk"}};
-  if (shape.size() == 0) return best;
-  scores->CheckFiles();
-  Finder(k, {ascending}, excluded, best, may_have_nan)
-      .Find(Cast(scores, ComputeType(scores->dtype())));
-  FinishExternalReads(*scores, ComputeStream(context));
+  FindInto(scores, {ascending}, filter, best, may_have_nan);
   return best;
 }
 
@@ -139,9 +158,13 @@ ExprPtr AtColumns(const ExprPtr& scores, const ExprPtr& columns) {
 
 }  // namespace
 
-Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const std::optional<NDArray>& exclude,
+Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const Filter& filter,
           DType index_dtype) {
-  return FindBest(scores, k, ascending, exclude, index_dtype, nullptr);
+  return FindBest(scores, k, ascending, filter, index_dtype, nullptr);
+}
+
+void WriteTopK(const ExprPtr& scores, Order order, const Filter& filter, const Best& best) {
+  FindInto(scores, order, filter, best, nullptr);
 }
 
 Best Largest(const ExprPtr& scores, int64_t k) {

@@ -175,13 +175,13 @@ class _TableScorer(Scorer):
         return Scores(found, values)
 
     def _prepare(self, batch: Batch, request: Request, room: int) -> Side | None:
-        # An index visits the longest items first, which makes a batch under l2 slower than a scan.
-        if self._device.device_type == "gpu" or self._metric == "l2":
+        if self._device.device_type == "gpu":
             return None
         table, chosen = self._items, request.items()
         is_float = table.dtype == np.float32 or is_narrow_float(table.dtype)
         is_read_in_place = is_float and not table.is_lazy and request.allowed is None
-        per_item = table.shape[1] * (1 if is_read_in_place else 5) + _INDEX_BYTES_PER_ITEM
+        widest = 8 if self._metric == "l2" and not is_float else 4
+        per_item = table.shape[1] * (1 if is_read_in_place else 1 + widest) + _INDEX_BYTES_PER_ITEM
         if (size := request.item_count() * per_item) > room:
             return None
         bias = None if self._bias is None else self._bias[chosen]

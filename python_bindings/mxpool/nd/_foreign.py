@@ -2,13 +2,12 @@
 
 import math
 import mmap
-import sys
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from ._sources import is_tensor, working_array
+from ._sources import is_tensor
 
 # As FloatFormat numbers them.
 _FORMATS = ("float32", "float16", "bfloat16", "float64")
@@ -50,21 +49,6 @@ def is_read_only_mapping(source: Any) -> bool:
     while isinstance(source, np.ndarray):
         source = source.base
     return isinstance(source, mmap.mmap) and memoryview(source).readonly
-
-
-def copied_matrix(source: Any) -> _core.Array | None:
-    """As float_matrix for a matrix on the host, over a copy in the pool that keeps the format."""
-    if (number := _format_of(source)) is None or source.ndim != 2 or 0 in source.shape:
-        return None
-    if is_tensor(source):
-        if source.device.type != "cpu":
-            return None
-        same_size = getattr(sys.modules["torch"], f"int{8 * source.element_size()}")
-        source = source.detach().resolve_neg().view(same_size).numpy()
-    bits = working_array(source.shape, f"i{source.itemsize}")
-    bits[...] = np.asarray(source).view(bits.dtype)
-    memory = _core.borrow(bits.reshape(-1).view(np.uint8))
-    return _core.strided(memory, bits.shape, number, 0, bits.strides)
 
 
 def beyond_numpy(source: Any) -> _core.Array | None:

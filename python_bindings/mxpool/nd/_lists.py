@@ -51,7 +51,7 @@ def _row_starts(what: str, given: Any, rows: int) -> tuple[Any, Ids]:
         if isinstance(given, str | dict) or hasattr(given, "columns"):  # those give their labels
             raise TypeError
         lists = given if isinstance(given, Sequence | np.ndarray) else list(given)
-        if (rows == 1 or what == "include") and _is_flat(lists):
+        if (rows == 1 or what != "held_out") and _is_flat(lists):
             lists, rows = [lists], 1
         elif what == "held_out" and _is_flat(lists):
             lists = np.asarray(lists)[:, None]
@@ -62,7 +62,8 @@ def _row_starts(what: str, given: Any, rows: int) -> tuple[Any, Ids]:
             starts[at : at + len(block)] = starts[at - 1] + np.cumsum(block)
     except TypeError:
         raise InvalidTypeError(
-            f"{what} must be a csr array, a SciPy matrix or a list for each row, not {given!r:.60}"
+            f"{what} must be a csr array, a SciPy matrix, a list for each row or one for all, "
+            f"not {given!r:.60}"
         ) from None
     if len(lists) != rows:
         raise InvalidValueError(f"{what} has {len(lists)} rows, but the scores have {rows}")
@@ -107,9 +108,13 @@ def _from_lists(what: str, given: Any, shape: tuple[int, int], ctx: Context) -> 
 
 
 def column_lists(what: str, given: Any, shape: tuple[int, int], ctx: Context) -> NDArray | None:
-    """As a csr array, for scores of this shape. "include" may have one row for all."""
+    """As a csr array, for scores of this shape. "include" may have one row for all, and so may a
+    flat list to exclude.
+    """
     if given is None:
         return None
+    if what == "exclude" and isinstance(given, str) and given == "self":
+        return wrap(_core.diagonal_list(*shape))
     if _csr.is_scipy(given):
         array = wrap(
             _csr.from_scipy(given if given.ndim == 2 else given.reshape(1, -1), ctx._key, BOOL)
@@ -121,9 +126,8 @@ def column_lists(what: str, given: Any, shape: tuple[int, int], ctx: Context) ->
     if array.stype != "csr":
         kind = "dense" if array.stype == "default" else array.stype
         raise InvalidValueError(f"{what} must be a csr array, not a {kind} one")
-    if (len(array) != shape[0] and (what, len(array)) != ("include", 1)) or array.shape[1] > shape[
-        1
-    ]:
+    has_rows = len(array) == shape[0] or (what, len(array)) == ("include", 1)
+    if not has_rows or array.shape[1] > shape[1]:
         raise InvalidValueError(
             f"{what} has shape {array.shape}, "
             f"but the scores have {shape[0]} rows of {shape[1]} columns"

@@ -5,16 +5,13 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-from .. import _core
 from .._checks import Integer, integer
-from .._dtypes import BOOL, INT64
-from .._errors import InvalidIndexError, InvalidValueError
+from .._dtypes import INT64
 from .._registry import settings_as_text
-from . import _allowed, _csr, _lists
+from . import _lists
 from ._array import NDArray, handle_or_values, wrap
-from ._creation import array, empty
-from ._invoke import Operand, deliver_all, invoke, operand
-from ._operators import concatenate
+from ._creation import empty
+from ._invoke import Operand, invoke, operand
 
 
 def _lists_for(what: str, given: Any, scores: NDArray, axis: Integer | None) -> NDArray | None:
@@ -29,43 +26,23 @@ def _lists_for(what: str, given: Any, scores: NDArray, axis: Integer | None) -> 
 
 
 def _run(
-    name: str, arrays: list[NDArray], exclude: NDArray | None, out: Any = None, **settings: Any
+    name: str,
+    arrays: list[NDArray],
+    axis: Integer | None,
+    lists: tuple[Any, Any],
+    out: Any,
+    settings: dict[str, Any],
 ) -> Any:
-    text = settings_as_text(settings | {"use_exclude": exclude is not None})
-    return invoke(name, arrays if exclude is None else [*arrays, exclude], text, out, None)
-
-
-def _topk_among(
-    data: NDArray, include: NDArray, exclude: NDArray | None, axis: Integer | None, **settings: Any
-) -> list[NDArray]:
-    lines = data.reshape(-1) if axis is None else data
-    order = list(range(lines.ndim))
-    order.append(order.pop(axis or 0))
-    lines = lines.transpose(order)
-    scores, ctx, wanted = lines.reshape(-1, lines.shape[-1]), data.context, settings["ret_typ"]
-    # On no rows, the operator only checks its settings.
-    _run("topk", [scores[:0]], empty((0, 1), ctx, stype="csr"), **settings)
-    k = settings["k"] if settings["k"] > 0 else scores.shape[1]
-    parts, ids = [], np.empty((len(scores), k), np.int64)
-    for group in _allowed.narrowed(scores, include, exclude, k):
-        own = settings | {"k": k, "ret_typ": "both", "dtype": "int64"}
-        values, found = _run("topk", [group.scores], group.exclude, **own)
-        places = found.asnumpy()
-        ids[group.rows] = np.where(places < 0, -1, group.columns[places])
-        parts.append(values)
-
-    def restored(rows: NDArray) -> NDArray:
-        whole: NDArray = rows.reshape(*lines.shape[:-1], -1).transpose(np.argsort(order).tolist())
-        return whole
-
-    if wanted == "mask":
-        owners = np.nonzero(ids >= 0)[0]
-        ones = np.ones(len(owners), bool), owners, ids[ids >= 0]
-        marks = wrap(_csr.from_coordinates(*ones, scores.shape, ctx._key, BOOL))
-        return [restored(marks.tostype("default")).reshape(data.shape)]
-    best = [] if wanted == "indices" else [concatenate(parts)]
-    best += [] if wanted == "value" else [array(ids, ctx, settings["dtype"])]
-    return [restored(each).materialize() for each in best]
+    """`lists` are exclude and include. The operator takes the second only after the first."""
+    exclude, include = (
+        _lists_for(what, given, arrays[0], axis)
+        for what, given in zip(("exclude", "include"), lists, strict=True)
+    )
+    if exclude is None and include is not None:
+        exclude = empty((1, 1), include.context, stype="csr")
+    uses = {"use_exclude": exclude is not None, "use_include": include is not None}
+    inputs = arrays + [each for each in (exclude, include) if each is not None]
+    return invoke(name, inputs, settings_as_text(settings | uses), out, None)
 
 
 @overload
@@ -126,17 +103,13 @@ def topk(
     """The best k along an axis, best first: "indices", "value", "both" or "mask".
 
     Of equal values the lowest index comes first, and NaN comes last. `exclude` holds the columns to
-    leave out of each row: a csr array, a SciPy matrix or a list of lists. `include` holds the only
-    ones that may appear, in the same forms or as one list for all rows. Slots that are left empty
-    hold -1 and -inf, or +inf when ascending.
+    leave out of each row: a csr array, a SciPy matrix, a list of lists, one list for all rows, or
+    "self" for column i of row i. `include` holds the only ones that may appear, in the same forms.
+    Slots that are left empty hold -1 and -inf, or +inf when ascending.
     """
     data = operand("topk", data)
-    excluded = _lists_for("exclude", exclude, data, axis)
-    allowed = _lists_for("include", include, data, axis)
-    settings = {"k": k, "ret_typ": ret_typ, "is_ascend": is_ascend, "dtype": dtype}
-    if allowed is None or data.size == 0:
-        return _run("topk", [data], excluded, out, axis=axis, **settings)
-    return deliver_all("topk", _topk_among(data, allowed, excluded, axis, **settings), out)
+    settings = {"axis": axis, "k": k, "ret_typ": ret_typ, "is_ascend": is_ascend, "dtype": dtype}
+    return _run("topk", [data], axis, (exclude, include), out, settings)
 
 
 def rank(
@@ -148,23 +121,7 @@ def rank(
     even if `exclude` names it, or `include` does not.
     """
     scores = operand("rank", scores, "scores")
-    excluded = _lists_for("exclude", exclude, scores, -1)
-    allowed = _lists_for("include", include, scores, -1)
     items = items if isinstance(items, NDArray) or np.ndim(items) else [items]
-    items = wrap(handle_or_values(items, INT64))
-    if allowed is None or scores.size == 0:
-        ranks: NDArray = _run("rank", [scores, items], excluded, ties=ties)
-        return ranks
-    matrix = scores.reshape(-1, scores.shape[-1])
-    ids = _csr.whole_numbers("item", items.reshape(-1))
-    rows, length = matrix.shape
-    if len(ids) != rows:
-        raise InvalidValueError(f"rank: {rows} rows need as many items, not shape {items.shape}")
-    if (outside := ids[(ids < -length) | (ids >= length)]).size:
-        raise InvalidIndexError(f"rank: item {outside[0]} is not among {length} columns")
-    ids, parts = ids % length, []
-    for group in _allowed.narrowed(matrix, allowed, excluded, 0, ids):
-        places = NDArray(_core.borrow(np.searchsorted(group.columns, ids[group.rows])))
-        parts.append(_run("rank", [group.scores, places], group.exclude, ties=ties))
-    result: NDArray = concatenate(parts).reshape(items.shape).materialize()
-    return result
+    arrays = [scores, wrap(handle_or_values(items, INT64))]
+    ranks: NDArray = _run("rank", arrays, -1, (exclude, include), None, {"ties": ties})
+    return ranks

@@ -1,7 +1,7 @@
-"""Exact top-k search in tables of vectors, from mxpool, NumPy or PyTorch."""
+"""Exact search in tables of vectors, dense or sparse, from mxpool, NumPy, SciPy or PyTorch."""
 
 from ._evaluation import evaluate
 from ._index import Index
-from ._scan import topk
+from ._scan import topk, within
 
-__all__ = ["Index", "evaluate", "topk"]
+__all__ = ["Index", "evaluate", "topk", "within"]

@@ -8,8 +8,9 @@ from .._checks import Integer
 from .._errors import InvalidValueError
 from ..context import cpu
 from ..nd import _lists
+from ..nd._array import wrap
 from . import _inputs
-from ._metrics import Floats, Ids
+from ._inputs import Floats, Ids
 from ._scan import topk
 
 
@@ -49,10 +50,11 @@ def evaluate(
     `held_out` has each query's right items, in any form that `exclude` takes. The results are means
     over the queries that have some.
     """
-    items = _inputs.matrix("items", items)
-    queries = _inputs.matrix("queries", queries, items.shape[1])
-    wanted = _lists.column_lists("held_out", held_out, (len(queries), len(items)), cpu())
+    number = _inputs.metric_number(metric)
+    table, rows = _inputs.vectors(items, number, False), _inputs.vectors(queries, number)
+    shape = _inputs.count_of(rows), _inputs.count_of(table)
+    wanted = _lists.column_lists("held_out", held_out, shape, cpu())
     if wanted is None or len((lists := _lists.Lists.of(wanted)).columns) == 0:
         raise InvalidValueError("held_out names no item, so there is nothing to evaluate")
-    scores, best = topk(queries, items, k, bias, metric, exclude, include)
-    return ranking_metrics(scores, best, lists, len(items))
+    scores, best = topk(wrap(rows), wrap(table), k, bias, metric, exclude, include)
+    return ranking_metrics(scores, best, lists, shape[1])

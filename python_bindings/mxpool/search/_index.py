@@ -6,60 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core, autograd
+from .. import _core
 from .._checks import Integer
-from .._dtypes import is_narrow_float
-from .._errors import InvalidIndexError, InvalidTypeError, InvalidValueError
-from ..context import cpu
-from ..nd import NDArray, _csr, _foreign
+from .._errors import InvalidTypeError
+from ..nd import _foreign
+from ..nd.sparse import CSRNDArray
 from . import _inputs
-from ._metrics import Floats, Ids, Request, metric_for, request_for
+from ._inputs import Floats, Ids
 
 # Writes take turns, and a fork waits for the one in progress, so a child inherits no half of one.
 _writing = threading.RLock()
 os.register_at_fork(
     before=_writing.acquire, after_in_parent=_writing.release, after_in_child=_writing.release
 )
-
-
-def _on_host(what: str, source: Any, depth: int | None = None) -> NDArray:
-    return _inputs.matrix(what, source, depth).as_in_context(cpu())
-
-
-def _table(what: str, source: Any, depth: int | None, copy: bool | None) -> NDArray:
-    """The rows, in memory that nobody else can write to unless `copy` is false."""
-    rows = _on_host(what, source, depth)
-    if copy is None:
-        copy = rows._handle.reads_external and not _foreign.is_read_only_mapping(source)
-    if not copy:
-        return rows
-    if isinstance(source, NDArray) and is_narrow_float(source.dtype) and source.stype == "default":
-        return _on_host(what, source.copy(), depth)
-    own = _foreign.copied_matrix(source)
-    return rows.copy() if own is None else NDArray(own)
-
-
-def _handle(array: NDArray | None) -> _core.Array | None:
-    return None if array is None else array._handle
-
-
-class _Version:
-    """An index as it is now, whatever is written later."""
-
-    def __init__(self, index: _core.Index) -> None:
-        self._index = index.copy()
-
-    def __len__(self) -> int:
-        return self._index.size
-
-    def best(self, request: Request, k: int) -> tuple[NDArray, NDArray]:
-        queries, exclude, include = request
-        values, ids = self._index.topk(queries._handle, k, _handle(exclude), _handle(include))
-        return NDArray(values), NDArray(ids)
-
-    def fetch(self, ids: Ids) -> tuple[NDArray, NDArray]:
-        vectors, bias = self._index.gather(_core.borrow(ids), True)
-        return NDArray(vectors), NDArray(bias)
 
 
 class Index:
@@ -73,68 +32,93 @@ class Index:
     def __init__(
         self, items: Any, bias: Any = None, metric: str = "dot", copy: bool | None = None
     ) -> None:
-        with autograd.pause():
-            rows = _table("items", items, None, copy)
-            self._depth, self._metric = rows.shape[1], metric_for(metric, rows)
-            self._index = _core.Index(*self._parts(rows, _inputs.bias_of(bias, len(rows), cpu())))
+        number = _inputs.metric_number(metric)
+        table = _inputs.vectors(items, number, may_be_one=False)
+        copy = False if copy is None and _foreign.is_read_only_mapping(items) else copy
+        biases = _inputs.bias_of(bias, _inputs.count_of(table))
+        self._index = _core.Index(table, number, biases, None if copy is None else bool(copy))
 
-    def _parts(
-        self, rows: NDArray, bias: NDArray | None
-    ) -> tuple[_core.Array, _core.Array | None, _core.Array | None, _core.Array | None]:
-        """The bias as it was given goes along as the core's notes."""
-        bias = None if bias is None else bias.copy()
-        table = self._metric.table(rows, bias)
-        return table.rows._handle, _handle(table.scales), _handle(table.bias), _handle(bias)
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], mmap: bool | None = None) -> "Index":
+        """Opens a file that `save` wrote, and refuses a damaged one.
+
+        A mapped index stays in its file, outside the budget. By default only a small one is copied.
+        """
+        index = cls.__new__(cls)
+        index._index = _core.Index.load(path, None if mmap is None else bool(mmap))
+        return index
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the index as it is now. The file is replaced whole, or not at all."""
+        self._index.save(path)
+
+    @property
+    def metric(self) -> str:
+        """The name of the metric."""
+        return _inputs.METRICS[self._index.metric]
+
+    @property
+    def next_id(self) -> int:
+        """The id that the next new item gets. It counts removed items too, as `len` does not."""
+        return self._index.next_id
 
     def __len__(self) -> int:
         return self._index.size
 
     def __repr__(self) -> str:
-        return f"<Index of {len(self)} items of {self._depth} values>"
+        return f"<Index of {len(self)} items of {self._index.depth} values>"
 
     def __reduce__(self) -> Any:
-        raise InvalidTypeError("an Index cannot be pickled; save its table, and index that again")
+        raise InvalidTypeError("an Index cannot be pickled; use its save, and Index.load")
 
     def topk(
-        self, queries: Any, k: Integer, exclude: Any = None, include: Any = None
+        self,
+        queries: Any,
+        k: Integer,
+        exclude: Any = None,
+        include: Any = None,
+        *,
+        dtype: Any = "float32",
     ) -> tuple[Floats, Ids]:
         """As search.topk."""
-        with autograd.pause():
-            rows, k = _on_host("queries", queries, self._depth), _inputs.count_of(k)
-            version = _Version(self._index)
-            request = request_for(self._metric, rows, len(version), exclude, include)
-            return self._metric.search(version, request, k)
+        rows = _inputs.vectors(queries, self._index.metric)
+        request = _inputs.request(rows, self.next_id, exclude, include, dtype)
+        return _inputs.on_host(self._index.topk(rows, _inputs.k_of(k), request))
+
+    def within(
+        self,
+        queries: Any,
+        threshold: Any,
+        exclude: Any = None,
+        include: Any = None,
+        *,
+        dtype: Any = "float32",
+    ) -> CSRNDArray:
+        """As search.within. The result has a column for each id below `next_id`."""
+        rows = _inputs.vectors(queries, self._index.metric)
+        request = _inputs.request(rows, self.next_id, exclude, include, dtype)
+        return CSRNDArray(self._index.within(rows, _inputs.thresholds_of(threshold), request))
 
     def update(self, ids: Any, rows: Any, bias: Any = None) -> None:
         """Gives these items other vectors. Without `bias` they keep theirs.
 
         Of a repeated id, the last counts.
         """
-        with autograd.pause():
-            given, vectors = _csr.whole_numbers("id", ids), _on_host("rows", rows, self._depth)
-            if len(given) != len(vectors):
-                raise InvalidValueError(f"there are {len(given)} ids, but {len(vectors)} rows")
-            biases, size = _inputs.bias_of(bias, len(given), cpu()), len(self)
-            if (outside := given[(given < 0) | (given >= size)]).size:
-                raise InvalidIndexError(f"id {outside[0]} is not among the index's {size} items")
-            if len(given) == 0:
-                return
-            rising, from_end = np.unique(given[::-1], return_index=True)
-            places, listed = len(given) - 1 - from_end, _core.borrow(rising)
-            with _writing:
-                own = (
-                    NDArray(self._index.gather(listed, False)[1])
-                    if biases is None
-                    else biases[places]
-                )
-                self._index.write(listed, *self._parts(vectors[places], own))
+        listed, vectors = _inputs.ids_of(ids), _inputs.vectors(rows, self._index.metric)
+        biases = _inputs.bias_of(bias, _inputs.count_of(listed))
+        with _writing:
+            self._index.update(listed, vectors, biases)
 
     def add(self, rows: Any, bias: Any = None) -> Ids:
         """Appends items, and returns their ids."""
-        with autograd.pause():
-            vectors = _table("rows", rows, self._depth, None)
-            parts = self._parts(vectors, _inputs.bias_of(bias, len(vectors), cpu()))
-            with _writing:
-                ids = np.arange(len(self), len(self) + len(vectors), dtype=np.int64)
-                self._index.write(_core.borrow(ids), *parts)
-            return ids
+        vectors = _inputs.vectors(rows, self._index.metric)
+        count = _inputs.count_of(vectors)
+        biases = _inputs.bias_of(bias, count)
+        with _writing:
+            return self._index.add(vectors, biases) + np.arange(count, dtype=np.int64)
+
+    def remove(self, ids: Any) -> None:
+        """Drops these items for good. No other item's id changes."""
+        listed = _inputs.ids_of(list(ids) if isinstance(ids, set | frozenset) else ids)
+        with _writing:
+            self._index.remove(listed)

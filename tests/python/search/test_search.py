@@ -347,7 +347,7 @@ def test_no_queries_and_no_items(search):
         (lambda x: mx.search.Index(x).update([5], x[0]), "id 5 is not among"),
         (lambda x: mx.search.Index(x).update([0.5], x[0]), "not a whole number"),
         (lambda x: mx.search.Index(x).update([1, 2], x[0]), "2 ids, but 1 rows"),
-        (lambda x: pickle.dumps(mx.search.Index(x)), "save its table"),
+        (lambda x: pickle.dumps(mx.search.Index(x)), "Index.load"),
         (lambda x: mx.search.evaluate(x, x, [[]] * 5, 1), "names no item"),
     ],
 )
