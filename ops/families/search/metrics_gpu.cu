@@ -1,4 +1,5 @@
 #include <cfloat>
+#include <cmath>
 
 #include "ops/families/search/distances.h"
 #include "ops/families/search/unit_rows.h"

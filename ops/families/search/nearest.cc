@@ -100,7 +100,7 @@ class Finder {
         trial->Run(tile.region[0], sampled, room);
         for (int64_t row = 0; row < tile.size; ++row) {
           if (!sampled.IsFull(row)) continue;
-          heaps.StartAt(row, {sampled.bar(row).key, INT64_MAX});
+          heaps.StartAt(row, heaps.order().BarAt(heaps.order().ValueOf<double>(sampled.bar(row))));
           guessed.push_back(row);
         }
       }
