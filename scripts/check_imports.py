@@ -14,7 +14,7 @@ LAYERS = [
     "_traces _wide nd test_utils",
     "autograd initializer io metric random storage sym",
     "model operator optimizer plugins search",
-    "callback kvstore mod",
+    "callback kvstore mod sklearn",
     "_cli __init__",
     "__main__",
 ]
