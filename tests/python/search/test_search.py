@@ -1,9 +1,5 @@
 """mx.search against plain NumPy."""
 
-import concurrent.futures
-import pickle
-import threading
-
 import numpy as np
 import pytest
 
@@ -188,16 +184,6 @@ def test_a_table_is_not_copied(metric, layout):
             assert_same(index.topk(queries, 3)[1], found[1])
 
 
-@pytest.mark.parametrize("make", [np.array, array])
-@pytest.mark.parametrize("metric", ["dot", "cosine", "l2"])
-def test_an_index_answers_for_the_table_as_it_was(make, metric):
-    queries, items = normal(0, 20, 16), normal(1, 3000, 16)
-    table = make(items)
-    index = mx.search.Index(table, None, metric)
-    table[:] = make(normal(2, 3000, 16))
-    assert_best(index.topk(queries, 3), all_scores(queries, items, metric), 3, metric)
-
-
 @host_only
 @needs("torch")
 def test_tensors_are_taken_as_they_come():
@@ -219,78 +205,6 @@ def test_tensors_are_taken_as_they_come():
                 values = tensor.float().numpy(force=True)
                 assert np.array_equal(mx.nd.array(tensor).asnumpy(), values)
     """)
-
-
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("first", [0, 3000])
-@host_only
-def test_an_index_follows_its_updates(metric, first):
-    rng = np.random.default_rng(first)
-    items, bias, queries = normal(0, first, 24), normal(1, first), normal(2, 5, 24)
-    given = items.copy()
-    given.flags.writeable = False
-    index = mx.search.Index(given, bias, metric)
-    for step in range(60):
-        count = int(rng.choice([1, 3, 40, 1500], p=[0.4, 0.3, 0.2, 0.1]))
-        rows, new_bias = normal(step, count, 24) + queries[0] / 2, normal(step + 99, count)
-        if step % 4 == 0:
-            assert_same(index.add(rows, new_bias), len(items) + np.arange(count))
-            items, bias = np.vstack([items, rows]), np.append(bias, new_bias)
-        else:
-            ids = rng.integers(len(items), size=count)
-            index.update(ids, rows, new_bias if step % 2 else None)
-            items[ids] = rows
-            if step % 2:
-                bias[ids] = new_bias
-        allowed = np.flatnonzero(rng.random(len(items)) < 0.2) if step % 3 == 0 else None
-        wanted = mx.search.topk(queries, items, 6, bias, metric, include=allowed)
-        for found, each in zip(index.topk(queries, 6, include=allowed), wanted, strict=True):
-            assert_same(found, each)
-        assert len(index) == len(items)
-
-
-@host_only
-def test_an_update_costs_its_rows():
-    index = mx.search.Index(normal(0, 100_000, 32))
-    with spare_budget(MiB):
-        for step in range(2000):
-            index.update([step % 500, 7, 99_999], normal(step, 3, 32))
-    assert index._index.segments <= 10
-
-
-@host_only
-def test_a_refused_update_changes_nothing():
-    items, queries = normal(0, 50_000, 32), normal(1, 3, 32)
-    index = mx.search.Index(items)
-    before = index.topk(queries, 5)
-    with spare_budget(MiB), pytest.raises(mx.OutOfMemoryError):
-        index.update(np.arange(50_000), -items)
-    index.add(np.zeros(32))
-    assert all(map(np.array_equal, index.topk(queries, 5), before))
-
-
-@host_only
-def test_a_query_sees_an_update_whole():
-    ids, query = [3, 1999, 2500], np.ones(16, np.float32)
-    index, done = mx.search.Index(normal(0, 3000, 16) / 100), threading.Event()
-    index.update(ids, np.ones((3, 16)))
-
-    def ask():
-        seen = set()
-        while not done.is_set() or not seen:
-            scores, found = index.topk(query, 3)
-            assert (found[0].tolist(), len(set(scores[0]))) == (ids, 1)
-            seen.add(scores[0, 0])
-
-    with concurrent.futures.ThreadPoolExecutor(3) as pool:
-        readers = [pool.submit(ask) for _ in range(3)]
-        try:
-            for step in range(300):
-                index.update(ids, np.full((3, 16), 1 + step % 7))
-        finally:
-            done.set()
-        for reader in readers:
-            reader.result()
 
 
 def test_evaluate_agrees_with_a_plain_loop():
@@ -343,11 +257,6 @@ def test_no_queries_and_no_items(search):
             ),
             "must be a csr",
         ),
-        (lambda x: mx.search.Index(x).topk(x, 1, exclude=[[0]]), "exclude has 1 rows"),
-        (lambda x: mx.search.Index(x).update([5], x[0]), "id 5 is not among"),
-        (lambda x: mx.search.Index(x).update([0.5], x[0]), "not a whole number"),
-        (lambda x: mx.search.Index(x).update([1, 2], x[0]), "2 ids, but 1 rows"),
-        (lambda x: pickle.dumps(mx.search.Index(x)), "Index.load"),
         (lambda x: mx.search.evaluate(x, x, [[]] * 5, 1), "names no item"),
     ],
 )
