@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import mxpool as mx
+from search_support import assert_searches
 from support import EMULATED, ON_GPU, array, assert_same, host_only, normal, threads
 
 ITEMS = 6007
@@ -149,3 +150,79 @@ def test_narrow_tables_and_deep_ones_are_fused(each_vector_target, depth):
         scores = mx.nd.dot(array(normal(0, rows, depth)), table, transpose_b=True)
         assert "one fused sweep" in scores.explain(k=K)
         assert_is_sorting(mx.nd.topk(scores, k=K, ret_typ="both", dtype="int64"), scores.asnumpy())
+
+
+def tight_clusters(queries, items, rng):
+    """A product's error is far above any distance inside a cluster."""
+    centres = 1e5 * items[:3]
+    return tuple(each + centres[np.arange(len(each)) % 3] for each in (queries, items))
+
+
+def misleading_centre(queries, items, rng):
+    """The items that a centre is chosen from are far from all others."""
+    items[np.arange(63) * ITEMS // 63] += 1e7
+    return queries, items
+
+
+def on_a_sphere(queries, items, rng):
+    """Every item is about as far from the queries as any other."""
+    return 1 + 1e-7 * queries, 1 + items / np.linalg.norm(items, axis=1, keepdims=True)
+
+
+def short_and_long(queries, items, rng):
+    """Lengths on both sides of 2^-40 and 2^40, where the screens give up, and of overflow."""
+    powers = [-135, -70, -44, -43, -42, 36, 37, 38, 62, 120]
+    return tuple(each * 2.0 ** rng.choice(powers, (len(each), 1)) for each in (queries, items))
+
+
+def rounded_apart(queries, items, rng):
+    """In float32 the queries go down, and the nearest items up. The others go down too."""
+    halfway = 1 + 2.0**-24
+    wide = halfway - 2.0**-26 * np.abs(np.float64(items)) / 8
+    wide[4001::50] = halfway + 2.0**-36 * np.abs(np.float64(items[4001::50]))
+    return halfway - 2.0**-36 * np.abs(np.float64(queries)), wide
+
+
+def wide_queries(queries, items, rng):
+    """Only the queries are float64, and they lie between the items' values."""
+    return 1.5 + 2.0**-24 * np.float64(queries), 1.5 + 2.0**-23 * items
+
+
+def wide_and_close(queries, items, rng):
+    """Rounding to float32 changes each distance by about a thousandth."""
+    return tuple(1e4 + np.float64(each) for each in (queries, items))
+
+
+def beyond_float32(queries, items, rng):
+    powers = [-150, -50, 0, 50, 150]
+    return tuple(each * 10.0 ** rng.choice(powers, (len(each), 1)) for each in (queries, items))
+
+
+WIDE = [rounded_apart, wide_queries, wide_and_close, beyond_float32]
+FOR_BOTH = [
+    *(near_ties, items_round_down, queries_round_down, aligned, not_numbers, odd_queries, zeros),
+    *(tight_clusters, misleading_centre, short_and_long),
+]
+HOSTILE = {
+    "dot": [near_ties, items_round_down, queries_round_down, aligned, cancelling, denormal],
+    "cosine": [*FOR_BOTH, rounding_to_bfloat16, beyond_float32],
+    "l2": [*FOR_BOTH, on_a_sphere, *WIDE],
+}
+if EMULATED:  # a GPU has one screen, for products
+    HOSTILE = {
+        "dot": [rounding_to_bfloat16, aligned],
+        "cosine": [near_ties, short_and_long, beyond_float32],
+        "l2": [not_numbers, rounded_apart],
+    }
+
+
+@pytest.mark.parametrize(
+    ("metric", "shape_inputs"), [(metric, each) for metric in HOSTILE for each in HOSTILE[metric]]
+)
+def test_each_metric_keeps_a_score_that_lies_on_its_bar(each_vector_target, metric, shape_inputs):
+    rng = np.random.default_rng(0)
+    for depth, count in [(17, 1), (66, 2)][: 1 if EMULATED else 2]:
+        inputs = shape_inputs(normal(0, 10 if ON_GPU else 17, depth), TABLE[:, :depth].copy(), rng)
+        queries, items = inputs if shape_inputs in WIDE else map(np.float32, inputs)
+        with threads(count):
+            assert_searches(queries, items, K, None, metric)
