@@ -22,6 +22,7 @@ import models
 import mxnet_backend
 import mxpool as mx
 import native
+import neighbours
 import operators
 import pairs
 import reading
@@ -47,6 +48,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "scoring": (with_program(scoring.run), gpu_scoring.run),
         "training": (with_program(training.run),) * 2,
         "search": (with_program(search.run), None),
+        "neighbours": (neighbours.run, None),
         "operators": (operators.run, operators.run),
         "lookups": (lookups.run, lookups.run),
         "transfers": (None, transfers.run),
@@ -62,6 +64,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "reading": (reading.run, None),
         "traces": (traces.run, None),
         "mxnet": (mxnet_backend.run, None),
+        "search-grid": (neighbours.run_grid, None),
     }
 
 

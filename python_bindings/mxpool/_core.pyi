@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -5,6 +6,8 @@ from numpy.typing import NDArray
 
 _Context: TypeAlias = tuple[int, int]
 _Choices: TypeAlias = Sequence[tuple[int, int, int, Array | None]]
+_Request: TypeAlias = tuple[Array | None, Array | None, int]
+_Scores: TypeAlias = tuple[int, Array | None]
 
 version: str
 
@@ -135,25 +138,30 @@ def strided(
 def lazy_cast(array: Array, dtype: int, /) -> Array: ...
 
 class Index:
+    metric: int
+    depth: int
     size: int
+    next_id: int
     segments: int
     def __init__(
-        self, rows: Array, scales: Array | None, bias: Array | None, notes: Array | None, /
+        self, items: Array, metric: int, bias: Array | None, copies: bool | None, /
     ) -> None: ...
-    def write(
-        self,
-        ids: Array,
-        rows: Array,
-        scales: Array | None,
-        bias: Array | None,
-        notes: Array | None,
-        /,
-    ) -> None: ...
-    def copy(self) -> Index: ...
-    def topk(
-        self, queries: Array, k: int, exclude: Array | None, include: Array | None, /
-    ) -> tuple[Array, Array]: ...
-    def gather(self, ids: Array, with_rows: bool, /) -> tuple[Array, Array]: ...
+    @staticmethod
+    def load(path: str | os.PathLike[str], maps: bool | None, /) -> Index: ...
+    def save(self, path: str | os.PathLike[str], /) -> None: ...
+    def add(self, rows: Array, bias: Array | None, /) -> int: ...
+    def update(self, ids: Array, rows: Array, bias: Array | None, /) -> None: ...
+    def remove(self, ids: Array, /) -> None: ...
+    def topk(self, queries: Array, k: int, request: _Request, /) -> tuple[Array, Array]: ...
+    def within(self, queries: Array, thresholds: Array, request: _Request, /) -> Array: ...
+
+def search_topk(
+    queries: Array, items: Array, k: int, scores: _Scores, request: _Request, /
+) -> tuple[Array, Array]: ...
+def search_within(
+    queries: Array, items: Array, thresholds: Array, scores: _Scores, request: _Request, /
+) -> Array: ...
+def diagonal_list(rows: int, columns: int, /) -> Array: ...
 
 class Chunks:
     def __init__(self, array: Array, /) -> None: ...

@@ -16,7 +16,7 @@ ROOT = pathlib.Path(__file__).parents[2]
 NO_DRIVER = "the NVIDIA driver is missing"
 # By name, and not by the kit's own list, so that what the kit forgets is missing.
 HIDDEN = {
-    "include": "boost dmlc hwy nlohmann benchmark",
+    "include": "boost dmlc hwy nlohmann xxhash.h benchmark",
     "lib/*-linux-gnu": "libdmlc* libhwy* libbenchmark* cmake",
     "share": "cmake/nlohmann_json",
 }

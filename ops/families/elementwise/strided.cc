@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/engine/expr/stored.h"
+#include "ops/engine/region/copy.h"
 #include "ops/families/elementwise/strided_kernel.h"
 #include "storage/base/error.h"
 #include "storage/device/for_each.h"
@@ -29,6 +30,7 @@ class StridedExpr final : public Primitive<StridedOp> {
   Scratch Needs(const Region& /*region*/, Survey& /*survey*/) const override { return {}; }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    if (IsPlain()) return Gather(workspace.stream(), dtype(), first(), shape(), region, out);
     const int64_t run = context().is_gpu() ? 1 : region[1].count;
     ForEach(workspace.stream(), SizeOf(region) / run,
             ReadStrided{first(), format(), op().strides[0], op().strides[1], region[0], region[1],
@@ -37,12 +39,8 @@ class StridedExpr final : public Primitive<StridedOp> {
   }
 
   const std::byte* InPlace(const Region& region) const override {
-    const int64_t size = SizeOf(format());
-    const bool is_plain = size == static_cast<int64_t>(SizeOf(dtype())) &&
-                          op().strides == Dims{shape()[1] * size, size} &&
-                          AddressOf(first()) % size == 0;
     const std::optional<int64_t> offset = ContiguousOffset(shape(), region);
-    return is_plain && offset ? first() + *offset * size : nullptr;
+    return IsPlain() && offset ? first() + *offset * SizeOf(dtype()) : nullptr;
   }
 
   std::optional<FloatLines> AsLines() const override {
@@ -55,6 +53,13 @@ class StridedExpr final : public Primitive<StridedOp> {
  private:
   FloatFormat format() const { return static_cast<FloatFormat>(op().format); }
   const std::byte* first() const { return StoredInput(*this, 0).data() + op().offset; }
+
+  // Whether it is laid out as a stored array would be.
+  bool IsPlain() const {
+    const int64_t size = SizeOf(format());
+    return size == static_cast<int64_t>(SizeOf(dtype())) &&
+           op().strides == Dims{shape()[1] * size, size} && AddressOf(first()) % size == 0;
+  }
 
   bool LiesWithin() const {
     __int128 lowest = op().offset;

@@ -80,6 +80,15 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
   }
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
+    if (count == kLanes && along == 1 && across == depth && (depth == 2 || depth == 3)) {
+      VectorOf<T> lines[3];
+      if (depth == 2) hn::LoadInterleaved2(d, right, lines[0], lines[1]);
+      if (depth == 3) hn::LoadInterleaved3(d, right, lines[0], lines[1], lines[2]);
+      hn::Store(lines[0], d, panel);
+      hn::Store(lines[1], d, panel + kWidth);
+      if (depth == 3) hn::Store(lines[2], d, panel + 2 * kWidth);
+      return;
+    }
     const uintptr_t ahead =
         AddressOf(right) + std::max<int64_t>(kFetchChunk, kLanes * across * sizeof(T));
     for (; count == kLanes && k + 4 <= depth; k += 4) {

@@ -1,9 +1,7 @@
 #include <mutex>
 
 #include "mxpool/search.h"
-#include "ops/engine/array/operands.h"
 #include "ops/engine/read/consumers.h"
-#include "ops/engine/read/upload.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/search/index_file.h"
 #include "ops/families/search/index_writes.h"
@@ -39,9 +37,7 @@ ExprPtr BiasOf(const nd::MaybeArray& bias, int64_t count, Context context = Cont
   if ((*bias)->shape() != Shape{count})
     throw InvalidArgument(
         StrCat("bias must have shape ", Shape{count}, ", not ", (*bias)->shape()));
-  const ExprPtr values = Cast((*bias)->Snapshot(), DType::kFloat32);
-  if (context.is_gpu()) return Upload(values, context);
-  return values->context().is_gpu() ? Stored(Materialize(values, context)) : values;
+  return ReadableOn(Cast((*bias)->Snapshot(), DType::kFloat32), context);
 }
 
 IndexList IdsOf(const nd::Array& ids) {
@@ -173,7 +169,8 @@ void Index::Publish(Table next) {
       const std::lock_guard lock(publishing);
       latest_.swap(other);
     }
-  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): the next write tidies again
+  } catch (
+      const Error&) {  // NOLINT(bugprone-empty-catch): the write stands, and the next tidies again
   }
 }
 

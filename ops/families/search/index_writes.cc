@@ -22,9 +22,26 @@ int64_t ValuesInRow(const Expr& rows) {
   return IsSparse(rows) ? CeilDiv(rows.input(0).shape().size(), rows.shape()[0]) : rows.shape()[1];
 }
 
+// A sixteenth of a table of this many such rows, unless that is little.
+int64_t SegmentRows(const Expr& rows, int64_t count) {
+  const int64_t least = (int64_t{1} << 20) / std::max<int64_t>(ValuesInRow(rows), 64);
+  return std::max({CeilDiv(count, kSegmentsOfTable), least, int64_t{2048}});
+}
+
 // Bounds the time that a merge adds to a write.
-int64_t MostMergedRows(const Expr& rows) {
-  return std::max<int64_t>((int64_t{1} << 22) / std::max<int64_t>(ValuesInRow(rows), 64), 2048);
+int64_t MostMergedRows(const Expr& rows, int64_t count) {
+  return std::min(SegmentRows(rows, count), 4 * SegmentRows(rows, 0));
+}
+
+// The stored array under a segment's dense rows.
+const DenseArray& StoredUnder(const Expr& rows) {
+  return StoredArray(rows) != nullptr ? *StoredArray(rows) : StoredUnder(rows.input());
+}
+
+// Of dense vectors, in the format that they lie in.
+size_t RowBytes(const Expr& rows) {
+  const std::optional<FloatLines> lines = LinesOf(rows);
+  return rows.shape()[1] * (lines ? SizeOf(lines->format) : SizeOf(rows.dtype()));
 }
 
 // Stores these rows of dense vectors. Lines keep their format.
@@ -70,8 +87,7 @@ void AppendRows(Table& table, const ExprPtr& rows, const ExprPtr& bias,
                 const std::optional<IndexList>& ids, bool copies) {
   const int64_t count = rows->shape()[0];
   if (count == 0) return;
-  const int64_t step =
-      table.is_sparse ? count : std::max(CeilDiv(count, kSegmentsOfTable), MostMergedRows(*rows));
+  const int64_t step = SegmentRows(*rows, count);
   const bool has_lines = !table.is_sparse && LinesOf(*rows);
   for (int64_t first = 0; first < count; first += step) {
     CheckInterrupt();
@@ -169,18 +185,18 @@ ItemSegment Merged(const Table& table, size_t first_part) {
   std::vector<ExprPtr> biases;
   std::vector<ExprPtr> ids;
   bool has_bias = false;
-  DType dtype = table.parts.back().segment->rows->dtype();
   for (size_t number = first_part; number < table.parts.size(); ++number) {
     const Table::Part& part = table.parts[number];
     const ItemSegment live = LiveRows(table, part, Axis::Whole(part.segment->count()));
     has_bias |= live.bias != nullptr;
-    dtype = Promote(dtype, live.rows->dtype());
-    rows.push_back(live.rows);
+    rows.push_back(table.is_sparse ? live.rows : Stored(StoredUnder(*live.rows)));
     biases.push_back(live.bias != nullptr ? live.bias
                                           : Constant(Context::Cpu(), {part.live}, DType::kFloat32,
                                                      Number::Of(-0.0)));
     ids.push_back(Stored(live.ids->On(Context::Cpu())));
   }
+  DType dtype = rows[0]->dtype();
+  for (const ExprPtr& some : rows) dtype = Promote(dtype, some->dtype());
   Arrays sparse;
   for (ExprPtr& some : rows) {
     if (table.is_sparse) sparse.emplace_back(some, StorageType::kCsr);
@@ -191,10 +207,29 @@ ItemSegment Merged(const Table& table, size_t first_part) {
   rows.clear();
   const DenseArray all_ids = Materialize(Concatenate(ids, 0), Context::Cpu(), kIndexOrigin);
   const IndexList order = StableOrder(IndexList(all_ids), kIndexOrigin);
-  joined = InPool(RowsOf(joined, order));
+  joined = Cast(InPool(RowsOf(joined, order)), ComputeType(dtype));
   return Prepared({joined, has_bias ? RowsOf(InPool(Concatenate(biases, 0)), order) : nullptr, 0,
                    IndexList(Pick(all_ids, order, kIndexOrigin))},
                   true, table.metric);
+}
+
+// Whether rewriting a part would give back a good share of its memory.
+bool IsWasteful(const Table& table, const Table::Part& part) {
+  const ItemSegment& segment = *part.segment;
+  const size_t fresh = part.live * (BytesOfItem(segment) + sizeof(int64_t));
+  if (part.marks && 4 * part.live <= 3 * segment.count() &&
+      4 * fresh <= 3 * (segment.own_bytes + part.marks->bytes()))
+    return true;
+  if (table.is_sparse) return false;
+  // An array that the index shared, and is now the last to hold, goes when all its parts have.
+  const std::shared_ptr<Buffer>& buffer = StoredUnder(*segment.rows).buffer();
+  if (buffer.use_count() > 1 || buffer->bytes() <= segment.own_bytes) return false;
+  size_t kept = 0;
+  for (const Table::Part& other : table.parts) {
+    if (StoredUnder(*other.segment->rows).buffer() == buffer)
+      kept += other.live * RowBytes(*other.segment->rows);
+  }
+  return 3 * kept <= 2 * buffer->bytes();
 }
 
 // Where the latest segments begin that are each at most twice as large as all later ones.
@@ -204,7 +239,7 @@ size_t FirstToMerge(const Table& table) {
   for (int64_t rows = table.parts[first].live; first > 0; rows += table.parts[--first].live) {
     const Table::Part& part = table.parts[first - 1];
     const bool are_integers = part.segment->rows->dtype() == DType::kInt64;
-    if (part.live > 2 * rows || part.live + rows > MostMergedRows(latest) ||
+    if (part.live > 2 * rows || part.live + rows > MostMergedRows(latest, table.size()) ||
         are_integers != (latest.dtype() == DType::kInt64)) {
       break;
     }
@@ -227,9 +262,7 @@ void Round(ItemSegment& segment, Metric metric) {
 size_t BytesOfItem(const ItemSegment& segment) {
   const Expr& rows = *segment.rows;
   if (IsSparse(rows)) return 2 * static_cast<size_t>(rows.bulk().held_bytes) / segment.count();
-  const std::optional<FloatLines> lines = LinesOf(rows);
-  const size_t value = lines ? SizeOf(lines->format) : SizeOf(rows.dtype());
-  return rows.shape()[1] * value + (segment.rounded ? rows.shape()[1] + 16 : 0);
+  return RowBytes(rows) + (segment.rounded ? rows.shape()[1] + 16 : 0);
 }
 
 ItemSegment Rewritten(const Table& table, const Table::Part& part, const Axis& places) {
@@ -251,8 +284,13 @@ Table WithUpdated(Table table, const IndexList& ids, const ExprPtr& rows, const 
   const IndexList places = order.First(count);
   const IndexList rising(Pick(ids.On(Context::Cpu()), places, kIndexOrigin));
   const Dropping dropping(table, rising);
-  AppendRows(table, RowsOf(InFormOf(table, rows), places),
-             bias != nullptr ? RowsOf(bias, places) : dropping.Biases(table), rising, true);
+  ExprPtr own = InFormOf(table, rows);
+  if (!std::is_sorted(places.begin(), places.end()) || count < ids.size()) {
+    const bool has_lines = !table.is_sparse && LinesOf(*own);
+    own = has_lines ? Copied(own, Axis::Listed(places.begin(), count)) : RowsOf(own, places);
+  }
+  AppendRows(table, own, bias != nullptr ? RowsOf(bias, places) : dropping.Biases(table), rising,
+             true);
   dropping.Commit(table);
   return table;
 }
@@ -272,9 +310,7 @@ std::optional<Table> Tidied(Table table) {
   }
   for (Table::Part& part : table.parts) {
     const ItemSegment& segment = *part.segment;
-    if (!part.marks || 4 * part.live > 3 * segment.count()) continue;
-    const size_t fresh = part.live * (BytesOfItem(segment) + sizeof(int64_t));
-    if (4 * fresh > 3 * (segment.own_bytes + part.marks->bytes())) continue;
+    if (!IsWasteful(table, part)) continue;
     part = {
         std::make_shared<const ItemSegment>(Rewritten(table, part, Axis::Whole(segment.count()))),
         part.live};

@@ -17,7 +17,8 @@ struct Guess {
   static std::optional<Guess> For(const Table& table, int64_t rows, int64_t k) {
     const bool is_many = k >= 64 && rows >= 8;
     const bool is_prepared = !table.parts.empty() && table.parts[0].segment->rounded;
-    if (table.is_sparse || table.size() < std::max<int64_t>(16384, 8 * k) ||
+    const bool is_brief = rows * table.depth < (int64_t{1} << 21) / (table.size() + 1);
+    if (table.is_sparse || is_brief || table.size() < std::max<int64_t>(16384, 8 * k) ||
         (is_prepared && !is_many))
       return std::nullopt;
     const int64_t step = is_many ? 16 : 128;
@@ -80,27 +81,34 @@ class Finder {
                            const Axis& places, const std::optional<Guess>& guess) const {
     std::optional<TableSweep> trial;
     if (guess) trial.emplace(guess->sample, queries);
-    const Plan plan(Context::Cpu(), {places.count}, sweep.most_rows(),
-                    [&](const Region& tile, Survey& survey) {
-                      const int64_t rows = tile[0].count;
-                      Scratch most = sweep.Needs(tile[0], survey);
-                      if (trial)
-                        most = most.Max(RowHeaps::Needs(trial->Goal(rows, guess->rank, {})) +
-                                        trial->Needs(tile[0], survey));
-                      return RowHeaps::Needs(sweep.Goal(rows, k_, {})) + most;
-                    });
+    // Long lists are only appended to, so they need not fit the cache, as a plan's scratch does.
+    const size_t room = std::min(Pool::Get(Context::Cpu()).room() / 4, Plan::kGpuScratch);
+    const auto fitting = static_cast<int64_t>(room / RowHeaps::Needs(sweep.Goal(1, k_, {})).local);
+    const int64_t most_rows =
+        std::clamp<int64_t>(fitting, 1, std::min(places.count, sweep.most_rows()));
+    HeldScratch lists(RowHeaps::Needs(sweep.Goal(most_rows, k_, {})));
+    const Plan plan(
+        Context::Cpu(), {places.count}, most_rows, [&](const Region& tile, Survey& survey) {
+          const Scratch needs = sweep.Needs(tile[0], survey);
+          if (!trial) return needs;
+          return needs.Max(RowHeaps::Needs(trial->Goal(tile[0].count, guess->rank, {})) +
+                           trial->Needs(tile[0], survey));
+        });
     std::vector<int64_t> misled;
     plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
       const Exclusions own = exclusions.From(tile.offset);
-      RowHeaps heaps(sweep.Goal(tile.size, k_, own), workspace);
+      Workspace held = lists.workspace();
+      RowHeaps heaps(sweep.Goal(tile.size, k_, own), held);
       std::vector<int64_t> guessed;
       if (trial) {
-        Workspace room = workspace;
-        RowHeaps sampled(trial->Goal(tile.size, guess->rank, own), room);
-        trial->Run(tile.region[0], sampled, room);
+        Workspace rest = workspace;
+        RowHeaps sampled(trial->Goal(tile.size, guess->rank, own), rest);
+        trial->Run(tile.region[0], sampled, rest);
+        const Entry* best = sampled.Sort(tile.size);
         for (int64_t row = 0; row < tile.size; ++row) {
-          if (!sampled.IsFull(row)) continue;
-          heaps.StartAt(row, heaps.order().BarAt(heaps.order().ValueOf<double>(sampled.bar(row))));
+          const Entry& last = best[(row + 1) * guess->rank - 1];
+          if (last.is_empty()) continue;
+          heaps.StartAt(row, heaps.order().BarAt(heaps.order().ValueOf<double>(last)));
           guessed.push_back(row);
         }
       }

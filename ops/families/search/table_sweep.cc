@@ -15,13 +15,17 @@ constexpr int64_t kMostRows = 4096;
 constexpr int64_t kBlockValues = 1 << 16;
 constexpr NamedOwner kHeldOwner("the rows of a search");
 
+bool HasIntegers(const Table::Part& part) { return part.segment->rows->dtype() == DType::kInt64; }
+
 }  // namespace
 
 TableSweep::TableSweep(const Table& table, const ExprPtr& queries)
     : table_(table), is_self_(table.parts.size() == 1 && table.parts[0].segment->rows == queries) {
   const Metric metric = table.metric;
   // Short vectors are searched faster in dense form.
-  const bool is_sparse = table.is_sparse || (IsSparse(*queries) && table.depth > kShortCsrRow);
+  const bool is_sparse =
+      table.is_sparse || (IsSparse(*queries) && table.depth > kShortCsrRow &&
+                          std::none_of(table.parts.begin(), table.parts.end(), HasIntegers));
   const ExprPtr own = is_sparse ? queries : AsDense(queries, metric);
   if (is_sparse) {
     sparse_queries_ = own;
@@ -43,8 +47,7 @@ TableSweep::TableSweep(const Table& table, const ExprPtr& queries)
 TableSweep::Source TableSweep::SourceOf(const Table::Part& part, const ExprPtr& queries) const {
   const ItemSegment& segment = *part.segment;
   if (table_.is_sparse) return {&part};
-  const bool has_integers =
-      queries->dtype() == DType::kInt64 || segment.rows->dtype() == DType::kInt64;
+  const bool has_integers = queries->dtype() == DType::kInt64 || HasIntegers(part);
   // Only the search by its screens checks an item when it reads it.
   if (segment.rounded && (has_integers || sparse_queries_ != nullptr))
     segment.rounded->CheckColumns(segment.AsTask(*LinesOf(*segment.rows)), 0, segment.count());

@@ -13,6 +13,7 @@
 #include "ops/families/reduce/reduce.h"
 #include "ops/families/search/distances.h"
 #include "ops/families/search/unit_rows.h"
+#include "ops/families/shape/reshape.h"
 #include "ops/families/shape/slice.h"
 #include "ops/families/shape/transpose.h"
 #include "ops/families/sparse/csr.h"
@@ -25,7 +26,8 @@ bool FitsDoubles(const ExprPtr& integers) {
   if (integers->shape().size() == 0) return true;
   const ExprPtr sizes = Map(Function::kAbs, Cast(integers, DType::kFloat64));
   double largest = 0;
-  ReadInto(Reduce(Reduction::kMax, sizes, {0, 1}), reinterpret_cast<std::byte*>(&largest));
+  ReadInto(Reduce(Reduction::kMax, Reshape(sizes, {sizes->shape().size()}), {0}),
+           reinterpret_cast<std::byte*>(&largest));
   return largest < 0x1p53;
 }
 
@@ -60,6 +62,11 @@ ExprPtr WithUnitRows(CsrArray csr) {
 }
 
 ExprPtr SparseVectors(const NDArray& array, Metric metric) {
+  if (metric == Metric::kL2 && array.dtype() == DType::kInt64 &&
+      !FitsDoubles(IsSparse(array) ? SparseParts(array)[0] : array.Snapshot())) {
+    throw InvalidArgument(
+        "distances between integers beyond 2^53 are exact only for dense vectors");
+  }
   const bool is_wide =
       metric == Metric::kL2 || (metric == Metric::kCosine && array.dtype() == DType::kFloat64);
   const NDArray csr = ToSparse(array, StorageType::kCsr,
@@ -74,9 +81,13 @@ ExprPtr VectorsOf(const NDArray& array, Metric metric, Context context) {
   const ExprPtr values = array.Snapshot();
   if (IsSparse(*values) && !context.is_gpu())
     return SparseVectors(NDArray(values, StorageType::kCsr), metric);
-  if (context.is_gpu()) return DenseVectors(Upload(values, context), metric);
-  return DenseVectors(values->context().is_gpu() ? Stored(Materialize(values, context)) : values,
-                      metric);
+  return DenseVectors(ReadableOn(values, context), metric);
+}
+
+ExprPtr ReadableOn(const ExprPtr& values, Context context) {
+  if (values->context().SameDevice(context)) return values;
+  return values->context().is_gpu() ? Stored(Materialize(values, context))
+                                    : Upload(values, context);
 }
 
 ExprPtr AsSparse(const ExprPtr& vectors, Metric metric) {

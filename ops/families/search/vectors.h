@@ -16,6 +16,8 @@ inline bool IsSparse(const Expr& vectors) { return vectors.Is<CsrOp>(); }
 
 // Dense ones stay lazy, and are read on `context`.
 ExprPtr VectorsOf(const NDArray& array, Metric metric, Context context);
+// A GPU reads the host's values as it needs them. Those of a GPU are copied.
+ExprPtr ReadableOn(const ExprPtr& values, Context context);
 ExprPtr AsSparse(const ExprPtr& vectors, Metric metric);
 ExprPtr AsDense(const ExprPtr& vectors, Metric metric);
 

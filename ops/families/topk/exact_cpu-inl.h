@@ -44,6 +44,29 @@ static HWY_NOINLINE void OfferProduct(const ProductTask& task, const ProductPart
   OfferShallowProduct(task, part, sink);
 }
 
+// For vectors of fewer than kLeastScreenedDepth values, which are scaled across the lanes.
+static HWY_NOINLINE void OfferShortCosines(const ProductTask task, const ProductPart& part,
+                                           Thresholds& thresholds) {
+  const hn::Rebind<float, decltype(kDoubles)> d;
+  SelectSink sink{thresholds, 0};
+  alignas(64) float strip[kLeastScreenedDepth][kPanel] = {};
+  for (int64_t first = part.first_column; first < part.end_column; first += kPanel) {
+    const int count = Panel::At(task, first, part.end_column).count;
+    PackPanel(task, 0, first, count, strip[0]);
+    MXPOOL_UNROLL for (int i = 0; i < kPanel; i += kDoubleLanes) {
+      Doubles squares = hn::Zero(kDoubles);
+      for (int64_t k = 0; k < task.depth; ++k)
+        squares = hn::Add(squares, hn::Mul(LoadDoubles(strip[k] + i), LoadDoubles(strip[k] + i)));
+      // As ScaleToUnit, since no square of a float is so small that this sum would change it.
+      const Doubles scales =
+          hn::Div(hn::Set(kDoubles, 1), hn::Sqrt(hn::Add(squares, hn::Set(kDoubles, DBL_MIN))));
+      for (int64_t k = 0; k < task.depth; ++k)
+        hn::StoreU(hn::DemoteTo(d, hn::Mul(LoadDoubles(strip[k] + i), scales)), d, strip[k] + i);
+    }
+    MultiplyStrip(task, strip[0], part.first_row, part.end_row, first, count, sink);
+  }
+}
+
 // Computes single scores with the same chains of multiply-adds as the product. Each step of a chain
 // waits for the step before, so each lane has a pair of its own.
 class PairProducts {
@@ -151,24 +174,25 @@ HWY_NOINLINE void OfferDistances(const Panel& panel, const Candidates& candidate
 class ShortDistances {
  public:
   HWY_INLINE explicit ShortDistances(const Panel& panel) : panel_(panel) {
-    const ProductTask task = panel.task;
-    const auto pack = [&](const auto& value_at) HWY_ATTR {
-      for (int i = 0; i < kPanel; ++i) {
-        const std::byte* line = task.ColumnAt(panel.first + std::min(i, panel.count - 1));
-        for (int64_t k = 0; k < task.depth; ++k) items_[k][i] = value_at(line, k);
+    const ProductTask& task = panel.task;
+    const int64_t lines = task.depth + (task.bias != nullptr ? 1 : 0);
+    if (task.right_format != FloatFormat::kFloat64) {
+      alignas(64) float floats[kLeastScreenedDepth][kPanel];
+      PackPanel(task, 0, panel.first, panel.count, floats[0]);
+      for (int64_t k = 0; k < lines; ++k) {
+        MXPOOL_UNROLL for (int i = 0; i < kPanel; i += kDoubleLanes) {
+          hn::Store(LoadDoubles(floats[k] + (panel.count > kLanes ? i : i % kLanes)), kDoubles,
+                    items_[k] + i);
+        }
       }
-    };
-    if (task.right_format == FloatFormat::kFloat32) {
-      pack([](const std::byte* line, int64_t k) {
-        return LoadUnaligned<float>(line + k * sizeof(float));
-      });
-    } else {
-      pack([&](const std::byte* line, int64_t k) {
-        return LoadFloat(task.right_format, line + k * task.right_size());
-      });
+      return;
     }
-    for (int i = 0; task.bias != nullptr && i < kPanel; ++i)
-      items_[task.depth][i] = task.BiasAt(panel.first + std::min(i, panel.count - 1));
+    for (int i = 0; i < kPanel; ++i) {
+      const int64_t column = panel.first + std::min(i, panel.count - 1);
+      const auto* line = reinterpret_cast<const double*>(task.ColumnAt(column));
+      for (int64_t k = 0; k < task.depth; ++k) items_[k][i] = line[k];
+      items_[task.depth][i] = task.BiasAt(column);
+    }
   }
 
   HWY_INLINE void Offer(int64_t row, const double* query, int64_t depth,

@@ -14,6 +14,17 @@ bool MeasuresRows(const SelectGoal& goal, Metric metric) {
                                : ProductSearch::Screens(goal.length, goal.depth);
 }
 
+// Threads that share rows pass each row's entries back and forth between their caches. Threads with
+// rows of their own each read the whole table. This says whether that costs less.
+bool SplitsRows(const SelectGoal& goal, int64_t k) {
+  constexpr double kValuesForOneEntry = 300;
+  const auto entries = static_cast<double>(goal.rows * (2 * k + 30));
+  const auto values = static_cast<double>(goal.length) * static_cast<double>(goal.depth);
+  return goal.rows >= int64_t{4} * NumThreads() &&
+         entries * kValuesForOneEntry > values * (NumThreads() - 1) &&
+         values * static_cast<double>(goal.rows) >= 1 << 18;
+}
+
 }  // namespace
 
 bool ProductSearch::Screens(int64_t columns, int64_t depth) {
@@ -27,7 +38,10 @@ Scratch ProductSearch::Needs(const SelectGoal& goal, Metric metric) {
 
 ProductSearch::ProductSearch(const SelectGoal& goal, ScoreSink& sink, Workspace& workspace,
                              const Scoring& scoring)
-    : num_rows_(goal.rows), sink_(sink), scoring_(scoring) {
+    : num_rows_(goal.rows),
+      sink_(sink),
+      scoring_(scoring),
+      splits_rows_(SplitsRows(goal, sink.k())) {
   if (!MeasuresRows(goal, scoring.metric)) return;
   rows_.emplace(goal.rows, goal.depth, goal.order.ascending, scoring, workspace);
   centre_ = workspace.Take<float>(4 * ByteLayout::Quads(goal.depth));
@@ -57,8 +71,16 @@ void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const Rou
     }
   }
   if (ahead != nullptr) ahead->CheckColumns(task, 0, task.columns);
-  ForEachPart(task, kColumnsInGranule,
-              [&](const ProductPart& part) { SearchPartOnCpu(job, part); });
+  ForEachShare(task, [&](const ProductPart& part) { SearchPartOnCpu(job, part); });
+}
+
+template <typename Visit>
+void ProductSearch::ForEachShare(const ProductTask& task, const Visit& visit) const {
+  if (!splits_rows_) return ForEachPart(task, kColumnsInGranule, visit);
+  const int64_t rows = CeilDiv<int64_t>(task.rows, NumThreads());
+  ParallelFor(CeilDiv(task.rows, rows), 1, [&](int64_t begin, int64_t end) {
+    visit(ProductPart{0, begin * rows, std::min(end * rows, task.rows), 0, task.columns});
+  });
 }
 
 // Searches the table in rounds of doubling size, so that no thread starts on short items before the
@@ -76,7 +98,7 @@ void ProductSearch::OfferRounded(const ProductTask& task, const ItemIds& ids,
     CheckInterrupt();
     const int64_t count =
         std::min({std::max(first, 16 * kColumnsInGranule), longest_round, task.columns - first});
-    ForEachPart(sorted.Columns(first, count), kColumnsInGranule, [&](ProductPart part) {
+    ForEachShare(sorted.Columns(first, count), [&](ProductPart part) {
       part.first_column += first;
       part.end_column += first;
       SearchPartOnCpu(job, part);

@@ -55,11 +55,14 @@ class ProductSearch {
 
  private:
   void OfferRounded(const ProductTask& task, const ItemIds& ids, const RoundedTable& table);
+  template <typename Visit>
+  void ForEachShare(const ProductTask& task, const Visit& visit) const;
   bool MayReach(const Extent& extent) const;
 
   int64_t num_rows_;
   ScoreSink& sink_;
   Scoring scoring_;
+  bool splits_rows_;
   std::optional<ScreenRows> rows_;
   float* centre_ = nullptr;
   bool rounds_ = false;

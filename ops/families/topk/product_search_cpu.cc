@@ -180,7 +180,7 @@ class Searcher {
   HWY_NOINLINE bool Finish(const Panel& panel, bool is_summed) {
     uint64_t watched = 0;
     if (job_.mirror == nullptr && panel.task.right_depth_stride == 1 &&
-        candidates_.pairs() >= std::max<int64_t>(rows() / 4, 2)) {
+        candidates_.pairs() >= std::max<int64_t>(rows() / 4, 2) && repeats_.Looks()) {
       watched = repeats_.Unknown(panel, candidates_.used(), thresholds_.ids);
       candidates_.KeepOnly(watched);
     }
@@ -192,7 +192,7 @@ class Searcher {
   }
 
   bool FinishProducts(const Panel& panel, bool is_summed) {
-    if (!is_summed && !IsCrowded(6)) sums_.NarrowPairs(panel, candidates_);
+    if (!is_summed && !IsCrowded(3 + 256 / panel.task.depth)) sums_.NarrowPairs(panel, candidates_);
     if (candidates_.count == 0) return false;
     if (IsCrowded(10)) {
       if (job_.table != nullptr) job_.table->CheckColumns(job_.task, panel.first, panel.count);
@@ -257,6 +257,8 @@ HWY_NOINLINE void OfferShortDistances(const SearchJob& job, const ProductPart& p
 
 void OfferEveryScore(const SearchJob& job, const ProductPart& part, Thresholds& thresholds) {
   if (job.scoring.is_distance()) return OfferShortDistances(job, part, thresholds);
+  if (job.scoring.metric == Metric::kCosine && job.task.depth < kLeastScreenedDepth)
+    return OfferShortCosines(job.task, part, thresholds);
   if (job.scoring.metric == Metric::kDot && job.mirror == nullptr)
     return OfferProduct(job.task, part, {thresholds, 0});
   PanelLines lines(job.scoring.metric);

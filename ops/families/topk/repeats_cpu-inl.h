@@ -19,8 +19,13 @@ namespace mxpool::HWY_NAMESPACE {
 // Remembers some items that lost in all of one thread's rows. They must lie in lines.
 class Repeats {
  public:
+  // Whether to look at the next panel. It looks ever more rarely while it finds nothing.
+  bool Looks() { return --pause_ < 0; }
+
   // Returns those of `columns` that are no later copy of a loser.
   HWY_NOINLINE uint64_t Unknown(const Panel& panel, uint64_t columns, const ItemIds& ids) {
+    constexpr int64_t kLongestPause = 64;
+    const uint64_t given = columns;
     losers_.resize(kSlots);
     const size_t bytes = panel.task.depth * panel.task.right_size();
     ForEachBit(columns, [&](int i) {
@@ -36,6 +41,8 @@ class Repeats {
       }
       columns &= ~(uint64_t{1} << i);
     });
+    failures_ = columns == given ? failures_ + 1 : 0;
+    pause_ = std::min(failures_ / 4, kLongestPause);
     return columns;
   }
 
@@ -61,6 +68,8 @@ class Repeats {
   std::vector<Item> losers_;
   size_t slots_[kPanel] = {};
   size_t latest_ = 0;
+  int64_t failures_ = 0;
+  int64_t pause_ = 0;
 };
 
 }  // namespace mxpool::HWY_NAMESPACE

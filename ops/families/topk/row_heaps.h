@@ -4,7 +4,8 @@
 
 namespace mxpool {
 
-// The best entries of each row so far, with the worst of them on top as the bar.
+// The best entries of each row so far. For a small k they are a heap, whose top is the bar. For a
+// large one they are appended, and cut back to k whenever there are half as many again.
 class RowHeaps final : public ScoreSink {
  public:
   static Scratch Needs(const SelectGoal& goal);
@@ -14,13 +15,12 @@ class RowHeaps final : public ScoreSink {
   RowHeaps From(int64_t first) const;
   // Before any offer: turns away whatever does not beat `bar`, even if the row is not full.
   void StartAt(int64_t row, const Entry& bar);
-  const Entry& bar(int64_t row) const { return rows_[row].bar; }
-  bool IsFull(int64_t row) const { return rows_[row].size == k_; }
+  bool IsFull(int64_t row) const { return rows_[row].size >= k(); }
 
   template <typename T>
   void OfferAll(int64_t row, int64_t column, const T* values, int64_t count);
 
-  // k entries for each of the first `rows` rows, best first.
+  // k entries for each of the first `rows` rows, best first. Nothing can be offered afterwards.
   Entry* Sort(int64_t rows);
 
  private:
@@ -36,7 +36,7 @@ class RowHeaps final : public ScoreSink {
   Entry Accept(int64_t row, const Entry* entries, int count) override;
   void Insert(int64_t row, const Entry& entry);
 
-  int64_t k_;
+  int64_t capacity_;  // of a row
   Entry* entries_;
   Row* rows_;
 };

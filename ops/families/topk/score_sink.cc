@@ -6,6 +6,7 @@ Scratch ScoreSink::Needs(int64_t rows) { return Scratch::Local(rows * sizeof(dou
 
 ScoreSink::ScoreSink(const SelectGoal& goal, Workspace& workspace)
     : order_(goal.order),
+      k_(goal.k),
       is_float_(goal.dtype == DType::kFloat32),
       exclusions_(goal.exclusions),
       thresholds_(workspace.Take<std::atomic<double>>(goal.rows)) {

@@ -49,6 +49,7 @@ class ScoreSink {
   virtual ~ScoreSink() = default;
 
   Order order() const { return order_; }
+  int64_t k() const { return k_; }
   // A threshold that is valid whatever a column's id. It may lag behind the bar.
   double threshold(int64_t row) const { return thresholds_[row].load(std::memory_order_relaxed); }
 
@@ -72,6 +73,7 @@ class ScoreSink {
   virtual Entry Accept(int64_t row, const Entry* entries, int count) = 0;
 
   Order order_;
+  int64_t k_;
   bool is_float_;
   Exclusions exclusions_;
   std::atomic<double>* thresholds_;

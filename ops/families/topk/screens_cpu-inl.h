@@ -222,7 +222,9 @@ class SumScreen {
     const Floats squares = hn::Load(kFloats, sums_of_squares);
     const Floats least = Splat(kShortestLength * kShortestLength);
     const auto fits = hn::Le(squares, Splat(kLongestLength * kLongestLength));
-    const Floats error = Splat(2 * SumError(depth));
+    // Neither a score's chains nor the lanes here add up as many terms as the depth.
+    const Floats error =
+        Splat(SumError(std::min(depth, kChainLength) / 2 + depth / kChainLength + depth / kLanes));
     if (rows_.scoring.metric == Metric::kDot) {
       const Floats lengths = hn::Sqrt(hn::Add(squares, least));
       return {Splat(rows_.sign), hn::IfThenElse(fits, hn::Mul(error, lengths), Splat(INFINITY))};

@@ -53,6 +53,8 @@ def _sparse(source: Any, metric: int) -> _core.Array:
 def _dense(source: Any) -> _core.Array:
     if isinstance(source, NDArray):
         return source._handle
+    if isinstance(source, np.ndarray) and _sources.can_borrow(source):
+        return _sources.borrow(source)
     if hasattr(source, "topk") and not hasattr(source, "shape"):
         raise InvalidTypeError("this takes an array, not an Index; give the index's table")
     if (found := _foreign.float_matrix(source) or _foreign.beyond_numpy(source)) is not None:

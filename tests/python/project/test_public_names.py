@@ -77,6 +77,7 @@ def test_every_other_module_is_private():
         "autograd",
         "base",
         "callback",
+        "sklearn",
         "context",
         "initializer",
         "kvstore",

@@ -75,10 +75,11 @@ def test_an_index_follows_its_updates(metric, first):
 @host_only
 def test_an_update_costs_its_rows():
     index = mx.search.Index(normal(0, 100_000, 32))
+    built = index._index.segments
     with spare_budget(MiB):
         for step in range(2000):
             index.update([step % 500, 7, 99_999], normal(step, 3, 32))
-    assert index._index.segments <= 10
+    assert index._index.segments <= built + 8
 
 
 class Model:

@@ -127,9 +127,15 @@ def test_distances_of_near_duplicates(of_queries, of_items, count, depth, dtype,
     assert_pairs(mx.search.within(q, x, bars, metric="l2"), scores, bars, "l2")
 
 
-@pytest.mark.parametrize(("dtype", "far"), [(np.float64, 2**50), (np.int64, 2**60)])
-def test_distances_are_those_of_the_tables_own_values(dtype, far):
-    items = csr(dtype([[far + 3, 0], [far + 1, 0], [far, 0]]))
+def test_integers_that_doubles_would_round_are_refused():
+    items = csr(np.int64([[2**60 + 1, 0], [2**60, 0]]))
+    with pytest.raises(ValueError, match="only for dense vectors"):
+        mx.search.topk(items, items, 1, metric="l2")
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_distances_are_those_of_the_tables_own_values(dtype):
+    items = csr(dtype([[2**50 + 3, 0], [2**50 + 1, 0], [2**50, 0]]))
     values, ids = mx.search.topk(items[[2]], items, 3, metric="l2", dtype="float64")
     assert (values.tolist(), ids.tolist()) == ([[0, 1, 9]], [[2, 1, 0]])
 
