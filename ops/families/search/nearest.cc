@@ -17,7 +17,7 @@ struct Guess {
   static std::optional<Guess> For(const Table& table, int64_t rows, int64_t k) {
     const bool is_many = k >= 64 && rows >= 8;
     const bool is_prepared = !table.parts.empty() && table.parts[0].segment->rounded;
-    const bool is_brief = rows * table.depth < (int64_t{1} << 21) / (table.size() + 1);
+    const bool is_brief = k < 64 && rows * table.depth < (int64_t{1} << 21) / (table.size() + 1);
     if (table.is_sparse || is_brief || table.size() < std::max<int64_t>(16384, 8 * k) ||
         (is_prepared && !is_many))
       return std::nullopt;

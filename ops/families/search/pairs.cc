@@ -12,14 +12,33 @@ namespace {
 
 constexpr const char* kWithinOrigin = "search.within";
 constexpr NamedOwner kPairsOwner("the pairs of search.within");
-constexpr size_t kSortedPairBytes = sizeof(std::pair<int64_t, double>);
+
+// Sorts a row by its columns, which are distinct. A long one is first split in place, around the
+// middle of its columns' range.
+template <typename T>
+void SortRow(int64_t* columns, T* scores, int64_t count, std::vector<std::pair<int64_t, T>>& room) {
+  constexpr int64_t kMostCopied = 4096;
+  if (std::is_sorted(columns, columns + count)) return;
+  if (count > kMostCopied) {
+    const auto [least, most] = std::minmax_element(columns, columns + count);
+    const int64_t middle = *least + (*most - *least) / 2;
+    int64_t low = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      if (columns[i] > middle) continue;
+      std::swap(columns[i], columns[low]);
+      std::swap(scores[i], scores[low++]);
+    }
+    SortRow(columns, scores, low, room);
+    return SortRow(columns + low, scores + low, count - low, room);
+  }
+  room.resize(count);
+  for (int64_t i = 0; i < count; ++i) room[i] = {columns[i], scores[i]};
+  std::sort(room.begin(), room.end(),
+            [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (int64_t i = 0; i < count; ++i) std::tie(columns[i], scores[i]) = room[i];
+}
 
 }  // namespace
-
-size_t CsrPairs::BytesFor(int64_t count, int64_t longest_row, DType dtype) {
-  return count * (sizeof(int64_t) + SizeOf(dtype)) +
-         std::min(count, NumThreads() * longest_row) * kSortedPairBytes;
-}
 
 CsrPairs::CsrPairs(const Shape& shape, DType dtype, const IndexList& counts) {
   // Entry i + 1 becomes row i's next free place, and so ends up as the start of row i + 1.
@@ -48,20 +67,10 @@ void CsrPairs::Take(int64_t row, int64_t column, double score) {
 template <typename T>
 void CsrPairs::SortRows(int64_t begin, int64_t end) const {
   const int64_t* starts = csr_.indptr.data_as<int64_t>();
-  Allocation room;
-  for (int64_t row = begin, capacity = 0; row < end; ++row) {
-    int64_t* columns = csr_.indices.data_as<int64_t>() + starts[row];
-    T* scores = csr_.values.data_as<T>() + starts[row];
-    const int64_t count = starts[row + 1] - starts[row];
-    if (std::is_sorted(columns, columns + count)) continue;
-    if (count > capacity) {
-      room.reset();
-      room = Allocate(Context::Cpu(), (capacity = count) * kSortedPairBytes, kPairsOwner);
-    }
-    auto* pairs = reinterpret_cast<std::pair<int64_t, T>*>(room.get());
-    for (int64_t i = 0; i < count; ++i) pairs[i] = {columns[i], scores[i]};
-    std::sort(pairs, pairs + count, [](const auto& a, const auto& b) { return a.first < b.first; });
-    for (int64_t i = 0; i < count; ++i) std::tie(columns[i], scores[i]) = pairs[i];
+  std::vector<std::pair<int64_t, T>> room;
+  for (int64_t row = begin; row < end; ++row) {
+    SortRow(csr_.indices.data_as<int64_t>() + starts[row], csr_.values.data_as<T>() + starts[row],
+            starts[row + 1] - starts[row], room);
   }
 }
 
@@ -85,7 +94,7 @@ PairCounts::PairCounts(int64_t rows) : counts_(rows + 1, kWithinOrigin) {
 
 void PairCounts::Take(int64_t row, int64_t /*column*/, double /*score*/) {
   ++total_;
-  longest_row_ = std::max(longest_row_, ++counts_[row + 1]);
+  ++counts_[row + 1];
 }
 
 void KeptPairs::Take(int64_t row, int64_t column, double score) {
@@ -113,18 +122,18 @@ PairCensus::PairCensus(int64_t rows, int64_t most, Order order)
 void PairCensus::Take(int64_t row, int64_t column, double score) {
   PairCounts::Take(row, column, score);
   reinterpret_cast<uint64_t*>(keys_.begin())[count_++] = order_.EntryOf(score, 0).key;
-  if (count_ == keys_.size()) DropWorst();
+  if (count_ == keys_.size()) KeepBest(most_);
 }
 
-void PairCensus::DropWorst() {
+void PairCensus::KeepBest(int64_t count) {
   auto* keys = reinterpret_cast<uint64_t*>(keys_.begin());
-  std::nth_element(keys, keys + most_, keys + count_);
-  count_ = most_ + 1;
-  bar_ = {keys[most_], 0};
+  std::nth_element(keys, keys + count, keys + count_);
+  count_ = count + 1;
+  bar_ = {keys[count], 0};
 }
 
 std::pair<double, double> PairCensus::Finish() {
-  DropWorst();
+  KeepBest(most_ - most_ / 16);  // so that the advice still holds when a little more is in use
   const auto* keys = reinterpret_cast<const uint64_t*>(keys_.begin());
   return {order_.ValueOf<double>(bar_),
           order_.ValueOf<double>({*std::min_element(keys, keys + count_), 0})};

@@ -23,9 +23,6 @@ class Pairs {
 // Puts each pair in its row of the result, once it is known how many each row has.
 class CsrPairs final : public Pairs {
  public:
-  // What a result of `count` pairs takes from the pool, while it is sorted too.
-  static size_t BytesFor(int64_t count, int64_t longest_row, DType dtype);
-
   // Takes over `counts`, which has 0 and then each row's count.
   CsrPairs(const Shape& shape, DType dtype, const IndexList& counts);
   void Take(int64_t row, int64_t column, double score) override;
@@ -46,14 +43,12 @@ class PairCounts : public Pairs {
   void Take(int64_t row, int64_t column, double score) override;
 
   int64_t total() const { return total_; }
-  int64_t longest_row() const { return longest_row_; }
   // As CsrPairs takes them.
   const IndexList& counts() const { return counts_; }
 
  private:
   IndexList counts_;
   int64_t total_ = 0;
-  int64_t longest_row_ = 0;
 };
 
 // Also keeps them, while the pool has room.
@@ -85,11 +80,12 @@ class PairCensus final : public PairCounts {
   void Take(int64_t row, int64_t column, double score) override;
   Entry bar() const override { return bar_; }
 
-  // After a sweep of more than `most` pairs: the best score that has no room, and the best of all.
+  // After a sweep of more than `most` pairs: the best score to leave out, and the best of all.
   std::pair<double, double> Finish();
 
  private:
-  void DropWorst();
+  // Keeps one more, which becomes the bar.
+  void KeepBest(int64_t count);
 
   int64_t most_;
   Order order_;

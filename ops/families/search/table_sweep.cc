@@ -15,12 +15,21 @@ constexpr int64_t kMostRows = 4096;
 constexpr int64_t kBlockValues = 1 << 16;
 constexpr NamedOwner kHeldOwner("the rows of a search");
 
+// The fewest items that are read at once from a table that has to be computed. Rounding needs 128.
+int64_t GranuleFor(int64_t depth) {
+  const auto fitting = static_cast<int64_t>(Pool::Get(Context::Cpu()).room() / 128) / depth;
+  return std::clamp<int64_t>(std::max<int64_t>(kBlockValues / depth, depth <= 1024 ? 128 : 1), 1,
+                             std::clamp<int64_t>(fitting, 1, 4096));
+}
+
 bool HasIntegers(const Table::Part& part) { return part.segment->rows->dtype() == DType::kInt64; }
 
 }  // namespace
 
 TableSweep::TableSweep(const Table& table, const ExprPtr& queries)
-    : table_(table), is_self_(table.parts.size() == 1 && table.parts[0].segment->rows == queries) {
+    : table_(table),
+      granule_(GranuleFor(table.depth)),
+      is_self_(table.parts.size() == 1 && table.parts[0].segment->rows == queries) {
   const Metric metric = table.metric;
   // Short vectors are searched faster in dense form.
   const bool is_sparse =
@@ -65,10 +74,6 @@ int64_t TableSweep::most_rows() const {
   return converts ? std::clamp<int64_t>(kBlockValues / table_.depth, 1, kMostRows) : kMostRows;
 }
 
-int64_t TableSweep::Granule() const {
-  return std::clamp<int64_t>(kBlockValues / table_.depth, table_.depth <= 1024 ? 128 : 1, 4096);
-}
-
 SelectGoal TableSweep::Goal(int64_t rows, int64_t k, Exclusions exclusions) const {
   int64_t length = 0;
   for (const Table::Part& part : table_.parts) length += part.segment->count();
@@ -89,7 +94,7 @@ Scratch TableSweep::Needs(const Axis& rows, Survey& survey) const {
     if (table_.is_sparse ||
         (source.lines && (segment.bias == nullptr || segment.bias_values() != nullptr)))
       continue;
-    const Axis block = survey.FirstBlock(Axis::Whole(segment.count()), Granule());
+    const Axis block = survey.FirstBlock(Axis::Whole(segment.count()), granule_);
     if (source.distances != nullptr) {
       most = most.Max(survey.ToRead(*source.distances, {rows, block}));
       continue;
@@ -113,7 +118,7 @@ void TableSweep::ForEachTask(const Source& source, const Axis& columns, int64_t 
   const int64_t longest =
       RoundUp<int64_t>((int64_t{1} << 35) / rows / std::max<int64_t>(table_.depth, 16) + 1, 256);
   const int64_t step =
-      is_in_place ? longest : std::min(longest, workspace.BlockLength(segment.count(), Granule()));
+      is_in_place ? longest : std::min(longest, workspace.BlockLength(segment.count(), granule_));
   for (int64_t done = 0; done < columns.count; done += step) {
     CheckInterrupt();
     Workspace room = workspace;
@@ -195,7 +200,7 @@ void TableSweep::RunSparse(const Axis& rows, ScoreSink& sink, Workspace workspac
 void TableSweep::OfferDistances(const Source& source, const Axis& rows, ScoreSink& sink,
                                 Workspace workspace) const {
   const ItemIds ids = source.part->IdsAt(table_.version);
-  ForEachBlock(source.part->segment->count(), Granule(), workspace,
+  ForEachBlock(source.part->segment->count(), granule_, workspace,
                [&](int64_t first, int64_t count, Workspace room) {
                  const auto* next = reinterpret_cast<const double*>(
                      Read(*source.distances, {rows, {first, 1, count}}, room));

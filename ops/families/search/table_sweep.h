@@ -47,7 +47,6 @@ class TableSweep {
   };
 
   Source SourceOf(const Table::Part& part, const ExprPtr& queries) const;
-  int64_t Granule() const;
   void Run(const Axis& rows, ScoreSink& sink, Workspace workspace, const Mirror* mirror) const;
   void RunSparse(const Axis& rows, ScoreSink& sink, Workspace workspace) const;
   // Calls visit(task, ids) for blocks of these columns. The tasks have no left operand.
@@ -58,6 +57,7 @@ class TableSweep {
                       Workspace workspace) const;
 
   const Table& table_;
+  int64_t granule_;
   bool is_self_;
   ExprPtr sparse_queries_;  // set if a sparse kernel runs. They may still have to be made sparse
   ExprPtr floats_;          // otherwise, the queries as a product takes them

@@ -32,7 +32,7 @@ class Bars {
       const auto rounded = static_cast<float>(value);
       if (scores == DType::kFloat32) {
         value = rounded;
-      } else if (in_floats && std::isnormal(rounded) && rounded < FLT_MAX) {
+      } else if (in_floats && rounded != 0 && std::fabs(rounded) < FLT_MAX) {
         const double halfway =
             (static_cast<double>(rounded) + std::nextafter(rounded, INFINITY)) / 2;
         value =
@@ -158,35 +158,41 @@ class PairSearch {
   // Usually one sweep keeps the pairs, and they are then put in order. Without room for both forms,
   // they are counted first.
   CsrArray Run() const {
-    try {
-      KeptPairs kept(shape_[0], shape_[1]);
-      Feed(kept);
-      if (BytesFor(kept) <= Room()) {
-        CsrPairs result(shape_, dtype_, kept.counts());
-        kept.Replay(result);
-        kept.Forget();
+    std::optional<KeptPairs> kept(std::in_place, shape_[0], shape_[1]);
+    if (Keep(*kept)) {
+      if (kept->total() <= MostPairs()) {
+        CsrPairs result(shape_, dtype_, kept->counts());
+        kept->Replay(result);
         return result.Finish();
       }
-      kept.Forget();
-      if (BytesFor(kept) <= Room()) return Fill(kept.counts());
-    } catch (const KeptPairs::Full&) {
-      return Fill(Census());
-    } catch (const OutOfMemory&) {  // the kept pairs may have left a sweep no scratch
-      return Fill(Census());
+      kept->Forget();
+      if (kept->total() <= MostPairs()) return Fill(kept->counts());
     }
+    kept.reset();
     return Fill(Census());
   }
 
  private:
-  // What the pool can give a result, besides a sweep's scratch.
-  size_t Room() const {
+  size_t PairBytes() const { return sizeof(int64_t) + SizeOf(dtype_); }
+
+  // How many the pool has room for, besides a sweep's scratch.
+  int64_t MostPairs() const {
     const size_t room = Pool::Get(Context::Cpu()).room();
-    return SaturatingSub(room - std::min(room / 4, 2 * Plan::kHostScratch) - room / 32,
-                         ScoreSink::Needs(shape_[0]).local);
+    const size_t scratch =
+        std::min(room / 4, 2 * Plan::kHostScratch) + room / 32 + ScoreSink::Needs(shape_[0]).local;
+    return static_cast<int64_t>(SaturatingSub(room, scratch + (shape_[0] + 1) * sizeof(int64_t)) /
+                                PairBytes());
   }
 
-  size_t BytesFor(const PairCounts& pairs) const {
-    return CsrPairs::BytesFor(pairs.total(), pairs.longest_row(), dtype_);
+  bool Keep(KeptPairs& kept) const {
+    try {
+      Feed(kept);
+      return true;
+    } catch (const KeptPairs::Full&) {
+      return false;
+    } catch (const OutOfMemory&) {  // the pairs may have left the sweep no scratch
+      return false;
+    }
   }
 
   CsrArray Fill(const IndexList& counts) const {
@@ -197,12 +203,7 @@ class PairSearch {
 
   // Returns each row's count, or refuses a result that does not fit.
   IndexList Census() const {
-    const size_t room = SaturatingSub(Room(), (shape_[0] + 1) * sizeof(int64_t));
-    int64_t most = 0;
-    for (int64_t step = int64_t{1} << 48; step > 0; step /= 2) {
-      if (CsrPairs::BytesFor(most + step, std::min(most + step, shape_[1]), dtype_) <= room)
-        most += step;
-    }
+    const int64_t most = MostPairs();
     PairCensus census(shape_[0], std::min(most, shape_.size()), table_.order());
     Feed(census);
     if (census.total() <= most) return census.counts();
@@ -222,7 +223,7 @@ class PairSearch {
                              " pairs so far pass the threshold, and the host's budget of ",
                              FormatBytes(stats.budget), " has room for ", most, ". ", remedy,
                              " fewer queries at a time, or raise the budget"),
-                      BytesFor(census), stats.budget, stats.in_use);
+                      census.total() * PairBytes(), stats.budget, stats.in_use);
   }
 
   void Feed(Pairs& pairs) const {

@@ -20,8 +20,7 @@ bool SplitsRows(const SelectGoal& goal, int64_t k) {
   constexpr double kValuesForOneEntry = 300;
   const auto entries = static_cast<double>(goal.rows * (2 * k + 30));
   const auto values = static_cast<double>(goal.length) * static_cast<double>(goal.depth);
-  return goal.rows >= int64_t{4} * NumThreads() &&
-         entries * kValuesForOneEntry > values * (NumThreads() - 1) &&
+  return entries * kValuesForOneEntry > values * (NumThreads() - 1) &&
          values * static_cast<double>(goal.rows) >= 1 << 18;
 }
 
