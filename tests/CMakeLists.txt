@@ -9,7 +9,7 @@ add_library(mxpool_suite OBJECT
   main.cc
   ops/copy_test.cc
   ops/expression_test.cc
-  ops/item_index_test.cc
+  ops/search_test.cc
   ops/kernels_test.cc
   ops/primitive_test.cc
   ops/row_index_test.cc
