@@ -71,7 +71,9 @@ struct Order {
   }
 
   // A bar that a value beats if it is this good or better, whatever its index.
-  MXPOOL_HOST_DEVICE Entry BarAt(double value) const { return {EntryOf(value, 0).key, INT64_MAX - 1}; }
+  MXPOOL_HOST_DEVICE Entry BarAt(double value) const {
+    return {EntryOf(value, 0).key, INT64_MAX - 1};
+  }
 
   template <typename T>
   MXPOOL_HOST_DEVICE bool Clears(T value, T threshold) const {
