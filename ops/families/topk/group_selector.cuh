@@ -44,12 +44,6 @@ class GroupSelector : public Selector {
     return Scratch::Local(BoundsBytes(goal)) + Scratch::Local(ScreenBytes(stream, goal));
   }
 
-  GroupSelector(const SelectGoal& goal, Workspace& workspace)
-      : stream_(workspace.stream()),
-        goal_(goal),
-        bounds_(workspace.Take(BoundsBytes(goal))),
-        screen_scratch_(workspace.Take(ScreenBytes(stream_, goal))) {}
-
   void Offer(const ScoreBlock& block) final {
     BoundStoredScores(stream_, goal_.rows, block, goal_.order, bounds_);
     VisitComputeType(block.dtype, [&](auto zero) {
@@ -68,7 +62,15 @@ class GroupSelector : public Selector {
     static_cast<Derived*>(this)->Select(ProductScores{task}, first_column, task.columns);
   }
 
- protected:
+ private:
+  friend Derived;
+
+  GroupSelector(const SelectGoal& goal, Workspace& workspace)
+      : stream_(workspace.stream()),
+        goal_(goal),
+        bounds_(workspace.Take(BoundsBytes(goal))),
+        screen_scratch_(workspace.Take(ScreenBytes(stream_, goal))) {}
+
   Stream& stream() const { return stream_; }
   const SelectGoal& goal() const { return goal_; }
   template <typename T>
@@ -76,7 +78,6 @@ class GroupSelector : public Selector {
     return reinterpret_cast<const T*>(bounds_);
   }
 
- private:
   static size_t BoundsBytes(const SelectGoal& goal) {
     return goal.rows * BoundGroups(goal.block) *
            (goal.depth > 0 ? sizeof(float) : SizeOf(goal.dtype));
