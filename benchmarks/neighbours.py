@@ -133,6 +133,20 @@ def metrics_beside_dot() -> Iterator[Row]:
             yield Row(f"{name}, {metric}", "mxpool", times[metric], "s", note, "1.3x", ratio <= 1.3)
 
 
+def few_queries() -> Iterator[Row]:
+    queries, items = gaussian(ITEMS, 64)
+    index, some = mx.search.Index(items), queries[:8]
+    entrants: dict[str, Work] = {
+        name: functools.partial(peer, some, 10) for name, peer in peers_for(items, "dot").items()
+    }
+    entrants["topk"] = functools.partial(mx.search.topk, some, items, 10)
+    entrants["Index"] = functools.partial(index.topk, some, 10)
+    times = race(entrants, CPU, rounds=5)
+    peer = min(seconds for name, seconds in times.items() if name.startswith("faiss"))
+    for name in ("topk", "Index"):
+        yield speedup(f"Gaussian, 64, 8 queries, {name}", times[name], peer, 2.5)
+
+
 def among_words() -> Iterator[Row]:
     import faiss
 
@@ -202,6 +216,7 @@ def from_a_file() -> Iterator[Row]:
 
 def run(ctx: mx.Context) -> Iterator[Row]:
     yield from metrics_beside_dot()
+    yield from few_queries()
     yield from among_words()
     yield from among_names()
     yield from from_a_file()

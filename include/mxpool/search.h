@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "mxpool/error.h"
 #include "mxpool/functions.h"
 
 namespace mxpool {
@@ -25,6 +26,15 @@ struct Request {
   nd::MaybeArray include = {};
   // Of the scores. Only Metric::kL2 is computed in float64, and so may ask for that.
   DType dtype = DType::kFloat32;
+};
+
+// The refusal of a result of Within that does not fit the budget.
+class MXPOOL_API TooManyPairs : public OutOfMemory {
+ public:
+  TooManyPairs(const OutOfMemory& refusal, std::optional<double> threshold)
+      : OutOfMemory(refusal), threshold(threshold) {}
+
+  std::optional<double> threshold;  // one with which it would, if that leaves any pair
 };
 
 // As `exclude`, it leaves item i out of row i.

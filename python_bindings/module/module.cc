@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "mxpool/search.h"
 #include "ops/engine/plan/interrupt.h"
 #include "python_bindings/module/bindings.h"
 #include "storage/base/error.h"
@@ -21,6 +22,9 @@ void Raise(const char* type_name, const std::string& message, Details... details
 void Translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const search::TooManyPairs& error) {
+    Raise("TooManyPairsError", error.what(), error.requested, error.budget, error.in_use,
+          error.threshold);
   } catch (const OutOfMemory& error) {
     Raise("OutOfMemoryError", error.what(), error.requested, error.budget, error.in_use);
   } catch (const InvalidArgument& error) {

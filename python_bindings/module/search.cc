@@ -47,11 +47,11 @@ void BindIndex(nb::module_& module) {
   Bind(index, "remove", &Index::Remove);
   Bind(index, "save",
        [](const Index& self, const std::filesystem::path& path) { self.Save(path); });
-  Bind(index, "topk", [](const Index& self, const Array& queries, int64_t k, const Lists& lists) {
+  Bind(index, "topk", [](const Index& self, int64_t k, const Array& queries, const Lists& lists) {
     return Both(self.TopK(queries, k, RequestOf(lists)));
   });
   Bind(index, "within",
-       [](const Index& self, const Array& queries, const Array& thresholds, const Lists& lists) {
+       [](const Index& self, const Array& thresholds, const Array& queries, const Lists& lists) {
          return self.Within(queries, thresholds, RequestOf(lists));
        });
 }
@@ -72,13 +72,13 @@ void BindSearch(nb::module_& module) {
   using Scores = std::pair<Metric, MaybeArray>;
   Bind(module, "diagonal_list", search::Self);
   Bind(module, "search_topk",
-       [](const Array& queries, const Array& items, int64_t k, const Scores& scores,
+       [](int64_t k, const Array& queries, const Array& items, const Scores& scores,
           const Lists& lists) {
          return Both(
              search::TopK(queries, items, k, {scores.first, scores.second}, RequestOf(lists)));
        });
   Bind(module, "search_within",
-       [](const Array& queries, const Array& items, const Array& thresholds, const Scores& scores,
+       [](const Array& thresholds, const Array& queries, const Array& items, const Scores& scores,
           const Lists& lists) {
          return search::Within(queries, items, thresholds, {scores.first, scores.second},
                                RequestOf(lists));

@@ -24,6 +24,19 @@ class OutOfMemoryError(MXNetError, MemoryError):
         return type(self), (*self.args, self.requested, self.budget, self.in_use)
 
 
+class TooManyPairsError(OutOfMemoryError):
+    """From search.within. `threshold` would fit, and is None if none that leaves a pair would."""
+
+    def __init__(
+        self, message: str, requested: int, budget: int, in_use: int, threshold: float | None
+    ) -> None:
+        super().__init__(message, requested, budget, in_use)
+        self.threshold = threshold
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (*self.args, self.requested, self.budget, self.in_use, self.threshold)
+
+
 class InvalidValueError(MXNetError, ValueError):
     pass
 

@@ -10,13 +10,12 @@ import numpy.typing as npt
 
 from . import search
 from ._checks import choice, integer
-from ._errors import InvalidValueError
+from ._errors import InvalidValueError, OutOfMemoryError, TooManyPairsError
 
 try:
     from scipy import sparse
     from sklearn import get_config
     from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-    from sklearn.neighbors import sort_graph_by_row_values
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise type(error)(
@@ -133,9 +132,13 @@ class _Neighbors(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return {"metric": "l2", "dtype": "float64", "bias": bias, "exclude": exclude}
 
     def _distances(self, squares: _Array) -> _Array:
+        """In place."""
         if self.effective_metric_ == "cosine":
-            return np.minimum(squares / 2, 2)
-        return squares if self.effective_metric_ == "sqeuclidean" else np.sqrt(squares)
+            squares /= 2
+            np.minimum(squares, 2, out=squares)
+        elif self.effective_metric_ != "sqeuclidean":
+            np.sqrt(squares, out=squares)
+        return squares
 
     def _graph(self, values: _Array, ids: _Array, starts: _Array) -> Any:
         wants_array = get_config().get("sparse_interface") == "sparray"
@@ -276,17 +279,41 @@ class RadiusNeighborsTransformer(_Neighbors):
                 limits = 2 * (radii + _COSINE_SLACK) - is_zero  # a zero query has no bias
             else:
                 limits = radii if self.effective_metric_ == "sqeuclidean" else radii**2
-        pairs = search.within(rows, self._items, limits, **self._options(X))
-        ids, starts = pairs.indices.asnumpy(), pairs.indptr.asnumpy()
+        squares, ids, starts = self._pairs(rows, limits, X)
         if mode == "connectivity":
-            return self._graph(np.ones(len(ids)), ids, starts)
-        squares, counts = pairs.data.asnumpy(), np.diff(starts)
-        squares[np.repeat(is_zero, counts)] = 2
-        distances = np.minimum(self._distances(squares), np.repeat(radii, counts))
-        graph = self._graph(distances.astype(dtype, copy=False), ids, starts)
-        if sort_results:
-            graph = sort_graph_by_row_values(graph, warn_when_not_sorted=False)
-        return graph
+            squares[:] = 1
+            return self._graph(squares, ids, starts)
+        for row in np.flatnonzero(is_zero):
+            squares[starts[row] : starts[row + 1]] = 2
+        distances = self._distances(squares)
+        for row, most in enumerate(radii):  # a row at a time, so as to hold no second graph
+            own = slice(starts[row], starts[row + 1])
+            order = np.argsort(distances[own], kind="stable") if sort_results else slice(None)
+            distances[own], ids[own] = np.minimum(distances[own], most)[order], ids[own][order]
+        return self._graph(distances.astype(dtype, copy=False), ids, starts)
+
+    def _pairs(self, rows: Any, limits: _Array, X: Any) -> tuple[_Array, _Array, _Array]:
+        """The parts of within's result, in SciPy's narrowest indices."""
+        try:
+            pairs = search.within(rows, self._items, limits, **self._options(X))
+        except TooManyPairsError as error:
+            advice = "Transform"
+            if error.threshold is not None and error.threshold > 0:
+                radius = self._distances(np.array([error.threshold]))[0] * (1 - 1e-5)
+                advice = f"A radius of {radius:.6g} would fit. Use that, transform"
+            raise OutOfMemoryError(
+                f"the samples within the radius do not fit the budget of {error.budget} bytes. "
+                f"{advice} fewer rows at a time, or raise the budget",
+                error.requested,
+                error.budget,
+                error.in_use,
+            ) from None
+        dtype = np.int32 if max(pairs.data.size, *pairs.shape) < 2**31 else np.int64
+        return (
+            pairs.data.asnumpy(),
+            pairs.indices.astype(dtype).asnumpy(),
+            pairs.indptr.astype(dtype).asnumpy(),
+        )
 
     def transform(self, X: Any) -> Any:
         """The graph of X. In distance mode each row has its nearest neighbour first."""

@@ -78,7 +78,8 @@ struct Sides {
   auto Run(const Request& request, const Search& search) const {
     if (request.dtype != DType::kFloat32 && request.dtype != table->score_dtype()) {
       throw InvalidArgument(
-          StrCat("scores are float32, or under l2 also float64, but not ", request.dtype));
+          StrCat("dtype is ", request.dtype, ", but must be float32",
+                 table->metric == Metric::kL2 ? " or float64" : " under any metric but l2"));
     }
     table->CheckFiles();
     queries->CheckFiles();
@@ -169,8 +170,8 @@ void Index::Publish(Table next) {
       const std::lock_guard lock(publishing);
       latest_.swap(other);
     }
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the write stands, and the next tidies again
+  } catch (const Error&) {
+    return;  // the write stands, and the next one tidies again
   }
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "mxpool/search.h"
 #include "ops/engine/read/consumers.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/rewrite/rewrite.h"
@@ -207,23 +208,30 @@ class PairSearch {
     PairCensus census(shape_[0], std::min(most, shape_.size()), table_.order());
     Feed(census);
     if (census.total() <= most) return census.counts();
+    throw Refusal(census, most);
+  }
+
+  search::TooManyPairs Refusal(PairCensus& census, int64_t most) const {
     const auto [cutoff, best] = census.Finish();
     const bool is_distance = table_.metric == Metric::kL2;
     const float fitting =
         std::nextafter(static_cast<float>(cutoff), is_distance ? -INFINITY : INFINITY);
-    const std::string remedy =
-        cutoff == best ? StrCat("No threshold helps, since more than that have the best score, ",
-                                Shortest(static_cast<float>(best)), ". Search")
-        : bars_.is_one()
-            ? StrCat("A threshold of ", Shortest(fitting), " would fit. Use that, search")
-            : StrCat("With no threshold ", is_distance ? "above " : "below ", Shortest(fitting),
-                     " they would fit. Use that, search");
+    std::string remedy = StrCat("A threshold of ", Shortest(fitting), " would fit",
+                                bars_.is_one() ? ""
+                                : is_distance  ? ", in place of any higher one"
+                                               : ", in place of any lower one",
+                                ". Use that, search");
+    if (cutoff == best) {
+      remedy = StrCat("No threshold helps, since more than that have the best score, ",
+                      Shortest(static_cast<float>(best)), ". Search");
+    }
     const PoolStats stats = Pool::Get(Context::Cpu()).stats();
-    throw OutOfMemory(StrCat("within: ", census.total(),
-                             " pairs so far pass the threshold, and the host's budget of ",
-                             FormatBytes(stats.budget), " has room for ", most, ". ", remedy,
-                             " fewer queries at a time, or raise the budget"),
-                      census.total() * PairBytes(), stats.budget, stats.in_use);
+    const std::string message = StrCat(
+        "within: ", census.total(), " pairs so far pass the threshold, and the host's budget of ",
+        FormatBytes(stats.budget), " has room for ", most, ". ", remedy,
+        " fewer queries at a time, or raise the budget");
+    return {{message, census.total() * PairBytes(), stats.budget, stats.in_use},
+            cutoff != best ? std::optional<double>(fitting) : std::nullopt};
   }
 
   void Feed(Pairs& pairs) const {

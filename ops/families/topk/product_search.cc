@@ -8,10 +8,25 @@ namespace {
 // Parts of a product start at multiples of this, which every panel's width divides.
 constexpr int64_t kColumnsInGranule = 256;
 
-// A distance has no exact kernel as quick as the product's, so it is screened in any table.
+// Distances in doubles are dear enough for the 8-bit screen to pay on short vectors too.
+bool Rounds(const SelectGoal& goal, Metric metric) {
+  const bool is_short_distance =
+      metric == Metric::kL2 && goal.depth >= 4 && goal.depth < kLeastScreenedDepth;
+  return goal.rows >= ProductSearch::kFewestRoundedRows &&
+         ProductSearch::Screens(goal.length, is_short_distance ? kLeastScreenedDepth : goal.depth);
+}
+
+// A long distance has no exact kernel as quick as the product's, so it is screened in any table.
 bool MeasuresRows(const SelectGoal& goal, Metric metric) {
-  return metric == Metric::kL2 ? goal.depth >= kLeastScreenedDepth
-                               : ProductSearch::Screens(goal.length, goal.depth);
+  if (metric != Metric::kL2) return ProductSearch::Screens(goal.length, goal.depth);
+  return goal.depth >= kLeastScreenedDepth || Rounds(goal, metric);
+}
+
+// Adding up each pair's lanes is dear, so a product of short vectors is better packed.
+bool SumsPay(const ProductTask& task, Metric metric) {
+  if (metric == Metric::kL2) return task.depth >= kLeastScreenedDepth;
+  return task.rows < ProductSearch::kFewestRoundedRows && task.right_depth_stride == 1 &&
+         (metric == Metric::kCosine || task.depth >= 8 * task.rows);
 }
 
 // Threads that share rows pass each row's entries back and forth between their caches. Threads with
@@ -44,7 +59,7 @@ ProductSearch::ProductSearch(const SelectGoal& goal, ScoreSink& sink, Workspace&
   if (!MeasuresRows(goal, scoring.metric)) return;
   rows_.emplace(goal.rows, goal.depth, goal.order.ascending, scoring, workspace);
   centre_ = workspace.Take<float>(4 * ByteLayout::Quads(goal.depth));
-  rounds_ = Screens(goal.length, goal.depth) && goal.rows >= kFewestRoundedRows;
+  rounds_ = Rounds(goal, scoring.metric);
 }
 
 void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead,
@@ -65,7 +80,7 @@ void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const Rou
       job.rows = &*rows_;
       job.rounding = &*rounding_;
       job.by_length = has_lines && scoring_.metric == Metric::kDot ? &by_length_ : nullptr;
-    } else if (scoring_.is_distance() || (task.rows < kFewestRoundedRows && has_lines)) {
+    } else if (SumsPay(task, scoring_.metric)) {
       job.rows = &*rows_;
     }
   }

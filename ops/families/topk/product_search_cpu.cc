@@ -208,6 +208,14 @@ class Searcher {
   bool FinishDistances(const Panel& panel, bool is_summed) {
     const ProductTask& task = panel.task;
     const bool is_crowded = IsCrowded(3);
+    if (task.depth < kLeastScreenedDepth) {
+      const ShortDistances distances(panel);
+      for (int64_t i = 0; i < candidates_.count; ++i) {
+        const int64_t row = candidates_.rows[i];
+        distances.Offer(row, job_.scoring.queries + row * task.depth, task.depth, thresholds_);
+      }
+      return 2 * candidates_.count > rows();
+    }
     if (!is_summed && is_crowded) sums_.NarrowRows(panel, candidates_);
     if (!is_summed && !is_crowded) sums_.NarrowPairs(panel, candidates_);
     if (candidates_.count == 0) return is_crowded;

@@ -280,19 +280,18 @@ class SumScreen {
         for (; r < batch; r += 2)
           SumGroup<kGaps, 2, false>(task, rows + r, lines + i, load, ahead(), sums[r] + i, nullptr);
       }
-      ColumnTerms terms[kTileVectors];
-      for (int v = 0; v < kTileVectors; ++v)
-        terms[v] = TermsOf<kGaps>(squares + v * kLanes, task.depth);
-      for (int64_t r = 0; r < batch; ++r) {
-        uint64_t kept = 0;
-        MXPOOL_UNROLL for (int i = 0; i < kPanel; i += kLanes) {
-          kept |= Reaching<kGaps>(sums[r] + i, terms[i / kLanes], Splat(TermOf<kGaps>(rows[r])),
-                                  biases + i, Splat(*thresholds_.floors(rows[r])),
-                                  thresholds_.column_floors() + i)
-                  << i;
+      uint64_t kept[kBatch] = {};
+      MXPOOL_UNROLL for (int i = 0; i < kPanel; i += kLanes) {
+        const ColumnTerms terms = TermsOf<kGaps>(squares + i, task.depth);
+        for (int64_t r = 0; r < batch; ++r) {
+          kept[r] |=
+              Reaching<kGaps>(sums[r] + i, terms, Splat(TermOf<kGaps>(rows[r])), biases + i,
+                              Splat(*thresholds_.floors(rows[r])), thresholds_.column_floors() + i)
+              << i;
         }
-        candidates.Keep(rows[r], candidates.columns[first + r] & kept);
       }
+      for (int64_t r = 0; r < batch; ++r)
+        candidates.Keep(rows[r], candidates.columns[first + r] & kept[r]);
     }
   }
 

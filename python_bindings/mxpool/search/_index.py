@@ -12,7 +12,7 @@ from .._errors import InvalidTypeError
 from ..nd import _foreign
 from ..nd.sparse import CSRNDArray
 from . import _inputs
-from ._inputs import Floats, Ids
+from ._inputs import Floats, Ids, Request
 
 # Writes take turns, and a fork waits for the one in progress, so a child inherits no half of one.
 _writing = threading.RLock()
@@ -32,6 +32,8 @@ class Index:
     def __init__(
         self, items: Any, bias: Any = None, metric: str = "dot", copy: bool | None = None
     ) -> None:
+        if isinstance(items, str | os.PathLike):
+            raise InvalidTypeError("items must be an array; Index.load opens a saved index")
         number = _inputs.metric_number(metric)
         table = _inputs.vectors(items, number, may_be_one=False)
         copy = False if copy is None and _foreign.is_read_only_mapping(items) else copy
@@ -71,6 +73,12 @@ class Index:
     def __reduce__(self) -> Any:
         raise InvalidTypeError("an Index cannot be pickled; use its save, and Index.load")
 
+    def _arguments(
+        self, queries: Any, exclude: Any, include: Any, dtype: Any
+    ) -> tuple[_core.Array, Request]:
+        rows = _inputs.vectors(queries, self._index.metric)
+        return rows, _inputs.request(rows, self.next_id, exclude, include, dtype)
+
     def topk(
         self,
         queries: Any,
@@ -81,9 +89,8 @@ class Index:
         dtype: Any = "float32",
     ) -> tuple[Floats, Ids]:
         """As search.topk."""
-        rows = _inputs.vectors(queries, self._index.metric)
-        request = _inputs.request(rows, self.next_id, exclude, include, dtype)
-        return _inputs.on_host(self._index.topk(rows, _inputs.k_of(k), request))
+        given = queries, exclude, include, dtype
+        return _inputs.on_host(self._index.topk(_inputs.k_of(k), *self._arguments(*given)))
 
     def within(
         self,
@@ -95,9 +102,8 @@ class Index:
         dtype: Any = "float32",
     ) -> CSRNDArray:
         """As search.within. The result has a column for each id below `next_id`."""
-        rows = _inputs.vectors(queries, self._index.metric)
-        request = _inputs.request(rows, self.next_id, exclude, include, dtype)
-        return CSRNDArray(self._index.within(rows, _inputs.thresholds_of(threshold), request))
+        thresholds, given = _inputs.thresholds_of(threshold), (queries, exclude, include, dtype)
+        return CSRNDArray(self._index.within(thresholds, *self._arguments(*given)))
 
     def update(self, ids: Any, rows: Any, bias: Any = None) -> None:
         """Gives these items other vectors. Without `bias` they keep theirs.

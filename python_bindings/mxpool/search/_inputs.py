@@ -79,6 +79,10 @@ def count_of(array: _core.Array) -> int:
 def bias_of(source: Any, count: int) -> _core.Array | None:
     if source is None:
         return None
+    if isinstance(source, str):
+        raise InvalidTypeError(
+            f"bias must be numbers, not text; for a metric, write metric={source!r}"
+        )
     array = _dense(source)
     if array.shape == ():
         return wrap(array).detach().reshape(1).broadcast_to((count,))._handle

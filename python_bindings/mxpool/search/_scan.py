@@ -6,16 +6,21 @@ from .. import _core
 from .._checks import Integer
 from ..nd.sparse import CSRNDArray
 from . import _inputs
-from ._inputs import Floats, Ids
+from ._inputs import Floats, Ids, Request
 
 
-def _sides(
-    queries: Any, items: Any, bias: Any, metric: str
-) -> tuple[_core.Array, _core.Array, tuple[int, _core.Array | None]]:
+def _arguments(
+    queries: Any, items: Any, bias: Any, metric: str, exclude: Any, include: Any, dtype: Any
+) -> tuple[_core.Array, _core.Array, tuple[int, _core.Array | None], Request]:
+    """Callers keep these in no variable, or the traceback of a refusal would hold their memory."""
     number = _inputs.metric_number(metric)
     table = _inputs.vectors(items, number, may_be_one=False)
-    rows = table if queries is items else _inputs.vectors(queries, number)
-    return rows, table, (number, _inputs.bias_of(bias, _inputs.count_of(table)))
+    rows, count = (
+        table if queries is items else _inputs.vectors(queries, number),
+        _inputs.count_of(table),
+    )
+    scores = number, _inputs.bias_of(bias, count)
+    return rows, table, scores, _inputs.request(rows, count, exclude, include, dtype)
 
 
 def topk(
@@ -35,9 +40,8 @@ def topk(
     `exclude` and `include` are as in nd.topk. An empty slot has the id -1. Under "l2" the scores'
     `dtype` may be float64.
     """
-    rows, table, scores = _sides(queries, items, bias, metric)
-    request = _inputs.request(rows, _inputs.count_of(table), exclude, include, dtype)
-    return _inputs.on_host(_core.search_topk(rows, table, _inputs.k_of(k), scores, request))
+    given = queries, items, bias, metric, exclude, include, dtype
+    return _inputs.on_host(_core.search_topk(_inputs.k_of(k), *_arguments(*given)))
 
 
 def within(
@@ -56,7 +60,5 @@ def within(
     The result has shape (queries, items), lies on the host, and stores a score of 0 like any other.
     The threshold is a number, or one for each query. The other arguments are those of topk.
     """
-    rows, table, scores = _sides(queries, items, bias, metric)
-    request = _inputs.request(rows, _inputs.count_of(table), exclude, include, dtype)
-    pairs = _core.search_within(rows, table, _inputs.thresholds_of(threshold), scores, request)
-    return CSRNDArray(pairs)
+    given = queries, items, bias, metric, exclude, include, dtype
+    return CSRNDArray(_core.search_within(_inputs.thresholds_of(threshold), *_arguments(*given)))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import host_only, run_python
+from support import MiB, host_only, run_python, spare_budget
 
 sklearn = pytest.importorskip("sklearn")
 
@@ -338,3 +338,14 @@ def test_scikit_learn_is_optional():
             print(error)
     """)
     assert "pip install 'mxpool[sklearn]'" in printed
+
+
+@pytest.mark.parametrize(("metric", "radius"), [("euclidean", 50), ("cosine", 1.5)])
+def test_a_refusal_names_a_radius_that_fits(metric, radius):
+    points = np.random.default_rng(0).standard_normal((1000, 8))
+    with spare_budget(2 * MiB):
+        with pytest.raises(mx.OutOfMemoryError, match="A radius of") as refusal:
+            RadiusNeighborsTransformer(radius=radius, metric=metric).fit_transform(points)
+        advised = float(str(refusal.value).split("A radius of ")[1].split()[0])
+        graph = RadiusNeighborsTransformer(radius=advised, metric=metric).fit_transform(points)
+    assert 16 * graph.nnz > MiB

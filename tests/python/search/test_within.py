@@ -118,7 +118,7 @@ def test_a_bad_threshold_is_refused(threshold):
 
 @pytest.mark.parametrize(("metric", "dtype"), [("dot", "float64"), ("l2", "float16")])
 def test_a_bad_dtype_is_refused(metric, dtype):
-    with pytest.raises(mx.MXNetError, match=f"not {dtype}"):
+    with pytest.raises(mx.MXNetError, match=f"dtype is {dtype}, but must be float32"):
         mx.search.within(normal(0, 3, 4), normal(1, 5, 4), 0, metric=metric, dtype=dtype)
 
 
@@ -162,9 +162,8 @@ def test_a_refusal_names_a_threshold_that_fits(metric, route):
             so_far, room = map(
                 int, re.search(r"(\d+) pairs so far.*room for (\d+)", message).groups()
             )
-            side = "above" if metric == "l2" else "below"
-            advice = f"no threshold {side}" if route == "for each query" else "A threshold of"
-            threshold = float(re.search(advice + r" (\S+) ", message)[1])
+            assert ("in place of any" in message) == (route == "for each query")
+            threshold = float(re.search(r"A threshold of (\S+) would fit", message)[1])
             found = int(within(queries, threshold, exclude="self").indptr[-1].asscalar())
         assert 0.5 * SPARE / PAIR_BYTES < 0.9 * room < found <= room < so_far
 
@@ -183,7 +182,6 @@ def test_the_threshold_that_fits_leaves_room_for_the_sweep(spare):
 
 
 def test_the_threshold_fits_while_the_refusal_is_being_handled():
-    """The traceback then still holds the list of exclusions."""
     queries, items = normal(0, 200, 3), placed(normal(1, 1100, 3).astype("float64"))
     with spare_budget(SPARE, mx.cpu()):
         with pytest.raises(mx.OutOfMemoryError) as caught:
