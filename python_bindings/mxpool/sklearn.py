@@ -283,8 +283,8 @@ class RadiusNeighborsTransformer(_Neighbors):
         if mode == "connectivity":
             squares[:] = 1
             return self._graph(squares, ids, starts)
-        for row in np.flatnonzero(is_zero):
-            squares[starts[row] : starts[row + 1]] = 2
+        for zero in np.flatnonzero(is_zero):
+            squares[starts[zero] : starts[zero + 1]] = 2
         distances = self._distances(squares)
         for row, most in enumerate(radii):  # a row at a time, so as to hold no second graph
             own = slice(starts[row], starts[row + 1])

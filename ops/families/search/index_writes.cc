@@ -24,7 +24,7 @@ int64_t ValuesInRow(const Expr& rows) {
 
 // A sixteenth of a table of this many such rows, unless that is little.
 int64_t SegmentRows(const Expr& rows, int64_t count) {
-  const int64_t least = (int64_t{1} << 20) / std::max<int64_t>(ValuesInRow(rows), 64);
+  const int64_t least = (int64_t{1} << 20) / std::max<int64_t>(ValuesInRow(rows), 16);
   return std::max({CeilDiv(count, kSegmentsOfTable), least, int64_t{2048}});
 }
 

@@ -62,7 +62,10 @@ HWY_INLINE void RoundLanes(float* strip, int64_t depth, const Rounding& rounding
   const auto fits = hn::Le(squares, Splat(kLongestLength * kLongestLength));
   auto* scales = reinterpret_cast<float*>(words) + quads * kPanel;
   hn::Store(hn::IfThenElseZero(fits, hn::Div(Splat(1), units)), kFloats, scales);
-  const float share = rounding.metric == Metric::kL2 ? Scoring::kShrink * (1 - SumError(depth)) : 0;
+  const float of_squares = rounding.metric == Metric::kL2 ? Scoring::kShrink
+                           : rounding.prefix > 0          ? 0.5F
+                                                          : 0;
+  const float share = of_squares * (1 - SumError(depth));
   const Floats biases = hn::NegMulAdd(Splat(share), squares, hn::Load(kFloats, scales + kPanel));
   hn::Store(hn::IfThenElse(fits, biases, Splat(INFINITY)), kFloats, scales + kPanel);
 }
@@ -74,13 +77,23 @@ inline auto NewStrip(int64_t depth) {
 }
 
 // Rounds a panel into `words`, which has ByteLayout::PanelWords elements. `strip` is from NewStrip.
-static HWY_NOINLINE void RoundPanel(const Panel& panel, const Rounding& rounding, float sign,
-                                    float* strip, int32_t* words) {
-  const ProductTask& task = panel.task;
+static HWY_NOINLINE void RoundPanel(const Panel& panel, PanelLines& lines, const Rounding& rounding,
+                                    float sign, float* strip, int32_t* words) {
+  ProductTask task = lines.AsTask(panel);
+  task.depth = rounding.DepthOf(task);
   float* biases = reinterpret_cast<float*>(words) + (ByteLayout::Quads(task.depth) + 1) * kPanel;
   BiasBounds(panel, sign, biases);
+  if (rounding.prefix > 0 && rounding.metric != Metric::kL2) {
+    lines.Load(panel, panel.all());
+    for (int i = 0; i < panel.count; ++i) {
+      const float length = LengthScreen::LengthOf(lines[i], panel.task.depth);
+      biases[i] = length < INFINITY
+                      ? biases[i] + (0.5F + SumError(panel.task.depth)) * length * length
+                      : INFINITY;
+    }
+  }
   for (int lane = 0; lane < kPanel; lane += kLanes) {
-    PackColumns<kLanes>(task, 0, panel.first + std::min(lane, panel.count - 1),
+    PackColumns<kLanes>(task, 0, std::min(lane, panel.count - 1),
                         std::clamp(panel.count - lane, 0, kLanes), strip);
     RoundLanes(strip, task.depth, rounding, words + lane);
   }

@@ -60,6 +60,8 @@ ProductSearch::ProductSearch(const SelectGoal& goal, ScoreSink& sink, Workspace&
   rows_.emplace(goal.rows, goal.depth, goal.order.ascending, scoring, workspace);
   centre_ = workspace.Take<float>(4 * ByteLayout::Quads(goal.depth));
   rounds_ = Rounds(goal, scoring.metric);
+  // The thresholds must be known from the start, and the search long enough to repay the trial.
+  tries_prefix_ = sink.k() == 0 && goal.depth >= 48 && goal.length >= (1 << 19) / goal.rows;
 }
 
 void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const RoundedTable* ahead,
@@ -74,7 +76,9 @@ void ProductSearch::Offer(const ProductTask& task, const ItemIds& ids, const Rou
     const bool has_lines = task.right_depth_stride == 1;
     if (rounds_ && layout.panel_width > 0 && (rounding_ || task.columns >= kColumnsInGranule / 2)) {
       if (!rounding_) {
-        rounding_ = Rounding::Choose(task, scoring_.metric, layout, centre_);
+        const auto threshold_of = [&](int64_t row) { return sink_.threshold(row); };
+        const int64_t prefix = tries_prefix_ ? rows_->PrefixFor(task, threshold_of) : 0;
+        rounding_ = Rounding::Choose(task, scoring_.metric, layout, prefix, centre_);
         rows_->Round(task, *rounding_);
       }
       job.rows = &*rows_;

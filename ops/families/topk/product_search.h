@@ -66,6 +66,7 @@ class ProductSearch {
   std::optional<ScreenRows> rows_;
   float* centre_ = nullptr;
   bool rounds_ = false;
+  bool tries_prefix_ = false;
   bool is_measured_ = false;
   std::optional<Rounding> rounding_;  // set while the rows are rounded for `centre_`
   Backoff by_length_;

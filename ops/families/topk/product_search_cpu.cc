@@ -34,7 +34,8 @@ class Searcher {
         thresholds_(thresholds),
         lines_(job.scoring.metric),
         lengths_(*job.rows, thresholds),
-        bytes_(*job.rows, thresholds, job.task.depth),
+        bytes_(*job.rows, thresholds,
+               job.rounding != nullptr ? job.rounding->DepthOf(job.task) : 0),
         sums_(*job.rows, thresholds, lines_) {}
 
   void BySums() {
@@ -48,7 +49,8 @@ class Searcher {
   void ForRoundedTable() {
     const RoundedTable& table = *job_.table;
     const size_t bytes = table.rounding().layout.PanelWords(job_.task.depth) * sizeof(int32_t);
-    thresholds_.ids.lowest_to_come = 0;
+    if (table.rounding().metric == Metric::kDot)  // only then are the items not in their own order
+      thresholds_.ids.lowest_to_come = job_.ids.Of(0);
     for (int64_t first = part_.first_column; first < part_.end_column; first += kPanel) {
       const Panel panel = Start(job_.task, first, part_.end_column);
       lengths_.Narrow(part_, panel, table.extent(first / kPanel), candidates_);
@@ -162,10 +164,7 @@ class Searcher {
       Finish(panel, false);
       return;
     }
-    const ProductTask own = lines_.AsTask(panel);
-    const bool is_staged = job_.scoring.metric == Metric::kCosine;
-    RoundPanel(is_staged ? Panel{own, 0, panel.count} : panel, *job_.rounding, job_.rows->sign,
-               strip_.get(), words_.get());
+    RoundPanel(panel, lines_, *job_.rounding, job_.rows->sign, strip_.get(), words_.get());
     bytes_.Narrow(job_.rounding->layout, words_.get(), candidates_);
     failures_ = candidates_.count > 0 && Finish(panel, false) ? failures_ + 1 : 0;
     pause_ = std::min(failures_ / 4, kLongestPause);
@@ -304,9 +303,7 @@ void RoundPanels(const ProductTask& sorted, const float* lengths, int64_t begin,
   for (int64_t number = begin; number < end; ++number) {
     const Panel panel = Panel::At(sorted, number * kPanel, sorted.columns);
     lines.StartPanel();
-    const ProductTask own = lines.AsTask(panel);
-    RoundPanel(metric == Metric::kCosine ? Panel{own, 0, panel.count} : panel, table.rounding(),
-               sign, strip.get(), table.words(number));
+    RoundPanel(panel, lines, table.rounding(), sign, strip.get(), table.words(number));
     Extent extent;
     for (int64_t i = panel.first; i < panel.first + panel.count; ++i)
       extent.Cover({lengths[sorted.PlaceOf(i)], BiasBound(sorted, i, sign)});

@@ -60,7 +60,7 @@ RoundedTable::RoundedTable(const ProductTask& task, Metric metric) {
   const ByteLayout layout = ByteLayoutOfCpu();
   const auto [centre, places, panel_words, extents] = LabelsOf(task.columns, task.depth, layout);
   parts_ = {{host, centre}, {host, places}, {host, panel_words}, {host, extents}};
-  rounding_ = Rounding::Choose(task, metric, layout, parts_.centre.data_as<float>());
+  rounding_ = Rounding::Choose(task, metric, layout, 0, parts_.centre.data_as<float>());
   parts_.centre.data_as<float>()[centre.shape[0] - 1] = rounding_.length;
 
   const DenseArray lengths(host, {task.columns}, DType::kFloat32, kIndexOrigin);

@@ -49,6 +49,7 @@ class ScoreSink {
   virtual ~ScoreSink() = default;
 
   Order order() const { return order_; }
+  // 0 if the bars are fixed.
   int64_t k() const { return k_; }
   // A threshold that is valid whatever a column's id. It may lag behind the bar.
   double threshold(int64_t row) const { return thresholds_[row].load(std::memory_order_relaxed); }

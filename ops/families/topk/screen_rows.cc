@@ -4,6 +4,8 @@
 #include <array>
 #include <cfloat>
 #include <cmath>
+#include <numeric>
+#include <vector>
 
 #include "storage/device/for_each.h"
 
@@ -22,6 +24,28 @@ float MedianOf(std::array<float, kSamples> values) {
   std::nth_element(values.begin(), values.begin() + kSamples / 2, values.end());
   return values[kSamples / 2];
 }
+
+// Some evenly spaced items, as the metric sees them.
+class Sample {
+ public:
+  Sample(const ProductTask& task, Metric metric) : task_(task) {
+    for (int64_t i = 0; i < kSamples; ++i) {
+      double squares = metric == Metric::kCosine ? DBL_MIN : 1;
+      for (int64_t k = 0; metric == Metric::kCosine && k < task.depth; ++k)
+        squares += std::pow(static_cast<double>(task.RightAt(ColumnOf(i), k)), 2);
+      scales_[i] = 1 / std::sqrt(squares);
+    }
+  }
+
+  int64_t ColumnOf(int64_t i) const { return i * task_.columns / kSamples; }
+  float At(int64_t i, int64_t k) const {
+    return static_cast<float>(task_.RightAt(ColumnOf(i), k) * scales_[i]);
+  }
+
+ private:
+  const ProductTask& task_;
+  std::array<double, kSamples> scales_{};
+};
 
 // The largest factor that a query may be scaled by before it is rounded to bytes.
 template <typename ValueAt>
@@ -44,23 +68,14 @@ double UnitsOfQuery(const ValueAt& value_at, int64_t depth, bool has_wide_sums) 
 }  // namespace
 
 Rounding Rounding::Choose(const ProductTask& task, Metric metric, const ByteLayout& layout,
-                          float* centre) {
-  const auto sampled = [&](int64_t i, int64_t k) {
-    return task.RightAt(i * task.columns / kSamples, k);
-  };
-  std::array<double, kSamples> scales{};
-  for (int64_t i = 0; i < kSamples; ++i) {
-    double sum = metric == Metric::kCosine ? DBL_MIN : 1;
-    for (int64_t k = 0; metric == Metric::kCosine && k < task.depth; ++k)
-      sum += static_cast<double>(sampled(i, k)) * sampled(i, k);
-    scales[i] = 1 / std::sqrt(sum);
-  }
+                          int64_t prefix, float* centre) {
+  const Sample sample(task, metric);
+  const int64_t depth = prefix > 0 ? prefix : task.depth;
   std::array<float, kSamples> values{};
   std::array<float, kSamples> squares{};
   std::array<float, kSamples> largest{};
-  for (int64_t k = 0; k < task.depth; ++k) {
-    for (int64_t i = 0; i < kSamples; ++i)
-      values[i] = static_cast<float>(sampled(i, k) * scales[i]);
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t i = 0; i < kSamples; ++i) values[i] = sample.At(i, k);
     centre[k] = MedianOf(values);
     for (int64_t i = 0; i < kSamples; ++i) {
       const float distance = std::fabs(values[i] - centre[k]);
@@ -68,15 +83,44 @@ Rounding Rounding::Choose(const ProductTask& task, Metric metric, const ByteLayo
       largest[i] = std::max(largest[i], distance);
     }
   }
-  std::fill(centre + task.depth, centre + 4 * ByteLayout::Quads(task.depth), 0.0F);
+  std::fill(centre + depth, centre + 4 * ByteLayout::Quads(depth), 0.0F);
   // The length that a typical item has when its largest value fills a byte.
   for (int64_t i = 0; i < kSamples; ++i) values[i] = 127 * std::sqrt(squares[i]) / largest[i];
   float length = std::max(MedianOf(values), 127.0F);
   if (!layout.has_wide_sums) {
-    const auto halves = static_cast<float>(2 * ByteLayout::Blocks(task.depth));
+    const auto halves = static_cast<float>(2 * ByteLayout::Blocks(depth));
     length = std::min(length, ByteLayout::kItemHalf * std::sqrt(halves));
   }
-  return {metric, layout, centre, length};
+  return {metric, layout, centre, length, prefix};
+}
+
+int64_t ScreenRows::PrefixFor(const ProductTask& task,
+                              const std::function<double(int64_t)>& threshold_of) const {
+  constexpr int64_t kQueries = 32;
+  constexpr int64_t kStep = 16;
+  constexpr int64_t kExceptions = 2;  // such as a query that is one of the items
+  constexpr double kRoom = 1.25;      // for the rounding to bytes
+  const int64_t longest = task.depth * 2 / 3;
+  const Sample sample(task, scoring.metric);
+  std::vector<float> item(task.depth);
+  std::vector<int64_t> needed;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    for (int64_t k = 0; k < task.depth; ++k) item[k] = sample.At(i, k);
+    const double squares = std::inner_product(item.begin(), item.end(), item.begin(), 0.0);
+    for (int64_t query = 0; query < kQueries; ++query) {
+      const int64_t row = (2 * query + 1) * task.rows / (2 * kQueries);
+      const double goal = threshold_of(row) - task.BiasAt(sample.ColumnOf(i));
+      const double farthest =
+          scoring.is_distance() ? goal : lengths[row] * lengths[row] + squares - 2 * goal;
+      int64_t k = 0;
+      for (float distance = 0; k < longest && !(distance > kRoom * farthest); ++k)
+        distance += (task.RowAt(row)[k] - item[k]) * (task.RowAt(row)[k] - item[k]);
+      needed.push_back(k + 1);
+    }
+  }
+  std::nth_element(needed.begin(), needed.begin() + kExceptions, needed.end(), std::greater());
+  const int64_t prefix = RoundUp(needed[kExceptions], kStep);
+  return prefix <= longest ? prefix : 0;
 }
 
 Scratch ScreenRows::Needs(int64_t rows, int64_t depth) {
@@ -107,7 +151,9 @@ void ScreenRows::Measure(const ProductTask& task) const {
 }
 
 void ScreenRows::Round(const ProductTask& task, const Rounding& rounding) const {
-  const auto round = [&](int64_t row) { RoundRow(task.RowAt(row), row, task.depth, rounding); };
+  const auto round = [&](int64_t row) {
+    RoundRow(task.RowAt(row), row, rounding.DepthOf(task), rounding);
+  };
   ForEachOnCpu(task.rows, round, 8 * task.depth);
 }
 
@@ -117,11 +163,12 @@ void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
   int32_t* words = rounded + row * row_words;
   std::fill_n(words, row_words, 0);
   offsets[row] = lengths[row];
-  if (scoring.is_distance() ? IsNan(lengths[row]) : !(lengths[row] > 0)) return;
+  if (rounding.bounds_distance() ? IsNan(lengths[row]) : !(lengths[row] > 0)) return;
 
-  // With u and v for the vectors less the centre, a negated distance is 2u.v - v.v - u.u.
+  // With u and v for the vectors less the centre, a negated distance is 2u.v - v.v - u.u. A product
+  // is half of that, plus half of both squared lengths.
   const double factor = scoring.is_distance() ? 2.0 * scoring.shrink() : sign;
-  const double centring = scoring.is_distance() ? 1 : 0;
+  const double centring = rounding.bounds_distance() ? 1 : 0;
   const auto value_at = [&](int64_t k) {
     return factor * (values[k] - centring * rounding.centre[k]);
   };
@@ -160,9 +207,11 @@ void ScreenRows::RoundRow(const float* values, int64_t row, int64_t depth,
   const double of_query = (std::sqrt(lost) + error * std::sqrt(squares) * units) * rounding.length;
   words[kSlackWord] = static_cast<int32_t>(1.001 * (of_items + of_query)) + 2;
   words[kUnitWord] = BitCast<int32_t>(static_cast<float>(1 / units));
-  offsets[row] = static_cast<float>(
-      scoring.is_distance() ? DistanceSlack(row) - (1 - kMargin) * squares / (2 * factor)
-                            : with_centre + error * with_centre_magnitudes);
+  const double base =
+      scoring.is_distance() ? DistanceSlack(row) : 0.5 * lengths[row] * lengths[row];
+  offsets[row] =
+      static_cast<float>(rounding.bounds_distance() ? base - (1 - kMargin) * squares / (2 * factor)
+                                                    : with_centre + error * with_centre_magnitudes);
 }
 
 }  // namespace mxpool

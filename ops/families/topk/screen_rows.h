@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 
 #include "mxpool/choices.h"
 #include "ops/engine/expr/workspace.h"
@@ -66,12 +67,19 @@ struct ByteLayout {
 struct Rounding {
   // Chooses from a sample of the columns. `centre` needs room for the depth, rounded up to 4.
   static Rounding Choose(const ProductTask& task, Metric metric, const ByteLayout& layout,
-                         float* centre);
+                         int64_t prefix, float* centre);
+
+  // How many of a vector's values are rounded.
+  int64_t DepthOf(const ProductTask& task) const { return prefix > 0 ? prefix : task.depth; }
+  bool bounds_distance() const { return metric == Metric::kL2 || prefix > 0; }
 
   Metric metric;
   ByteLayout layout;
   const float* centre;
   float length;
+  // If not 0, only this many leading values are rounded. Their distance bounds the whole distance,
+  // and with that the product.
+  int64_t prefix = 0;
 };
 
 // The greatest length and the highest bias among some columns, which the length screen tests.
@@ -102,6 +110,10 @@ class ScreenRows {
 
   // Sets `lengths`.
   void Measure(const ProductTask& task) const;
+  // After that: the Rounding::prefix that dismisses nearly all of a sample of pairs, or 0. Only
+  // thresholds that ask for near copies leave one. The order must be that of the metric.
+  int64_t PrefixFor(const ProductTask& task,
+                    const std::function<double(int64_t)>& threshold_of) const;
   // Sets `rounded` and `offsets`, to match a table that is rounded by `rounding`.
   void Round(const ProductTask& task, const Rounding& rounding) const;
 

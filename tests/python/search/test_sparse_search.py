@@ -259,9 +259,9 @@ def test_bad_input_names_its_cause():
 def test_a_refusal_holds_no_copy_of_the_vectors():
     items = csr(np.random.default_rng(0).random((1000, 40)))
     with spare_budget(2 * MiB):
-        before = mx.storage.stats(mx.cpu())["in_use"]
+        before = mx.storage.stats(mx.cpu()).in_use
         with pytest.raises(mx.OutOfMemoryError) as refusal:
             mx.search.within(items, items, 1000, metric="l2")
-        assert mx.storage.stats(mx.cpu())["in_use"] == before
+        assert mx.storage.stats(mx.cpu()).in_use == before
         pairs = mx.search.within(items, items, refusal.value.threshold, metric="l2")
     assert 1000 < pairs.data.size < 1000**2

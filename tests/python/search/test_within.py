@@ -209,3 +209,25 @@ def test_the_threshold_that_fits_leaves_out_all_of_a_tie():
             message = refusal(within, np.ones((300, 1)), 0)
             pairs = within(np.ones((300, 1)), float(re.search(r"A threshold of (\S+)", message)[1]))
         assert_pairs(pairs, np.tile(items.T, (300, 1)), 2, "dot")
+
+
+@host_only
+@each_metric
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_near_copies_that_differ_only_in_their_first_values(each_vector_target, metric, has_bias):
+    """The screen then looks at a prefix, whose distance is the whole distance."""
+    items = normal(1, 2100, 72)
+    items /= np.linalg.norm(items, axis=1, keepdims=True)
+    items[1050:] = items[:1050]
+    items[1050:, :8] += normal(2, 1050, 8) / 50
+    items[5], items[6], items[7, 70] = 0, 1e30, np.nan
+    bias = normal(3, 2100) / 1000 if has_bias else None
+    queries = items[8:308].copy()
+    whole = every_score(queries, items, bias, metric)
+    on_the_copy = whole[np.arange(300), np.arange(1058, 1358)]
+    pairs = mx.search.within(queries, items, on_the_copy, bias, metric, dtype=whole.dtype)
+    assert_pairs(pairs, whole, on_the_copy, metric)
+    if not has_bias:
+        middle = np.median(on_the_copy)
+        mirrored = mx.search.within(items, items, middle, None, metric, dtype=whole.dtype)
+        assert_pairs(mirrored[8:308], whole, np.full(300, middle), metric)
