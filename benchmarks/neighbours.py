@@ -206,7 +206,7 @@ def from_a_file() -> Iterator[Row]:
         mx.search.Index(items).save(path)
         entrants: dict[str, Work] = {
             "build": lambda: mx.search.Index(items),
-            "as a new process": mx.storage.empty_cache,
+            "between": mx.storage.empty_cache,  # a server that starts has no pages to use again
             "load": lambda: mx.search.Index.load(path).topk(queries[0], 10),
         }
         times = race(entrants, CPU, rounds=3)

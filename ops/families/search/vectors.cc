@@ -31,6 +31,12 @@ bool FitsDoubles(const ExprPtr& integers) {
   return largest < 0x1p53;
 }
 
+// The same values, in a node that is no CsrOp. A dense array may be the lazy form of a csr one.
+ExprPtr Hidden(const ExprPtr& values) {
+  if (!IsSparse(*values)) return values;
+  return Map(Function::kMultiply, Cast(values, ComputeType(values->dtype())), Number::Of(1));
+}
+
 ExprPtr DenseVectors(const ExprPtr& values, Metric metric) {
   const DType dtype = values->dtype();
   if (metric == Metric::kCosine && dtype == DType::kFloat64)
@@ -78,10 +84,8 @@ ExprPtr SparseVectors(const NDArray& array, Metric metric) {
 }  // namespace
 
 ExprPtr VectorsOf(const NDArray& array, Metric metric, Context context) {
-  const ExprPtr values = array.Snapshot();
-  if (IsSparse(*values) && !context.is_gpu())
-    return SparseVectors(NDArray(values, StorageType::kCsr), metric);
-  return DenseVectors(ReadableOn(values, context), metric);
+  if (array.stype() == StorageType::kCsr && !context.is_gpu()) return SparseVectors(array, metric);
+  return DenseVectors(Hidden(ReadableOn(array.Snapshot(), context)), metric);
 }
 
 ExprPtr ReadableOn(const ExprPtr& values, Context context) {
@@ -95,9 +99,7 @@ ExprPtr AsSparse(const ExprPtr& vectors, Metric metric) {
 }
 
 ExprPtr AsDense(const ExprPtr& vectors, Metric metric) {
-  if (!IsSparse(*vectors)) return vectors;
-  // A node that changes nothing, but is no CsrOp.
-  return DenseVectors(Map(Function::kMultiply, vectors, Number::Of(1)), metric);
+  return IsSparse(*vectors) ? DenseVectors(Hidden(vectors), metric) : vectors;
 }
 
 ExprPtr RowsOf(const ExprPtr& vectors, const IndexList& places) {

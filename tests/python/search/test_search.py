@@ -270,3 +270,12 @@ def test_an_index_is_refused_as_a_table():
     table = np.eye(3)
     with pytest.raises(TypeError, match="not an Index"):
         mx.search.evaluate(table, mx.search.Index(table), [0, 1, 2], 1)
+
+
+@both_ways
+def test_the_lazy_dense_form_of_a_csr_array_is_dense(search):
+    queries, items = normal(0, 3, 300), normal(1, 200, 300)
+    dense = array(items).tostype("csr").tostype("default")
+    assert dense.is_lazy
+    found = mx.search.topk(queries, dense, 4) if search is by_scan else by_index(queries, dense, 4)
+    assert all(map(np.array_equal, found, search(queries, items, 4)))
