@@ -68,7 +68,7 @@ CASES = [
     ("nd.topk(a, exclude=[[0], [4], []])", IndexError, "column 4 of row 1"),
     ("nd.topk(a, exclude=[[0], [0.5], []])", ValueError, "0.5"),
     ("nd.topk(a, exclude=a)", ValueError, "csr.*dense"),
-    ("nd.topk(a, exclude=[0, 1, 2])", TypeError, "list for each row"),
+    ("nd.topk(a, exclude=[[0], 1, 2])", TypeError, "list for each row"),
     ("nd.topk(a, exclude=np.ones((3, 4), bool))", TypeError, "mask"),
     ("nd.topk(a, exclude=[[], [], []], dtype='uint8')", ValueError, "-1"),
     ("nd.rank(a, [0, 1, 4])", IndexError, "id 4"),
