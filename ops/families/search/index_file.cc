@@ -102,8 +102,7 @@ class Writer {
       entry["postings"] = Csr(by_column.csr);
       if (by_column.rows) entry["columns"] = Array(*by_column.rows);
     } else if (const std::optional<FloatLines> lines = LinesOf(*segment.rows)) {
-      if (segment.rounded)
-        segment.rounded->CheckColumns(segment.AsTask(*lines), 0, segment.count());
+      segment.CheckRows(Axis::Whole(segment.count()));
       entry["rows"] = Array(lines->values, segment.rows->shape(), DTypeOf(lines->format),
                             lines->stride * SizeOf(lines->format));
     } else {

@@ -172,12 +172,11 @@ ItemSegment LiveRows(const Table& table, const Table::Part& part, const Axis& pl
     rows[at] = places[i];
     own_ids[at++] = ids.Of(places[i]);
   }
-  const std::optional<FloatLines> lines = table.is_sparse ? std::nullopt : LinesOf(*old.rows);
-  if (old.rounded)
-    old.rounded->CheckColumns(old.AsTask(*lines).Listed(rows.begin(), count), 0, count);
-  return {
-      lines ? Copied(old.rows, Axis::Listed(rows.begin(), count)) : InPool(RowsOf(old.rows, rows)),
-      RowsOf(old.bias, rows), 0, own_ids};
+  const Axis live = Axis::Listed(rows.begin(), count);
+  const bool has_lines = !table.is_sparse && LinesOf(*old.rows);
+  old.CheckRows(live);
+  return {has_lines ? Copied(old.rows, live) : InPool(RowsOf(old.rows, rows)),
+          RowsOf(old.bias, rows), 0, own_ids};
 }
 
 ItemSegment Merged(const Table& table, size_t first_part) {

@@ -25,6 +25,12 @@ ProductTask ItemSegment::AsTask(const FloatLines& lines) const {
   return task;
 }
 
+void ItemSegment::CheckRows(const Axis& places) const {
+  if (!rounded || !rounded->is_checked_late()) return;
+  const ProductTask task = AsTask(*LinesOf(*rows));
+  for (int64_t i = 0; i < places.count; ++i) rounded->CheckColumns(task, places[i], 1);
+}
+
 void ItemSegment::Invert() {
   if (!IsSparse(*rows)) return;
   if (bias != nullptr && bias_values() == nullptr) bias = Stored(Materialize(bias, Context::Cpu()));
@@ -83,9 +89,7 @@ Table Table::Only(const IndexList& ids, bool renumbers) const {
       names[count++] = renumbers ? id - ids.begin() : *id;
     }
     if (count == 0) continue;
-    if (segment.rounded)
-      segment.rounded->CheckColumns(
-          segment.AsTask(*LinesOf(*segment.rows)).Listed(places.begin(), count), 0, count);
+    segment.CheckRows(Axis::Listed(places.begin(), count));
     ItemSegment chosen{RowsOf(segment.rows, places.First(count)),
                        RowsOf(segment.bias, places.First(count)), 0, names.First(count)};
     chosen.Invert();

@@ -20,6 +20,8 @@ struct ItemSegment {
   const float* bias_values() const;
   // A product with these lines as its right operand. The caller fills in the left one.
   ProductTask AsTask(const FloatLines& lines) const;
+  // Call before reading rows other than through the screens: see RoundedTable::CheckLate.
+  void CheckRows(const Axis& places) const;
   // Sets `postings`, if the rows are sparse.
   void Invert();
 

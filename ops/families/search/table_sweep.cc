@@ -57,11 +57,8 @@ TableSweep::Source TableSweep::SourceOf(const Table::Part& part, const ExprPtr& 
   const ItemSegment& segment = *part.segment;
   if (table_.is_sparse) return {&part};
   const bool has_integers = queries->dtype() == DType::kInt64 || HasIntegers(part);
-  // Only the search by its screens checks an item when it reads it.
-  if (segment.rounded && (has_integers || sparse_queries_ != nullptr))
-    segment.rounded->CheckColumns(segment.AsTask(*LinesOf(*segment.rows)), 0, segment.count());
-  if (has_integers && sparse_queries_ == nullptr)
-    return {&part, nullptr, {}, Distances(queries, segment.rows, segment.bias)};
+  if (has_integers || sparse_queries_ != nullptr) segment.CheckRows(Axis::Whole(segment.count()));
+  if (has_integers) return {&part, nullptr, {}, Distances(queries, segment.rows, segment.bias)};
   Source source{&part, scoring_.metric != table_.metric ? UnitRows(segment.rows) : segment.rows};
   if (sparse_queries_ != nullptr) return {&part, Cast(source.rows, table_.score_dtype())};
   const bool is_deep_distance = scoring_.is_distance() && table_.depth > kMostScreenedDepth;
@@ -91,9 +88,7 @@ Scratch TableSweep::Needs(const Axis& rows, Survey& survey) const {
   Scratch most;
   for (const Source& source : sources_) {
     const ItemSegment& segment = *source.part->segment;
-    if (table_.is_sparse ||
-        (source.lines && (segment.bias == nullptr || segment.bias_values() != nullptr)))
-      continue;
+    if (table_.is_sparse || source.is_in_place()) continue;
     const Axis block = survey.FirstBlock(Axis::Whole(segment.count()), granule_);
     if (source.distances != nullptr) {
       most = most.Max(survey.ToRead(*source.distances, {rows, block}));
@@ -112,13 +107,12 @@ template <typename Visit>
 void TableSweep::ForEachTask(const Source& source, const Axis& columns, int64_t rows,
                              Workspace workspace, const Visit& visit) const {
   const ItemSegment& segment = *source.part->segment;
-  const bool is_in_place =
-      source.lines && (segment.bias == nullptr || segment.bias_values() != nullptr);
   // Bounds the time between two checks for Ctrl-C.
   const int64_t longest =
       RoundUp<int64_t>((int64_t{1} << 35) / rows / std::max<int64_t>(table_.depth, 16) + 1, 256);
-  const int64_t step =
-      is_in_place ? longest : std::min(longest, workspace.BlockLength(segment.count(), granule_));
+  const int64_t step = source.is_in_place()
+                           ? longest
+                           : std::min(longest, workspace.BlockLength(segment.count(), granule_));
   for (int64_t done = 0; done < columns.count; done += step) {
     CheckInterrupt();
     Workspace room = workspace;

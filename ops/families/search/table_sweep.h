@@ -40,6 +40,11 @@ class TableSweep {
  private:
   // How one segment is read.
   struct Source {
+    // Whether nothing of it goes through scratch.
+    bool is_in_place() const {
+      return lines && (part->segment->bias == nullptr || part->segment->bias_values() != nullptr);
+    }
+
     const Table::Part* part;
     ExprPtr rows = nullptr;  // read in blocks, unless there are lines
     std::optional<FloatLines> lines = {};

@@ -22,8 +22,7 @@ METRICS = ("dot", "cosine", "l2")
 
 
 def metric_number(name: str) -> int:
-    choice("metric", name, METRICS)
-    return METRICS.index(name)
+    return choice("metric", name, METRICS)
 
 
 def _sparse(source: Any, metric: int) -> _core.Array:
