@@ -226,6 +226,14 @@ void WarpBarrier(unsigned mask, void* own, Exchange exchange, int line) {
   Wait({State::kAtWarpBarrier, line, mask, exchange});
 }
 
+void ExchangeVotes(void* const* lanes, unsigned mask) {
+  bool any = false;
+  for (unsigned rest = mask; rest != 0; rest &= rest - 1)
+    any = any || *static_cast<int*>(lanes[__builtin_ctz(rest)]) != 0;
+  for (unsigned rest = mask; rest != 0; rest &= rest - 1)
+    *static_cast<int*>(lanes[__builtin_ctz(rest)]) = any ? 1 : 0;
+}
+
 unsigned Shuffle(unsigned mask, unsigned value, unsigned source_lane, int line) {
   Shuffled own{value, source_lane, 0};
   WarpBarrier(mask, &own, ExchangeWords, line);

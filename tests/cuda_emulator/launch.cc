@@ -85,7 +85,9 @@ cudaError_t Launch(const cudaLaunchConfig_t& config, const void* kernel,
     if (config.dynamicSmemBytes > loaded[{CurrentDevice(), kernel}])
       return Violation(cudaErrorInvalidValue, "a launch wants more shared memory than it may have");
     ++TheMachine().launches;
+    if (TheMachine().runs_kernels == 0) thread = nullptr;
     Enqueue(config.stream, Work::kKernel, [config, thread = std::move(thread)] {
+      if (!thread) return;
       gridDim = config.gridDim;
       counts_sectors = TheMachine().counts_sectors != 0;
       blockDim = config.blockDim;

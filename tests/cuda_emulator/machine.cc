@@ -38,6 +38,7 @@ int64_t& Field(Machine& machine, std::string_view name) {
   FIELD(marks_blocks);
   FIELD(checks_reads);
   FIELD(counts_sectors);
+  FIELD(runs_kernels);
   FIELD(sectors);
   FIELD(seed);
   FIELD(fail_in);

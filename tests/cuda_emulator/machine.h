@@ -32,8 +32,9 @@ struct Machine {
   int64_t marks_blocks = 1;         // poison and canaries, which are work on the block's stream
   int64_t checks_reads = 1;         // that what is read has been written (shadow.h)
   int64_t counts_sectors = 0;
-  int64_t seed = 1;     // of the order in which streams and threads run
-  int64_t fail_in = 0;  // counts calls down; the one that reaches 0 fails
+  int64_t runs_kernels = 1;  // 0 only counts the launches, for work of any size
+  int64_t seed = 1;          // of the order in which streams and threads run
+  int64_t fail_in = 0;       // counts calls down; the one that reaches 0 fails
   int64_t fail_with = cudaErrorUnknown;
   int64_t sticky_error = 0;
 

@@ -86,6 +86,23 @@ void LaunchBlocks(Stream& stream, int64_t blocks, const Body& body, size_t share
   Launch<BlockKernel<Body>>(stream, blocks, Body::kThreads, shared_bytes, body);
 }
 
+template <typename Body>
+void AllowShared(Stream& /*stream*/, void* /*scratch*/) {
+  static_assert(sizeof(typename Body::Shared) <= 64 << 10, "sm_75 has no more for a block");
+  MXPOOL_CUDA(cudaFuncSetAttribute, BlockKernel<Body>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+              static_cast<int>(sizeof(typename Body::Shared)));
+}
+
+template <typename Body>
+inline const bool kAllowsShared = RegisterKernelLoader(AllowShared<Body>);
+
+// For a body whose dynamic shared memory is a `Body::Shared`, which may pass the default of 48 KiB.
+template <typename Body>
+void LaunchWithShared(Stream& stream, int64_t blocks, const Body& body) {
+  static_cast<void>(kAllowsShared<Body>);
+  LaunchBlocks(stream, blocks, body, sizeof(typename Body::Shared));
+}
+
 inline void ZeroOnGpu(Stream& stream, void* memory, size_t bytes) {
   const CurrentDevice current(stream.context().id);
   MXPOOL_CUDA(cudaMemsetAsync, memory, 0, bytes, CudaStream::Native(stream));

@@ -42,6 +42,7 @@ int BlockBarrier(bool vote, int line);
 // Waits for the lanes in `mask`. Then `exchange`, if any, runs once, on all 32 lanes' `own`.
 using Exchange = void (*)(void* const* lanes, unsigned mask);
 void WarpBarrier(unsigned mask, void* own, Exchange exchange, int line);
+void ExchangeVotes(void* const* lanes, unsigned mask);
 unsigned Shuffle(unsigned mask, unsigned value, unsigned source_lane, int line);
 
 inline unsigned Lane() {
@@ -97,6 +98,17 @@ template <typename T>
 T __shfl_xor_sync(unsigned mask, T value, unsigned lane_mask, int line = __builtin_LINE()) {
   return __builtin_bit_cast(T, cuda_emulator::Shuffle(mask, __builtin_bit_cast(unsigned, value),
                                                       cuda_emulator::Lane() ^ lane_mask, line));
+}
+
+template <typename T>
+T __shfl_sync(unsigned mask, T value, unsigned source_lane, int line = __builtin_LINE()) {
+  return __builtin_bit_cast(
+      T, cuda_emulator::Shuffle(mask, __builtin_bit_cast(unsigned, value), source_lane, line));
+}
+
+inline int __any_sync(unsigned mask, int vote, int line = __builtin_LINE()) {
+  cuda_emulator::WarpBarrier(mask, &vote, cuda_emulator::ExchangeVotes, line);
+  return vote;
 }
 
 inline int __ffs(int value) { return __builtin_ffs(value); }
