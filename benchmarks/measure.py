@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import pathlib
 import statistics
 import subprocess
 import time
@@ -92,6 +93,18 @@ def race(
                 time.sleep(0.05)  # for the last one's threads to stop spinning
             times[name].append(seconds(work, ctx))
     return {name: statistics.median(each[warm_up:]) for name, each in times.items()}
+
+
+def resident_growth(work: Work) -> int:
+    """The peak of resident memory during the work, less what there was before, in bytes."""
+
+    def resident(field: str) -> int:
+        return int(pathlib.Path("/proc/self/status").read_text().split(field)[1].split()[0]) * 1024
+
+    pathlib.Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS:")
+    work()
+    return resident("VmHWM:") - before
 
 
 def speedup(work: str, ours: float, peer: float, target: float) -> Row:

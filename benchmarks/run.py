@@ -17,6 +17,7 @@ import frameworks
 import gpu_scoring
 import jobs
 import lookups
+import losses
 import main_job
 import models
 import mxnet_backend
@@ -47,6 +48,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         "main-job": (main_job.run, main_job.run),
         "scoring": (with_program(scoring.run), gpu_scoring.run),
         "training": (with_program(training.run),) * 2,
+        "losses": (losses.run, losses.run_on_gpu),
         "search": (with_program(search.run), None),
         "neighbours": (neighbours.run, None),
         "operators": (operators.run, operators.run),

@@ -11,7 +11,18 @@ import torch
 from torch.nn import functional
 
 import mxpool as mx
-from measure import Row, Work, figures_from, left_out, mxnet_python, normal, pooled, race, speedup
+from measure import (
+    Row,
+    Work,
+    figures_from,
+    left_out,
+    mxnet_python,
+    normal,
+    pooled,
+    race,
+    resident_growth,
+    speedup,
+)
 from scoring import ITEMS, load_limits, share
 
 ROWS, DEPTH, RATE, MiB = 1000, 64, 0.1, 2**20
@@ -98,8 +109,9 @@ class WideModel:
             "PyTorch, sweeps in bfloat16": sweeps(torch.bfloat16),
         }
 
-    def as_torch_loss(self) -> Work:
-        users, weight = self.users.clone().requires_grad_(), self.weight().requires_grad_()
+    def as_torch_loss(self, dtype: torch.dtype) -> Work:
+        users = self.users.to(dtype, copy=True).requires_grad_()
+        weight = self.weight().to(dtype).requires_grad_()
         optimiser = torch.optim.SGD([users, weight], RATE)
 
         def step() -> None:
@@ -123,20 +135,15 @@ def two_sweeps(x: torch.Tensor, weight: torch.Tensor, labels: torch.Tensor, bloc
     x.sub_(of_x, alpha=rate)
 
 
-def resident(field: str) -> int:
-    return int(pathlib.Path("/proc/self/status").read_text().split(field)[1].split()[0]) * 1024
-
-
 def extra_mib(step: Work, ctx: mx.Context) -> float:
     """Beyond the weights and state, which exist by now. On the host it is the kernel's count."""
     ctx.empty_cache()
+    if ctx.device_type != "gpu":
+        return resident_growth(step) / MiB
     mx.storage.reset_peak(ctx)
-    pathlib.Path("/proc/self/clear_refs").write_text("5")
-    before = resident("VmRSS:"), mx.storage.stats(ctx).committed
+    before = mx.storage.stats(ctx).committed
     step()
-    if ctx.device_type == "gpu":
-        return (mx.storage.stats(ctx).peak_committed - before[1]) / MiB
-    return (resident("VmHWM:") - before[0]) / MiB
+    return (mx.storage.stats(ctx).peak_committed - before) / MiB
 
 
 def full_width(ctx: mx.Context, program: str) -> Iterator[Row]:
@@ -151,7 +158,7 @@ def full_width(ctx: mx.Context, program: str) -> Iterator[Row]:
             count = ctypes.c_int64(4 * ROWS * ITEMS * DEPTH)
             limit = functools.partial(load_limits(program).mxpool_multiply_add, count)
             times = race({"ours": step, "limit": limit}, ctx, rounds=1, warm_up=False)
-            yield share(work, times["ours"], times["limit"], "FMA", 75)
+            yield share(work, times["ours"], times["limit"], "FMA", 80)
         extra = extra_mib(step, ctx)
         yield Row(work, "beyond weights and state", extra, "MiB", "", "64", extra <= 64)
         del step
@@ -191,8 +198,10 @@ def sparse_tables(model: str) -> Iterator[Row]:
 def run(ctx: mx.Context, program: str) -> Iterator[Row]:
     yield from full_width(ctx, program)
     if ctx.device_type == "gpu":
-        seconds = race({"": WideModel(ctx, ITEMS).as_torch_loss()}, ctx, rounds=3)[""]
-        yield Row(f"{ITEMS} classes, sgd", "mxpool, as PyTorch's loss", seconds, "s")
+        for dtype, most in ((torch.bfloat16, 8), (torch.float32, 45)):
+            seconds = race({"": WideModel(ctx, ITEMS).as_torch_loss(dtype)}, ctx, rounds=5)[""]
+            work, met = f"{ITEMS} classes, sgd, {dtype}", seconds <= most / 1000
+            yield Row(work, "mxpool, as PyTorch's loss", seconds, "s", "", f"{most} ms", met)
         left_out("steps over sparse tables", f"not measured on {ctx}")
         return
     model = WideModel(ctx, FEWER_CLASSES)

@@ -11,6 +11,7 @@ add_library(mxpool_suite OBJECT
   ops/expression_test.cc
   ops/search_test.cc
   ops/kernels_test.cc
+  ops/loss_test.cc
   ops/primitive_test.cc
   ops/row_index_test.cc
   ops/scoring_test.cc

@@ -164,9 +164,11 @@ MXPOOL_API Array BatchNorm(const Array& a, const Array& gamma, const Array& beta
 // Zeros this share of the values, alike along `shared_axes`, and scales up the rest.
 MXPOOL_API Array Dropout(const Array& a, double share, const Integers& shared_axes = {});
 // For each row, minus its label's log-probability under Softmax(Linear(a, weight, bias)). Neither
-// it nor its gradients hold the scores.
+// it nor its gradients hold the scores. `label_smoothing` is the share of each target that is
+// spread over all classes. With a `softcap` c, a score s becomes c * tanh(s / c).
 MXPOOL_API Array LinearCrossEntropy(const Array& a, const Array& weight, const Array& labels,
                                     const MaybeArray& bias = {},
-                                    std::optional<double> ignored_label = {});
+                                    std::optional<double> ignored_label = {},
+                                    double label_smoothing = 0, std::optional<double> softcap = {});
 
 }  // namespace mxpool::nd

@@ -18,9 +18,9 @@ const std::vector<int64_t>& Targets() {
   return kTargets;
 }
 
-// Not every processor of a target has 8-bit dot products, so such a target is listed a second time
+// Not every processor of a target has dot products, so such a target is listed a second time
 // with this suffix.
-constexpr const char* kWithoutDots = " without 8-bit dot products";
+constexpr const char* kWithoutDots = " without dot products";
 bool ignores_dots = false;
 
 bool CpuHasDots([[maybe_unused]] int64_t target) {
@@ -37,6 +37,16 @@ bool CpuHasDots([[maybe_unused]] int64_t target) {
 }  // namespace
 
 bool HasByteDotProducts(int64_t target) { return !ignores_dots && CpuHasDots(target); }
+
+// On Intel's processors the instruction is slower than the two multiply-adds that it replaces.
+bool HasBfloat16DotProducts([[maybe_unused]] int64_t target) {
+#if HWY_ARCH_X86
+  return !ignores_dots && target <= HWY_AVX3 && __builtin_cpu_supports("avx512bf16") != 0 &&
+         __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
 
 std::map<std::string, std::string> BuildInfo() {
   return {{"compiler", MXPOOL_COMPILER},

@@ -16,6 +16,8 @@ MXPOOL_API std::map<std::string, std::string> BuildInfo();
 MXPOOL_API std::vector<std::string> VectorTargets(bool with_variants = false);
 // Whether kernels for this Highway target may use VNNI, or Arm's dot products.
 MXPOOL_API bool HasByteDotProducts(int64_t target);
+// Whether kernels for this Highway target should multiply bfloat16 by its dot products.
+MXPOOL_API bool HasBfloat16DotProducts(int64_t target);
 // Makes kernels use the named target, or the best if `name` is empty. For tests and benchmarks.
 // Call it only while no kernel runs.
 MXPOOL_API void UseVectorTarget(const std::string& name);

@@ -50,6 +50,10 @@ struct FloatLines {
   const std::byte* values;
   FloatFormat format;
   int64_t stride;  // in elements
+
+  MXPOOL_HOST_DEVICE FloatLines From(int64_t line, int64_t k = 0) const {
+    return {values + (line * stride + k) * SizeOf(format), format, stride};
+  }
 };
 
 }  // namespace mxpool

@@ -55,6 +55,10 @@ class MXPOOL_API Survey : public Blocks {
     return axis.Part(0, Block(axis.count, granule));
   }
 
+  // Says that the threads' caches together suit this much more scratch than a tile usually takes.
+  void AllowForThreads(size_t bytes) { for_threads_ = std::max(for_threads_, bytes); }
+  Scratch for_threads() const { return Scratch::Local(for_threads_); }
+
   // The smallest block multiplier at which no axis is cut into blocks.
   int64_t useful_multiplier() const { return useful_multiplier_; }
   const Shared& shared() const { return shared_; }
@@ -85,6 +89,7 @@ class MXPOOL_API Survey : public Blocks {
   bool takes_elements_ = false;
   int depth_ = 0;
   int64_t useful_multiplier_ = 1;
+  size_t for_threads_ = 0;
 };
 
 }  // namespace mxpool

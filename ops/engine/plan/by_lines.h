@@ -12,8 +12,8 @@ template <typename Op>
 class ByLines : public Primitive<Op> {
  public:
   // `whole_axes` has a bit for each such axis.
-  ByLines(const NodeSpec& node, Op op, int64_t whole_axes)
-      : Primitive<Op>(node, std::move(op)), whole_axes_(whole_axes) {
+  ByLines(const NodeSpec& node, Op op, int64_t whole_axes, double reads = 1)
+      : Primitive<Op>(node, std::move(op), reads), whole_axes_(whole_axes) {
     Bulk& bulk = this->mutable_bulk();
     if (whole_axes != 0) bulk.reuses_columns = !IsWhole(node.shape.rank() - 1);
     if (IsWhole(node.shape.rank() - 1)) bulk.whole_lines = node.shape.back();

@@ -256,9 +256,10 @@ bool Plan::RaiseFloor(const Shape& shape, const NeedsOfTile& needs) {
 bool Plan::IsModest(Scratch room, const Survey& survey) const {
   const Scratch shared = Memo::Needs(survey, context_);
   const Scratch lease = room + shared;
-  return lease.FitsIn({}) || (room.FitsIn(floor_ + SizeForSpeed(context_, takes_larger_tiles_)) &&
-                              shared.FitsIn({kGpuScratch, kGpuScratch}) &&
-                              lease.FitsIn(floor_ + ShareOfBudgets(context_)));
+  const Scratch quick = SizeForSpeed(context_, takes_larger_tiles_) + survey.for_threads();
+  return lease.FitsIn({}) ||
+         (room.FitsIn(floor_ + quick) && shared.FitsIn({kGpuScratch, kGpuScratch}) &&
+          lease.FitsIn(floor_ + ShareOfBudgets(context_)));
 }
 
 bool Plan::LeaseFor(const Region& tile, const NeedsOfTile& needs,

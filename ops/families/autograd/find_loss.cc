@@ -90,6 +90,7 @@ ExprPtr AsProduct(const ExprPtr& scores) {
   if (product->dtype() != scores->dtype()) return nullptr;
 
   std::vector<ExprPtr> in = product->inputs();
+  for (ExprPtr& operand : in) operand = Cast(operand, product->dtype());
   const ExprPtr other = scores->inputs().size() > 1 ? scores->inputs()[1] : nullptr;
   const Function function = map->function;
   if (function == Function::kAdd || function == Function::kSubtract) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/families/autograd/tape.h"
-#include "ops/families/elementwise/term.h"
+#include "ops/families/autograd/wide_loss.h"
 
 namespace mxpool {
 
@@ -13,7 +13,9 @@ struct Layer {
 
   int64_t classes() const { return arrays[1].shape()[by_columns ? 0 : 1]; }
   int64_t depth() const { return arrays[1].shape()[by_columns ? 1 : 0]; }
-  // On the layer's device and in its ComputeType. The weight is (classes, depth).
+  // What the data and the weight are multiplied in. The bias has its ComputeType.
+  DType dtype() const;
+  // On the layer's device. The weight is (classes, depth).
   ExprPtr data(int64_t rows) const;
   ExprPtr weight() const;
   ExprPtr bias() const;
@@ -33,6 +35,6 @@ struct Labels {
 // result's. Losses and gradients are float64 columns.
 NDArray RecordLoss(const char* name, const Layer& layer, const DenseArray& ids,
                    const std::function<NDArray(const Term&)>& output,
-                   const std::function<Term(const Term&)>& scales, bool notes_facts = false);
+                   const std::function<Term(const Term&)>& scales, LossOptions options = {});
 
 }  // namespace mxpool

@@ -6,6 +6,7 @@
 #include "ops/engine/read/consumers.h"
 #include "ops/families/convert/convert_array.h"
 #include "ops/families/convert/find_sparse_form.h"
+#include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/linear/csr_product.h"
 #include "ops/families/linear/product.h"
@@ -61,8 +62,9 @@ ExprPtr TimesCsrInChains(const SparseForm& left, const ExprPtr& right, const Exp
 }
 
 ExprPtr MultiplyStored(const Expr& product) {
-  const std::vector<ExprPtr>& in = product.inputs();
+  std::vector<ExprPtr> in = product.inputs();
   if (in[0]->shape().rank() != 2 || in[1]->shape().rank() != 2) return nullptr;
+  for (ExprPtr& operand : in) operand = Cast(operand, product.dtype());
   const bool by_columns = product.As<ProductOp>()->by_columns;
   const ExprPtr right = by_columns ? MoveAxis(in[1], 0, 1) : in[1];
   const ExprPtr bias = in.size() > 2 ? in[2] : nullptr;

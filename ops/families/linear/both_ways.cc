@@ -15,13 +15,16 @@ int64_t DepthOf(const FromLeft& product) { return product.factor.shape()[0]; }
 // Of row-major operands.
 ProductTask TaskOf(DType dtype, const std::byte* left, int64_t left_stride, int64_t rows,
                    int64_t depth, const std::byte* right, int64_t columns) {
-  return {dtype, 1, rows, columns, depth, left, left_stride, right, 0, 1, columns, nullptr};
+  ProductTask task{dtype,       1,     rows, columns, depth,   left,
+                   left_stride, right, 0,    1,       columns, nullptr};
+  task.SetOperandType(dtype);
+  return task;
 }
 
 // `sums` holds some columns of the product, and is overwritten.
 void Deliver(const FromLeft& product, const Axis& columns, std::byte* sums, Workspace workspace) {
   Stream& stream = workspace.stream();
-  const DType dtype = product.factor.dtype();
+  const DType dtype = ComputeType(product.factor.dtype());
   const Axis depth = Axis::Whole(DepthOf(product));
   const int64_t count = depth.count * columns.count;
   std::byte* spare = workspace.Take(count * SizeOf(dtype));
@@ -45,12 +48,12 @@ void Deliver(const FromLeft& product, const Axis& columns, std::byte* sums, Work
 void MultiplyBothWays(const ExprPtr& matrix, const ExprPtr& right, const DenseArray& out,
                       const std::vector<FromLeft>& from_left) {
   const DType dtype = matrix->dtype();
-  const size_t element = SizeOf(dtype);
+  const size_t element = SizeOf(ComputeType(dtype));
   const int64_t height = matrix->shape()[0];
   const int64_t width = matrix->shape()[1];
   const Axis depth = Axis::Whole(right->shape()[1]);
-  CHECK(right->shape()[0] == width && right->dtype() == dtype && out.dtype() == dtype &&
-        out.shape() == Shape({height, depth.count}));
+  CHECK(right->shape()[0] == width && right->dtype() == dtype &&
+        out.dtype() == ComputeType(dtype) && out.shape() == Shape({height, depth.count}));
   for (const FromLeft& each : from_left) {
     CHECK(each.factor.shape()[1] == height && each.factor.dtype() == dtype &&
           each.out.shape().size() == DepthOf(each) * width && SizeOf(each.out.dtype()) <= element);
@@ -80,7 +83,7 @@ void MultiplyBothWays(const ExprPtr& matrix, const ExprPtr& right, const DenseAr
           Multiply(room.stream(), TaskOf(dtype, tile, count, rows, count, factor, depth.count),
                    {out.data() + top * depth.count * element, depth.count, at > 0}, nullptr);
           for (size_t i = 0; i < from_left.size(); ++i) {
-            const std::byte* left = from_left[i].factor.data() + top * element;
+            const std::byte* left = from_left[i].factor.data() + top * SizeOf(dtype);
             Multiply(room.stream(),
                      TaskOf(dtype, left, height, DepthOf(from_left[i]), rows, tile, count),
                      {sums[i], count, top > 0}, nullptr);

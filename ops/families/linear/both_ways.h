@@ -14,8 +14,9 @@ struct FromLeft {
   bool is_transposed;
 };
 
-// Writes `matrix` times `right` to `out`, and each factor times `matrix` to its own. The matrix,
-// `right` and `out` are all float32 or all float64. The bits are those of Product.
+// Writes `matrix` times `right` to `out`, and each factor times `matrix` to its own. The matrix and
+// `right` are floats of one dtype, and `out` has its ComputeType. The bits are those of Product,
+// except on tensor cores, whose chains are shorter here so that a tile can be small.
 MXPOOL_API void MultiplyBothWays(const ExprPtr& matrix, const ExprPtr& right, const DenseArray& out,
                                  const std::vector<FromLeft>& from_left);
 

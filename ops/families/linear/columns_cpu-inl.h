@@ -1,4 +1,4 @@
-// Reads one column of a product's right operand as float32, whatever its format and layout.
+// Reads lines of a product's operands as float32, whatever their format and layout.
 // Included once for each vector target.
 #if defined(MXPOOL_COLUMNS_CPU_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef MXPOOL_COLUMNS_CPU_INL_H_
@@ -60,6 +60,28 @@ HWY_INLINE void ReadColumn(const ProductTask& task, int64_t column, float* HWY_R
   }
   for (; k < task.depth; ++k)
     out[k] = static_cast<float>(LoadFloat(task.right_format, in + k * step));
+}
+
+// Copies the first `width` values of `count` lines as float32.
+HWY_INLINE void WidenLines(const FloatLines& lines, int64_t count, int64_t width,
+                           float* HWY_RESTRICT out, int64_t out_stride) {
+  const int64_t size = SizeOf(lines.format);
+  int64_t done = 0;
+  VisitLoader(lines.format, [&](const auto& load) HWY_ATTR {
+    const hn::ScalableTag<float> d;
+    constexpr int64_t kWidth = hn::MaxLanes(d);
+    done = RoundDown(width, kWidth);
+    for (int64_t line = 0; line < count; ++line) {
+      const std::byte* in = lines.values + line * lines.stride * size;
+      for (int64_t k = 0; k < done; k += kWidth)
+        hn::StoreU(load(in, k), d, out + line * out_stride + k);
+    }
+  });
+  for (int64_t k = done; k < width; ++k) {
+    for (int64_t line = 0; line < count; ++line)
+      out[line * out_stride + k] =
+          static_cast<float>(LoadFloat(lines.format, lines.From(line, k).values));
+  }
 }
 
 constexpr uintptr_t kFetchChunk = 16384;

@@ -19,11 +19,10 @@ DType ProductType(const Arrays& in) {
   return FloatFor(dtype);
 }
 
-// Operand `number`, where the product runs and in the dtype that it is accumulated in. Those after
-// the first are weights, which are not copied wherever they lie.
-ExprPtr Factor(const Arrays& in, size_t number) {
+// Operand `number` in `dtype`, where the product runs. Those after the first are weights, which are
+// not copied wherever they lie.
+ExprPtr Factor(const Arrays& in, size_t number, DType dtype) {
   const Context context = ContextOf(in);
-  const DType dtype = ComputeType(ProductType(in));
   if (number == 0) return Cast(in[0].Operand(context), dtype);
   // Put the cast under any transpose, so that the product can absorb the transpose.
   const ExprPtr values = in[number].Snapshot();
@@ -53,21 +52,25 @@ Array Dot(const Array& a, const Array& b, bool transpose_a, bool transpose_b,
   const Shape columns = b->shape().Replace(right_axis, {});
   const Shape rows = a->shape().Replace(left_axis, {});
   const Shape result = WithNewAxis(rows, -1).Replace(last, columns);
-  const auto left = [=](const Arrays& in) { return MoveAxis(Factor(in, 0), left_axis, last); };
-  const auto right = [transpose_b, depth, count = columns.size()](const Arrays& in) {
-    return transpose_b ? MoveAxis(Reshape(Factor(in, 1), {count, depth}), 0, 1)
-                       : Reshape(Factor(in, 1), {depth, count});
+  const auto left = [=](const Arrays& in, DType dtype) {
+    return MoveAxis(Factor(in, 0, dtype), left_axis, last);
+  };
+  const auto right = [transpose_b, depth, count = columns.size()](const Arrays& in, DType dtype) {
+    return transpose_b ? MoveAxis(Reshape(Factor(in, 1, dtype), {count, depth}), 0, 1)
+                       : Reshape(Factor(in, 1, dtype), {depth, count});
   };
   const auto dense = [=](const Arrays& in) {
-    return Reshape(Cast(Product(left(in), right(in)), ProductType(in)), result);
+    const DType dtype = ProductType(in);
+    return Reshape(Cast(Product(left(in, dtype), right(in, dtype)), dtype), result);
   };
   const auto of_csr = [=](const Arrays& in) -> std::optional<NDArray> {
     const bool is_left = in[0].stype() == StorageType::kCsr;
     if (!is_left && (IsSparse(in[0]) || in[1].stype() != StorageType::kCsr || last != 1))
       return std::nullopt;
+    const DType wide = ComputeType(ProductType(in));
     const ExprPtr product =
-        is_left ? TimesCsr(in[0], transpose_a, right(in))
-                : MoveAxis(TimesCsr(in[1], !transpose_b, MoveAxis(left(in), 0, 1)), 0, 1);
+        is_left ? TimesCsr(in[0], transpose_a, right(in, wide))
+                : MoveAxis(TimesCsr(in[1], !transpose_b, MoveAxis(left(in, wide), 0, 1)), 0, 1);
     return ToStorageType(
         NDArray(Reshape(Cast(product, ProductType(in)), result)),
         stype.value_or(is_left && transpose_a ? StorageType::kRowSparse : StorageType::kDense));
@@ -87,8 +90,7 @@ Array Matmul(const Array& a, const Array& b) {
   return Derived("matmul", {a, b}, [=](const Arrays& in) {
     const auto spread = [&](const ExprPtr& values, const Shape& shape) {
       const Shape matrix(shape.end() - 2, shape.end());
-      return Broadcast(Cast(values, ComputeType(ProductType(in))),
-                       batch.Replace(batch.rank() - 1, matrix));
+      return Broadcast(Cast(values, ProductType(in)), batch.Replace(batch.rank() - 1, matrix));
     };
     const std::vector<ExprPtr> values = Operands(in);
     const ExprPtr product =
@@ -105,15 +107,18 @@ Array Linear(const Array& a, const Array& weight, const MaybeArray& bias) {
   if (bias && arrays[2].shape() != Shape{outputs, 1})
     RequireShape("bias", arrays[2].shape(), {outputs});
   const auto bias_of = [=](const Arrays& in) {
-    return in.size() > 2 ? Reshape(Factor(in, 2), {outputs}) : nullptr;
+    return in.size() > 2 ? Reshape(Factor(in, 2, ComputeType(ProductType(in))), {outputs})
+                         : nullptr;
   };
   const auto dense = [=](const Arrays& in) {
-    return Cast(Product(Factor(in, 0), MoveAxis(Factor(in, 1), 0, 1), bias_of(in)),
-                ProductType(in));
+    const DType dtype = ProductType(in);
+    return Cast(Product(Factor(in, 0, dtype), MoveAxis(Factor(in, 1, dtype), 0, 1), bias_of(in)),
+                dtype);
   };
   const auto of_csr = [=](const Arrays& in) -> std::optional<NDArray> {
     if (in[0].stype() != StorageType::kCsr || in[0].shape()[1] <= kShortCsrRow) return std::nullopt;
-    const ExprPtr product = TimesCsr(in[0], false, MoveAxis(Factor(in, 1), 0, 1));
+    const ExprPtr weight = Factor(in, 1, ComputeType(ProductType(in)));
+    const ExprPtr product = TimesCsr(in[0], false, MoveAxis(weight, 0, 1));
     return NDArray::Result(
         Cast(in.size() > 2 ? Map(Function::kAdd, product, bias_of(in)) : product, ProductType(in)));
   };

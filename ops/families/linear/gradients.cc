@@ -1,6 +1,7 @@
 #include "ops/families/autograd/rules.h"
 #include "ops/families/convert/find_sparse_form.h"
 #include "ops/families/convert/skip_zeros.h"
+#include "ops/families/elementwise/cast.h"
 #include "ops/families/linear/product.h"
 #include "ops/families/reduce/reduce.h"
 #include "ops/families/shape/reshape.h"
@@ -36,14 +37,17 @@ Gradient OfProduct(const Site& step) {
     const ExprPtr product = Product(a, b);
     return MayBeSparse(*a) || MayBeSparse(*b) ? SkipZeros(product) : product;
   };
-  if (step.number == 0) return multiply(step.g, by_columns ? right : SwapLast(right));
+  // A product that was rounded to its operands' 16 bits has a gradient in those bits.
+  const bool is_widened = step.g->Is<CastOp>() && step.g->input().dtype() == left->dtype();
+  const ExprPtr& sent = is_widened ? step.g->inputs()[0] : step.g;
+  if (step.number == 0) return multiply(sent, by_columns ? right : SwapLast(right));
   if (step.number == 2) return Reduce(Reduction::kSum, AsRows(step.g), {0});
   const bool is_batch = right->shape().rank() > 2;
   const ExprPtr rows = is_batch ? left : AsRows(left);
-  const ExprPtr g = is_batch ? step.g : AsRows(step.g);
+  const ExprPtr g = is_batch ? sent : AsRows(sent);
   const auto form = !is_batch && MayBeSparse(*rows) ? SparseFormOf(rows) : std::nullopt;
   if (form && form->is_csr() && !form->transposed)
-    return AlongAxis(TransposedTimes(*form, g), right, by_columns ? 1 : 0);
+    return AlongAxis(TransposedTimes(*form, AsRows(step.g)), right, by_columns ? 1 : 0);
   return by_columns ? multiply(SwapLast(g), rows) : multiply(SwapLast(rows), g);
 }
 

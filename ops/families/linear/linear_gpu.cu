@@ -99,6 +99,7 @@ struct AddChains {
 
 template <typename T>
 void MultiplySlices(Stream& stream, const ProductTask& task, const ProductOutput& out) {
+  if (task.is_narrow) return MultiplyOnTensorCores(stream, task, out);
   const int64_t few = std::min(task.rows, task.columns);
   if (few == 1) return ThinProduct<T, 1>{task, {out}}.Launch(stream);
   if (few <= kMostThinLines) return ThinProduct<T, kThinLines>{task, {out}}.Launch(stream);

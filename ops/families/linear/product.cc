@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/engine/plan/planner.h"
+#include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/shape/broadcast.h"
 #include "ops/families/shape/transpose.h"
@@ -33,7 +34,7 @@ class ProductExpr final : public Primitive<ProductOp> {
 
   Scratch Needs(const Region& region, Survey& survey) const override {
     const Region block = WithLast(region, survey.FirstBlock(region.back(), ColumnGranule()));
-    const Axis along = survey.FirstBlock(Axis::Whole(depth()), kDepthGranule);
+    const Axis along = survey.FirstBlock(Axis::Whole(depth()), DepthGranule());
     return NeedsOfOperands(block, along, survey) +
            Scratch::Local(ChainEndsBytes(SizeOf(block), along.count));
   }
@@ -43,10 +44,10 @@ class ProductExpr final : public Primitive<ProductOp> {
     const int64_t results =
         SizeOf(region) / columns.count * workspace.BlockLength(columns.count, ColumnGranule());
     const size_t ends_bytes =
-        ChainEndsBytes(results, workspace.BlockLength(depth(), kDepthGranule));
+        ChainEndsBytes(results, workspace.BlockLength(depth(), DepthGranule()));
     std::byte* ends = ends_bytes > 0 ? workspace.Take(ends_bytes) : nullptr;
     ForEachBlock(
-        depth(), kDepthGranule, workspace, [&](int64_t start, int64_t length, Workspace outer) {
+        depth(), DepthGranule(), workspace, [&](int64_t start, int64_t length, Workspace outer) {
           const Axis along{start, 1, length};
           const Lines left = ReadLines(input(0), WithLast(region, along), outer);
           ForEachBlock(columns.count, ColumnGranule(), outer,
@@ -86,7 +87,8 @@ class ProductExpr final : public Primitive<ProductOp> {
   ProductTask Task(const Lines& left, const Region& region, const Axis& along, Workspace& workspace,
                    const std::optional<FloatLines>& lines = {}) const {
     ProductTask task{};
-    task.dtype = dtype();
+    task.SetOperandType(input(0).dtype());
+    task.chain_length = chain_length();
     task.batch = SizeOf({region.begin(), region.begin() + batch_axes()});
     task.columns = region.back().count;
     task.rows = SizeOf(region) / task.batch / task.columns;
@@ -115,6 +117,9 @@ class ProductExpr final : public Primitive<ProductOp> {
   }
 
  private:
+  int64_t chain_length() const { return ChainLength(context(), input(0).dtype()); }
+  int64_t DepthGranule() const { return std::max(kDepthGranule, chain_length()); }
+
   // A deep weight that has to be computed or gathered first comes in narrower blocks.
   int64_t ColumnGranule() const {
     constexpr int64_t kBlockElements = 1 << 15;
@@ -127,8 +132,8 @@ class ProductExpr final : public Primitive<ProductOp> {
   // Scratch for the ends of the chains, if they are to run side by side.
   size_t ChainEndsBytes(int64_t results, int64_t length) const {
     const bool splits =
-        context().is_gpu() && length > kChainLength && shape().size() < kManyResults;
-    return splits ? results * CeilDiv(length, kChainLength) * SizeOf(dtype()) : 0;
+        context().is_gpu() && length > chain_length() && shape().size() < kManyResults;
+    return splits ? results * CeilDiv(length, chain_length()) * SizeOf(dtype()) : 0;
   }
 
   // On a GPU, stored lines can be read in place even if `part` covers only some of the depth.
@@ -136,7 +141,7 @@ class ProductExpr final : public Primitive<ProductOp> {
   const std::byte* LinesInPlace(const Expr& operand, const Region& part) const {
     if (!context().is_gpu()) return nullptr;
     const std::byte* lines = operand.InPlace(WithLast(part, Axis::Whole(depth())));
-    return lines != nullptr ? lines + part.back().start * SizeOf(dtype()) : nullptr;
+    return lines != nullptr ? lines + part.back().start * SizeOf(operand.dtype()) : nullptr;
   }
 
   bool has_bias() const { return inputs().size() > 2; }
@@ -154,7 +159,7 @@ class ProductExpr final : public Primitive<ProductOp> {
 const Kind ProductOp::kKind = Register<ProductExpr>("product", "dot");
 
 void Multiply(Stream& stream, const ProductTask& task, const ProductOutput& out, std::byte* ends) {
-  const int64_t step = ends != nullptr ? task.depth : kChainLength;
+  const int64_t step = ends != nullptr ? task.depth : task.chain_length;
   for (int64_t k = 0; k < task.depth; k += step) {
     CheckInterrupt();
     const ProductTask part = task.Depth(k, std::min(step, task.depth - k));
@@ -171,14 +176,17 @@ void Multiply(Stream& stream, const ProductTask& task, const ProductOutput& out,
 
 ExprPtr Product(const ExprPtr& left, const ExprPtr& right, const ExprPtr& bias) {
   const Shape shape = left->shape().With(left->shape().rank() - 1, right->shape().back());
+  const DType of_operands = OperandType(left->dtype(), right->dtype());
+  const DType dtype = ComputeType(of_operands);
   if (left->shape().back() == 0) {
-    return bias != nullptr ? Broadcast(bias, shape)
-                           : Constant(left->context(), shape, left->dtype());
+    return bias != nullptr ? Broadcast(Cast(bias, dtype), shape)
+                           : Constant(left->context(), shape, dtype);
   }
   const ExprPtr weight = Untransposed(*right);
-  std::vector<ExprPtr> operands{left, weight != nullptr ? weight : right};
-  if (bias != nullptr) operands.push_back(bias);
-  return MakeExpr<ProductExpr>({left->context(), shape, left->dtype(), std::move(operands)},
+  std::vector<ExprPtr> operands{Cast(left, of_operands),
+                                Cast(weight != nullptr ? weight : right, of_operands)};
+  if (bias != nullptr) operands.push_back(Cast(bias, dtype));
+  return MakeExpr<ProductExpr>({left->context(), shape, dtype, std::move(operands)},
                                {weight != nullptr});
 }
 
@@ -190,7 +198,7 @@ bool TakesBiasExactly(const Expr& expr) {
 }
 
 bool FusedProduct::Suits(const Expr& expr) {
-  if (!expr.Is<ProductOp>() || expr.dtype() != DType::kFloat32) return false;
+  if (!expr.Is<ProductOp>() || expr.input(0).dtype() != DType::kFloat32) return false;
   const auto& product = static_cast<const ProductExpr&>(expr);
   if (product.batch_axes() > 0) return false;
   // A weight that has to be computed comes in blocks of its whole depth, which must stay small.

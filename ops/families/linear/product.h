@@ -16,9 +16,14 @@ struct ProductOp {
   }
 };
 
+// Floats of 16 bits are multiplied as they are if both operands have the same dtype.
+inline DType OperandType(DType left, DType right) {
+  return left == right ? left : ComputeType(Promote(left, right));
+}
+
 // `left` is (..., depth). `right` is (depth, columns), or a batch of such matrices whose leading
-// axes are all of the left's but the last two. `bias` is (columns), or null. All are float32 or all
-// float64, on one device.
+// axes are all of the left's but the last two. `bias` is (columns), or null. All are floats, on one
+// device. The operands meet in their OperandType, and the result has its ComputeType.
 MXPOOL_API ExprPtr Product(const ExprPtr& left, const ExprPtr& right,
                            const ExprPtr& bias = nullptr);
 

@@ -111,6 +111,11 @@ template <int kWidth, typename T>
 HWY_INLINE void PackColumns(const ProductTask& task, int64_t batch, int64_t column, int count,
                             T* panel) {
   if constexpr (std::is_same_v<T, float>) {
+    if (task.listed == nullptr && task.right_column_stride == 1 && count == kLanesOf<T> &&
+        !task.has_plain_right()) {
+      return WidenLines({task.ColumnAt(column), task.right_format, task.right_depth_stride},
+                        task.depth, count, panel, kWidth);
+    }
     if (task.listed != nullptr || !task.has_plain_right()) {
       alignas(64) float lines[kLanesOf<T> * kChainLength];
       for (int i = 0; i < count; ++i) FetchAhead(task, column + i);
@@ -128,12 +133,17 @@ HWY_INLINE void PackColumns(const ProductTask& task, int64_t batch, int64_t colu
   PackLanes<kWidth, true>(task, right + column * task.right_column_stride, count, panel);
 }
 
+// How many of a panel's lanes are packed and multiplied, for `count` columns.
+template <typename T>
+constexpr int PackedWidth(int count) {
+  return count <= kLanesOf<T> ? kLanesOf<T> : kPanelWidth<T>;
+}
+
 // The bias goes after the panel's last row.
 template <typename T>
 HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t column, int count,
                             T* panel) {
-  const int width = count <= kLanesOf<T> ? kLanesOf<T> : kPanelWidth<T>;
-  for (int first = 0; first < width; first += kLanesOf<T>) {
+  for (int first = 0; first < PackedWidth<T>(count); first += kLanesOf<T>) {
     PackColumns<kPanelWidth<T>>(task, batch, column + std::min(first, count - 1),
                                 std::clamp(count - first, 0, kLanesOf<T>), panel + first);
   }
@@ -150,14 +160,22 @@ HWY_NOINLINE void PackPanel(const ProductTask& task, int64_t batch, int64_t colu
     hn::Store(hn::LoadU(d, given + column + i), d, bias + i);
 }
 
-template <typename T, int kRows, int kVectors, typename Sink>
-HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t row, int64_t column,
-                             int count, Sink& sink) {
+// One step along the depth. narrow_cpu-inl.h has another kind.
+struct SingleStep {
+  template <typename V>
+  HWY_INLINE static V Add(V left, V right, V sum) {
+    return hn::MulAdd(left, right, sum);
+  }
+};
+
+// The innermost loop of every product: some lines of `left` times a panel, for at least one step.
+// Each step also calls `meanwhile` with its row of the panel.
+template <typename Step, typename T, int kRows, int kVectors, typename Meanwhile>
+HWY_INLINE void SumTile(const T* left, int64_t line_stride, int64_t step_stride, int64_t steps,
+                        const T* panel, int64_t panel_stride, VectorOf<T> (&sums)[kRows][kVectors],
+                        const Meanwhile& meanwhile) {
   const hn::ScalableTag<T> d;
-  const int64_t stride = task.left_row_stride;
-  const T* left = reinterpret_cast<const T*>(task.left) + row * stride;
-  const T* const end = left + task.depth;
-  VectorOf<T> sums[kRows][kVectors];
+  const T* const end = panel + steps * panel_stride;
   MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
     MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
   }
@@ -166,15 +184,27 @@ HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t ro
     MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) right[v] =
         hn::Load(d, panel + v * kLanesOf<T>);
     MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
-      const VectorOf<T> factor = hn::Set(d, left[r * stride]);
+      const VectorOf<T> factor = hn::Set(d, left[r * line_stride]);
       MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-          hn::MulAdd(factor, right[v], sums[r][v]);
+          Step::Add(factor, right[v], sums[r][v]);
     }
-    panel += kPanelWidth<T>;
-  } while (++left != end);
+    meanwhile(panel);
+    left += step_stride;
+    panel += panel_stride;
+  } while (panel != end);
+}
+
+template <typename T, int kRows, int kVectors, typename Step, typename Sink>
+HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t row, int64_t column,
+                             int count, Sink& sink) {
+  const hn::ScalableTag<T> d;
+  const int64_t stride = task.left_row_stride;
+  VectorOf<T> sums[kRows][kVectors];
+  SumTile<Step>(reinterpret_cast<const T*>(task.left) + row * stride, stride, 1, task.depth, panel,
+                kPanelWidth<T>, sums, [](const T* /*step*/) {});
   if (task.bias != nullptr) {
     MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const VectorOf<T> bias = hn::Load(d, panel + v * kLanesOf<T>);
+      const VectorOf<T> bias = hn::Load(d, panel + task.depth * kPanelWidth<T> + v * kLanesOf<T>);
       MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = hn::Add(sums[r][v], bias);
     }
   }
@@ -182,29 +212,30 @@ HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t ro
 }
 
 // `strip` holds packed panels of `count` columns in all.
-template <typename T, int kRows, typename Sink>
+template <typename T, int kRows, typename Step, typename Sink>
 HWY_INLINE void MultiplyRows(const ProductTask& task, const T* strip, int64_t row, int64_t column,
                              int count, Sink& sink) {
   for (int done = 0; done < count;
        done += kPanelWidth<T>, strip += (task.depth + 1) * kPanelWidth<T>) {
     const int left = std::min(count - done, kPanelWidth<T>);
     if (HWY_LIKELY(left > kLanesOf<T>)) {
-      MultiplyTile<T, kRows, kTileVectors>(task, strip, row, column + done, left, sink);
+      MultiplyTile<T, kRows, kTileVectors, Step>(task, strip, row, column + done, left, sink);
     } else {
-      MultiplyTile<T, kRows, 1>(task, strip, row, column + done, left, sink);
+      MultiplyTile<T, kRows, 1, Step>(task, strip, row, column + done, left, sink);
     }
   }
   sink.EndRows(row, kRows, column, count);
 }
 
-template <typename T, typename Sink>
+template <typename Step = SingleStep, typename T, typename Sink>
 HWY_INLINE void MultiplyStrip(const ProductTask& task, const T* strip, int64_t row, int64_t end_row,
                               int64_t column, int count, Sink& sink) {
   constexpr int kRows = ProductPart::kTileRows;
   for (; row + kRows <= end_row; row += kRows)
-    MultiplyRows<T, kRows>(task, strip, row, column, count, sink);
-  for (; row + 2 <= end_row; row += 2) MultiplyRows<T, 2>(task, strip, row, column, count, sink);
-  if (row < end_row) MultiplyRows<T, 1>(task, strip, row, column, count, sink);
+    MultiplyRows<T, kRows, Step>(task, strip, row, column, count, sink);
+  for (; row + 2 <= end_row; row += 2)
+    MultiplyRows<T, 2, Step>(task, strip, row, column, count, sink);
+  if (row < end_row) MultiplyRows<T, 1, Step>(task, strip, row, column, count, sink);
 }
 
 // For each tile's rows, the sink gets Take calls for up to kStrip columns, and then EndRows. Row

@@ -4,7 +4,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/families/linear/product_cpu.cc"
 #include <hwy/foreach_target.h>
-#include "ops/families/linear/product_cpu-inl.h"
+#include "ops/families/linear/narrow_cpu-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -40,9 +40,48 @@ HWY_NOINLINE void StorePartOf(const ProductTask& task, const ProductPart& part,
   MultiplyPart<T, kPanelWidth<T>>(task, part, sink);
 }
 
+// A tile's rows become words once for a whole strip of panels.
+template <typename Step>
+HWY_NOINLINE void StoreNarrowPart(ProductTask task, const ProductPart& part, ProductOutput out) {
+  constexpr int kWidth = kPanelWidth<float>;
+  constexpr int64_t kRows = ProductPart::kTileRows;
+  alignas(64) float strip[(kChainLength + 1) * kWidestPanel];
+  alignas(64) float rows[kRows * kChainLength];
+  task.right += part.batch * task.right_batch_stride * task.right_size();
+  const int64_t above = part.batch * task.rows;
+  const FloatLines left{task.left, task.right_format, task.left_row_stride};
+  ProductTask words = task;
+  words.depth = WordsOf<Step>(task.depth);
+  words.left = reinterpret_cast<const std::byte*>(rows);
+  words.left_row_stride = kChainLength;
+  for (int64_t column = part.first_column; column < part.end_column; column += kWidestPanel) {
+    const int count = static_cast<int>(std::min(part.end_column - column, kWidestPanel));
+    for (int done = 0; done < count; done += kWidth) {
+      float* panel = strip + done * (words.depth + 1);
+      const int columns = std::min(count - done, kWidth);
+      PackPanel(task, 0, column + done, columns, panel);
+      PanelToWords<Step>(panel, kWidth, task.depth, PackedWidth<float>(columns));
+      if (task.bias != nullptr)
+        std::memmove(panel + words.depth * kWidth, panel + task.depth * kWidth,
+                     sizeof(float) * kWidth);
+    }
+    for (int64_t row = above + part.first_row; row < above + part.end_row; row += kRows) {
+      const int64_t height = std::min(kRows, above + part.end_row - row);
+      WordsAlong<Step>(left.From(row), height, task.depth, rows, kChainLength);
+      StoreSink<float> sink{
+          {out.values + row * out.row_stride * sizeof(float), out.row_stride, out.accumulates}};
+      MultiplyStrip<Step>(words, strip, 0, height, column, count, sink);
+    }
+  }
+}
+
 }  // namespace
 
 void StorePart(const ProductTask& task, const ProductPart& part, const ProductOutput& out) {
+  if (task.is_narrow) {
+    return VisitStep(task.right_format,
+                     [&](auto step) HWY_ATTR { StoreNarrowPart<decltype(step)>(task, part, out); });
+  }
   (task.dtype == DType::kFloat32 ? StorePartOf<float> : StorePartOf<double>)(task, part, out);
 }
 
@@ -64,7 +103,15 @@ void ReadColumnOnCpu(const ProductTask& task, int64_t column, float* out) {
 }
 
 void MultiplyOnCpu(const ProductTask& task, const ProductOutput& out) {
-  constexpr int64_t kWidestPanel = 64;
+  // One column would fill one lane, so the rows take the lanes. The terms and their order stay.
+  if (task.columns == 1 && task.rows > 1 && task.batch == 1 && task.bias == nullptr &&
+      task.right_depth_stride == 1 && out.row_stride == 1) {
+    ProductTask flipped = task;
+    std::swap(flipped.left, flipped.right);
+    std::swap(flipped.rows, flipped.columns);
+    flipped.right_column_stride = task.left_row_stride;
+    return MultiplyOnCpu(flipped, out);
+  }
   ForEachPart(task, kWidestPanel,
               [&](const ProductPart& part) { HWY_DYNAMIC_DISPATCH(StorePart)(task, part, out); });
 }

@@ -2,6 +2,9 @@
 // beyond kChainLength is cut into such chains, whose sums (their "ends") are added in order. The
 // bias is added to the last chain's sum first. Every kernel follows this order, so bits depend on
 // neither tile nor thread.
+//
+// Operands of 16 bits are summed as float32. Where the processor has instructions for them, those
+// choose the order and the rounding within a chain, and every such product then uses them.
 #pragma once
 
 #include <cstddef>
@@ -15,9 +18,16 @@
 namespace mxpool {
 
 constexpr int64_t kChainLength = 256;
+// Tensor cores would spend more time on the ends of short chains than on the chains. They truncate
+// each sum, so their chains have a limit too.
+constexpr int64_t kTensorChainLength = 4096;
 
-// For each of `batch`: (rows, depth) times (depth, columns), in float or double. Strides count
-// elements, and one of the right operand's two is 1.
+inline int64_t ChainLength(Context context, DType operands) {
+  return context.is_gpu() && SizeOf(operands) == 2 ? kTensorChainLength : kChainLength;
+}
+
+// For each of `batch`: (rows, depth) times (depth, columns), summed in float or double. Strides
+// count elements, and one of the right operand's two is 1.
 struct ProductTask {
   DType dtype;
   int64_t batch, rows, columns, depth;
@@ -31,8 +41,20 @@ struct ProductTask {
   FloatFormat right_format = FloatFormat::kFloat32;
   const int64_t* listed = nullptr;  // each column's index in `right` and `bias`
 
-  MXPOOL_HOST_DEVICE int64_t chains() const { return CeilDiv(depth, kChainLength); }
+  // Only Multiply and its kernels support these. Both operands are then in `right_format`.
+  bool is_narrow = false;
+  int64_t chain_length = kChainLength;  // any other only on tensor cores
 
+  MXPOOL_HOST_DEVICE int64_t chains() const { return Divide(depth - 1, chain_length).quotient + 1; }
+
+  // For operands in float32, float64 or a float of 16 bits.
+  void SetOperandType(DType operands) {
+    dtype = ComputeType(operands);
+    is_narrow = operands != dtype;
+    right_format = is_narrow ? *LineFormatOf(operands) : FloatFormat::kFloat32;
+  }
+
+  int64_t left_size() const { return is_narrow ? right_size() : SizeOf(dtype); }
   int64_t right_size() const {
     return dtype == DType::kFloat32 ? SizeOf(right_format) : SizeOf(FloatFormat::kFloat64);
   }
@@ -65,7 +87,7 @@ struct ProductTask {
   ProductTask Rows(int64_t first, int64_t count) const {
     ProductTask part = *this;
     part.rows = count;
-    part.left += first * left_row_stride * SizeOf(dtype);
+    part.left += first * left_row_stride * left_size();
     return part;
   }
 
@@ -81,7 +103,7 @@ struct ProductTask {
   ProductTask Depth(int64_t first, int64_t count) const {
     ProductTask part = *this;
     part.depth = count;
-    part.left += first * SizeOf(dtype);
+    part.left += first * left_size();
     part.right += first * right_depth_stride * right_size();
     if (first + count < depth) part.bias = nullptr;
     return part;
@@ -108,5 +130,7 @@ void ReadColumnOnCpu(const ProductTask& task, int64_t column, float* out);
 // chain's results.
 void MultiplyOnGpu(Stream& stream, const ProductTask& task, const ProductOutput& out,
                    std::byte* ends);
+// Gives the chains' results one after another, as rows of `out`.
+void MultiplyOnTensorCores(Stream& stream, const ProductTask& task, const ProductOutput& out);
 
 }  // namespace mxpool

@@ -9,6 +9,9 @@
 
 namespace mxpool {
 
+// The columns of a panel on the target with the widest vectors. Every other panel divides it.
+constexpr int64_t kWidestPanel = 64;
+
 struct ProductPart {
   static constexpr int64_t kTileRows = 6;
   static constexpr int64_t kMostRows = 683 * kTileRows;

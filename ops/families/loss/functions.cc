@@ -6,6 +6,7 @@
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/embedding/pick.h"
 #include "ops/families/linear/product.h"
+#include "ops/families/reduce/reduce.h"
 #include "ops/families/reduce/softmax.h"
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/shape/reshape.h"
@@ -23,9 +24,22 @@ Shape ShapeOfLosses(const Shape& data, const Shape& weight) {
   return AtLeastOneAxis(data.Replace(data.rank() - 1, {}));
 }
 
+void CheckLossOptions(double label_smoothing, std::optional<double> softcap) {
+  if (!(label_smoothing >= 0 && label_smoothing <= 1))
+    throw InvalidArgument(StrCat("label_smoothing must be from 0 to 1, not ", label_smoothing));
+  if (softcap && !(*softcap >= FLT_MIN && *softcap <= 1 / FLT_MIN))
+    throw InvalidArgument(StrCat("softcap must be positive and finite, or None, not ", *softcap));
+}
+
+ExprPtr Softcapped(const ExprPtr& scores, double limit) {
+  return limit == 0 ? scores : (Of(Function::kTanh, Term(scores) * (1 / limit)) * limit).expr;
+}
+
 nd::Array nd::LinearCrossEntropy(const Array& a, const Array& weight, const Array& labels,
-                                 const MaybeArray& bias, std::optional<double> ignored_label) {
+                                 const MaybeArray& bias, std::optional<double> ignored_label,
+                                 double label_smoothing, std::optional<double> softcap) {
   constexpr const char* kName = "linear_cross_entropy";
+  CheckLossOptions(label_smoothing, softcap);
   const Shape shape = ShapeOfLosses(a->shape(), weight->shape());
   if (labels->shape() != a->shape().With(a->shape().rank() - 1, 1))
     RequireShape("label", labels->shape(), shape);
@@ -47,17 +61,21 @@ nd::Array nd::LinearCrossEntropy(const Array& a, const Array& weight, const Arra
     const auto output = [&](const Term& losses) {
       return NDArray(StoredNow(Reshape(Cast(masked(losses).expr, dtype), shape), kName));
     };
-    return RecordLoss(kName, layer, checked.ids, output, masked);
+    return RecordLoss(kName, layer, checked.ids, output, masked,
+                      {label_smoothing, softcap.value_or(0)});
   }
   // Without a gradient, one sweep of the softmax's sums is enough.
   return Derived(kName, arrays, [=](const Arrays& in) {
     const Layer own{in};
     const int64_t rows = shape.size();
-    const ExprPtr scores = Product(own.data(rows), MoveAxis(own.weight(), 0, 1), own.bias());
-    ExprPtr picked = Pick(Softmax(scores, 1, true), Stored(checked.ids.View(0, {rows})));
+    const ExprPtr product = Product(own.data(rows), MoveAxis(own.weight(), 0, 1), own.bias());
+    const ExprPtr logs = Softmax(Softcapped(product, softcap.value_or(0)), 1, true);
+    ExprPtr picked = Pick(logs, Stored(checked.ids.View(0, {rows})));
     if (!ThreadMode().is_replaying) picked = Rewrite(picked);
-    const Term losses =
-        Where(Cast(checked.counts, picked->dtype()), -Term(Reshape(picked, {rows, 1})));
+    Term hits = Reshape(picked, {rows, 1});
+    if (label_smoothing != 0)
+      hits = hits * (1 - label_smoothing) + Term(Mean(logs, {1})) * label_smoothing;
+    const Term losses = Where(Cast(checked.counts, picked->dtype()), -hits);
     return Reshape(Cast((losses + 0).expr, dtype), shape);
   });
 }

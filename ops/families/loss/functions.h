@@ -1,10 +1,18 @@
 #pragma once
 
-#include "storage/array/shape.h"
+#include <optional>
+
+#include "ops/engine/expr/expr.h"
 
 namespace mxpool {
 
 // Checks the shapes of LinearCrossEntropy's data and weight, and returns that of its losses.
 Shape ShapeOfLosses(const Shape& data, const Shape& weight);
+
+// Throws unless LinearCrossEntropy can take these.
+MXPOOL_API void CheckLossOptions(double label_smoothing, std::optional<double> softcap);
+
+// A limit of 0 changes nothing.
+ExprPtr Softcapped(const ExprPtr& scores, double limit);
 
 }  // namespace mxpool

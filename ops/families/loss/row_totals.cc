@@ -1,8 +1,7 @@
 #include "ops/families/loss/row_totals.h"
 
-#include "ops/engine/plan/planner.h"
-#include "ops/engine/region/copy.h"
-#include "ops/families/loss/loss_kernel.h"
+#include "ops/engine/plan/by_lines.h"
+#include "ops/families/loss/layer_reader.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {
@@ -10,83 +9,90 @@ namespace {
 
 constexpr size_t kWeightInput = 3;
 
-class RowTotalsExpr final : public Primitive<RowTotalsOp> {
+class RowTotalsExpr final : public ByLines<RowTotalsOp> {
  public:
+  // Its work is one or two multiply-adds for each row and each value of the weight.
   RowTotalsExpr(const NodeSpec& node, RowTotalsOp op)
-      : Primitive(node, op, 2 * static_cast<double>(node.inputs[kWeightInput]->shape()[0])) {}
-
-  Scratch Needs(const Region& region, Survey& survey) const override {
-    const Axis& rows = region[0];
-    const Axis block = Axis::Whole(context().is_gpu() ? std::min(classes(), kClassBlock)
-                                                      : survey.Block(classes(), kClassBlock));
-    const int64_t partials = rows.count * CeilDiv(block.count, kClassBlock);
-    Scratch needs = survey.ToRead(input(0), {rows, Axis::Whole(depth())}) +
-                    survey.ToRead(input(1), {rows}) + survey.ToRead(input(2), {rows}) +
-                    survey.ToRead(input(kWeightInput), {block, Axis::Whole(depth())}) +
-                    Scratch::Local(rows.count * shape()[1] * sizeof(double)) +
-                    Scratch::Local(partials * sizeof(BlockFacts)) +
-                    Scratch::Local(partials * depth() * sizeof(float));
-    if (has_bias()) needs += survey.ToRead(input(kWeightInput + 1), {block});
-    if (!context().is_gpu()) return needs;
-    return needs + Scratch::Local(rows.count * block.count * sizeof(float)) +
-           Scratch::Local(EndsBytes(rows.count, block.count));
-  }
-
-  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    const auto floats = [](const std::byte* values) {
-      return reinterpret_cast<const float*>(values);
-    };
-    const Axis& rows = region[0];
-    RowSweep sweep{};
-    sweep.layer.rows = rows.count;
-    sweep.layer.depth = depth();
-    sweep.layer.data = floats(Read(input(0), {rows, Axis::Whole(depth())}, workspace));
-    sweep.layer.labels = reinterpret_cast<const int32_t*>(Read(input(1), {rows}, workspace));
-    sweep.label_scores = floats(Read(input(2), {rows}, workspace));
-    auto* totals = workspace.Take<double>(rows.count * shape()[1]);
-    if (context().is_gpu()) workspace.set_block_multiplier(1);
-    ForEachBlock(
-        classes(), kClassBlock, workspace, [&](int64_t first, int64_t count, Workspace room) {
-          const int64_t partials = rows.count * CeilDiv(count, kClassBlock);
-          sweep.first_class = first;
-          sweep.layer.classes = count;
-          sweep.layer.weight =
-              floats(Read(input(kWeightInput), {{first, 1, count}, Axis::Whole(depth())}, room));
-          if (has_bias())
-            sweep.layer.bias = floats(Read(input(kWeightInput + 1), {{first, 1, count}}, room));
-          sweep.facts = room.Take<BlockFacts>(partials);
-          sweep.weights = room.Take<float>(partials * depth());
-          Run({sweep, totals}, room);
-        });
-    Gather(workspace.stream(), dtype(), reinterpret_cast<std::byte*>(totals),
-           {rows.count, shape()[1]}, {Axis::Whole(rows.count), region[1]}, out);
-  }
+      : ByLines(node, op, 1 << 1,
+                (op.sums_weights ? 2 : 1) *
+                    static_cast<double>(node.inputs[kWeightInput]->shape().size()) /
+                    static_cast<double>(node.shape[1])) {}
 
  private:
+  Scratch NeedsOfLines(const Region& lines, Survey& survey) const override {
+    const Axis& rows = lines[0];
+    const Axis part = Axis::Whole(takes_one_block() ? std::min(classes(), BlockLength())
+                                                    : survey.Block(classes(), BlockLength()));
+    const int64_t blocks = CeilDiv(part.count, BlockLength());
+    Scratch needs = LayerLines(input(0), rows).Needs(survey) + survey.ToRead(input(1), {rows}) +
+                    survey.ToRead(input(2), {rows}) +
+                    LayerLines(input(kWeightInput), part).Needs(survey) +
+                    Scratch::Local(blocks * rows.count * sizeof(BlockFacts)) +
+                    Scratch::Local(blocks * rows.count * sizeof(FoldFactors));
+    if (op().sums_weights) needs += Scratch::Local(blocks * rows.count * depth() * sizeof(float));
+    if (has_bias()) needs += survey.ToRead(input(kWeightInput + 1), {part});
+    if constexpr (kWithCuda) {
+      if (context().is_gpu())
+        return needs + SweepScratchOnGpu(input(0).dtype(), rows.count, part.count, depth());
+    }
+    return needs + NeedsOfThreads(blocks * CeilDiv(rows.count, kOwnLines), depth(), survey);
+  }
+
+  void WriteLines(const Region& lines, std::byte* out, Workspace workspace) const override {
+    const Axis& rows = lines[0];
+    RowSweep sweep{};
+    LayerPart& layer = sweep.layer;
+    layer.dtype = input(0).dtype();
+    layer.data = LayerLines(input(0), rows).Read(workspace);
+    layer.rows = rows.count;
+    layer.depth = depth();
+    layer.labels = ReadAs<int32_t>(input(1), {rows}, workspace);
+    layer.cap = Softcap::Of(op().softcap.real);
+    sweep.mode = static_cast<RowMode>(op().mode);
+    sweep.block_length = BlockLength();
+    sweep.label_scores = ReadAs<float>(input(2), {rows}, workspace);
+    sweep.totals = reinterpret_cast<double*>(out);
+    if (takes_one_block()) workspace.set_block_multiplier(1);
+    ForEachBlock(classes(), BlockLength(), workspace,
+                 [&](int64_t first, int64_t count, Workspace room) {
+                   sweep.first_class = first;
+                   layer.classes = count;
+                   layer.weight = LayerLines(input(kWeightInput), {first, 1, count}).Read(room);
+                   if (has_bias())
+                     layer.bias = ReadAs<float>(input(kWeightInput + 1), {{first, 1, count}}, room);
+                   const int64_t partials = sweep.blocks() * rows.count;
+                   sweep.facts = room.Take<BlockFacts>(partials);
+                   sweep.factors = room.Take<FoldFactors>(partials);
+                   if (op().sums_weights) sweep.weights = room.Take<float>(partials * depth());
+                   Run(sweep, room);
+                   ForEach(room.stream(), rows.count, FoldFacts{sweep}, sweep.blocks());
+                   if (!op().sums_weights) return;
+                   const int64_t run = context().is_gpu() ? 1 : depth();
+                   ForEach(room.stream(), rows.count * depth() / run, FoldWeights{sweep, run},
+                           sweep.blocks() * run);
+                 });
+  }
+
   int64_t classes() const { return input(kWeightInput).shape()[0]; }
   int64_t depth() const { return input(0).shape()[1]; }
   bool has_bias() const { return inputs().size() > kWeightInput + 1; }
-  size_t EndsBytes(int64_t rows, int64_t count) const {
-    return rows * depth() * CeilDiv(count, kChainLength) * sizeof(float);
+  bool takes_one_block() const {
+    return context().is_gpu() && !IsFusedOnGpu(input(0).dtype(), depth());
   }
 
-  void Run(const FoldWeights& fold, Workspace room) const {
-    const LayerPart& layer = fold.sweep.layer;
+  // It depends on shapes alone, as the bits then do. A fused kernel takes blocks that are few
+  // enough for one launch, and enough to fill a GPU.
+  int64_t BlockLength() const {
+    constexpr int64_t kBlocksInLaunch = 128;
+    if (!context().is_gpu() || takes_one_block()) return kClassBlock;
+    return std::min(RoundUp(CeilDiv(classes(), kBlocksInLaunch), kClassBlock), kLongestPass);
+  }
+
+  static void Run(const RowSweep& sweep, Workspace room) {
     if constexpr (kWithCuda) {
-      if (context().is_gpu()) {
-        auto* scores = room.Take<float>(layer.rows * layer.classes);
-        SweepRowsOnGpu(room.stream(), fold.sweep, scores,
-                       room.Take(EndsBytes(layer.rows, layer.classes)));
-        ForEachOnGpu(room.stream(), layer.rows * depth(), fold);
-        return ForEachOnGpu(room.stream(), layer.rows, FoldFacts{fold});
-      }
+      if (room.stream().on_gpu()) return SweepRowsOnGpu(sweep, room);
     }
-    SweepRowsOnCpu(fold.sweep);
-    const auto fold_row = [&](int64_t row) {
-      fold.Fold(row, 0, layer.depth);
-      FoldFacts{fold}(row);
-    };
-    ForEachOnCpu(layer.rows, fold_row, fold.blocks() * layer.depth);
+    SweepRowsOnCpu(sweep, room);
   }
 };
 
@@ -94,10 +100,11 @@ class RowTotalsExpr final : public Primitive<RowTotalsOp> {
 
 const Kind RowTotalsOp::kKind = Register<RowTotalsExpr>("row_totals", "linear_cross_entropy");
 
-ExprPtr RowTotals(std::vector<ExprPtr> inputs) {
+ExprPtr RowTotals(std::vector<ExprPtr> inputs, RowMode mode, bool sums_weights, double softcap) {
   const Shape& data = inputs[0]->shape();
-  return MakeExpr<RowTotalsExpr>(
-      {inputs[0]->context(), {data[0], data[1] + kRowTotals}, DType::kFloat64, std::move(inputs)});
+  const Shape shape{data[0], kRowTotals + (sums_weights ? data[1] : 0)};
+  return MakeExpr<RowTotalsExpr>({inputs[0]->context(), shape, DType::kFloat64, std::move(inputs)},
+                                 {static_cast<int>(mode), sums_weights, Number::Of(softcap)});
 }
 
 }  // namespace mxpool

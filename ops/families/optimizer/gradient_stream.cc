@@ -75,7 +75,7 @@ class GradientStream::Window final : public Primitive<WindowOp> {
   }
 
   Axis rows;
-  const std::byte* values = nullptr;
+  std::byte* values = nullptr;
 };
 
 GradientStream::GradientStream(std::vector<Member> members) : members_(std::move(members)) {
@@ -121,29 +121,50 @@ void GradientStream::Lease() {
   const std::vector<ExprPtr> gradients = WithWeights();
   Replacements replacements;
   for (const ExprPtr& node : AlignedNodes(gradients)) {
-    if (!node->Is<ClassGradientOp>()) continue;
+    const std::optional<LayerArray> part = AsPart(*node);
+    if (!part) continue;
+    std::shared_ptr<Window>& window = layers_[node->inputs()[0]][static_cast<size_t>(*part)];
     const NodeSpec spec{node->context(), node->shape(), node->dtype(), {}};
-    shared_.emplace_back(node, std::make_shared<Window>(spec, WindowOp{}));
-    replacements[node.get()] = shared_.back().second;
+    if (window == nullptr) window = std::make_shared<Window>(spec, WindowOp{});
+    replacements[node.get()] = window;
   }
   for (const ExprPtr& gradient : gradients) windowed_.push_back(Substitute(gradient, replacements));
+  const auto needs = [this](const Region& tile, Survey& survey) {
+    return Needs(RowsIn(tile), survey);
+  };
   const Expr& first = *gradients[0];
+  if (!layers_.empty()) {
+    const Expr& layer = *layers_.begin()->first;
+    plan_.emplace(first.context(), BothParts::Units(layer), BothParts::LargestTile(layer), needs);
+    return;
+  }
   const int64_t rows = first.shape()[0];
   const auto row_bytes = static_cast<int64_t>(first.bytes()) / rows;
   plan_.emplace(first.context(), Shape{rows},
-                first.context().is_gpu() ? rows : kMostTileBytes / row_bytes,
-                [this](const Region& tile, Survey& survey) { return Needs(tile[0], survey); });
+                first.context().is_gpu() ? rows : kMostTileBytes / row_bytes, needs);
+}
+
+Axis GradientStream::RowsIn(const Region& tile) const {
+  return layers_.empty() ? tile[0] : BothParts::ClassesIn(*layers_.begin()->first, tile[0]);
 }
 
 Scratch GradientStream::Needs(const Axis& rows, Survey& survey) const {
   Scratch held;
   Scratch most;
-  const auto add = [&](const Expr& expr) {
+  const auto hold = [&](const Expr& expr) {
     held += Scratch::Local(expr.BytesOf(RowsOf(expr, rows)));
-    most = most.Max(held + survey.ToEvaluate(expr, RowsOf(expr, rows)));
   };
-  for (const auto& [node, window] : shared_) add(*node);
-  for (const ExprPtr& gradient : windowed_) add(*gradient);
+  for (const auto& [layer, windows] : layers_) {
+    for (const std::shared_ptr<Window>& window : windows) {
+      if (window != nullptr) hold(*window);
+    }
+    most = most.Max(held + BothParts::Needs(*layer, rows, survey));
+  }
+  for (const ExprPtr& gradient : windowed_) {
+    if (gradient->Is<WindowOp>()) continue;
+    hold(*gradient);
+    most = most.Max(held + survey.ToEvaluate(*gradient, RowsOf(*gradient, rows)));
+  }
   return most;
 }
 
@@ -152,17 +173,28 @@ void GradientStream::Run(
   is_taken_.clear();
   std::vector<const std::byte*> values(windowed_.size());
   plan_->ForEachTile([&](const Tile& tile, Workspace workspace) {
-    const Axis& rows = tile.region[0];
-    const auto compute = [&](const Expr& expr) {
-      std::byte* out = workspace.Take(expr.BytesOf(RowsOf(expr, rows)));
-      Evaluate(expr, RowsOf(expr, rows), out, workspace);
-      return out;
-    };
-    for (const auto& [node, window] : shared_) {
-      window->values = compute(*node);
+    const Axis rows = RowsIn(tile.region);
+    const auto open = [&](Window* window) -> float* {
+      if (window == nullptr) return nullptr;
       window->rows = rows;
+      window->values = workspace.Take(window->BytesOf(RowsOf(*window, rows)));
+      return reinterpret_cast<float*>(window->values);
+    };
+    for (const auto& [layer, windows] : layers_) {
+      float* of_weight = open(windows[0].get());
+      float* of_bias = open(windows[1].get());
+      BothParts::Write(*layer, rows, of_weight, of_bias, workspace);
     }
-    for (size_t i = 0; i < windowed_.size(); ++i) values[i] = compute(*windowed_[i]);
+    for (size_t i = 0; i < windowed_.size(); ++i) {
+      const Expr& gradient = *windowed_[i];
+      if (gradient.Is<WindowOp>()) {
+        values[i] = static_cast<const Window&>(gradient).values;
+        continue;
+      }
+      std::byte* out = workspace.Take(gradient.BytesOf(RowsOf(gradient, rows)));
+      Evaluate(gradient, RowsOf(gradient, rows), out, workspace);
+      values[i] = out;
+    }
     for (size_t i = 0; i < windowed_.size(); ++i) consume(i, rows, values[i]);
   });
   for (const ExprPtr& gradient : gradients_)

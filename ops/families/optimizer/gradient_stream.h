@@ -7,7 +7,9 @@
 // values.
 #pragma once
 
+#include <array>
 #include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -39,6 +41,7 @@ class GradientStream {
   class Window;
 
   std::vector<ExprPtr> WithWeights() const;
+  Axis RowsIn(const Region& tile) const;
   Scratch Needs(const Axis& rows, Survey& survey) const;
 
   std::vector<Member> members_;
@@ -46,8 +49,9 @@ class GradientStream {
   std::vector<bool> is_taken_;
   std::vector<ExprPtr> stand_ins_;  // for each member's weight, in `gradients_`
   std::vector<ExprPtr> windowed_;
-  // The nodes that several gradients share, each with a window onto its current tile.
-  std::vector<std::pair<ExprPtr, std::shared_ptr<Window>>> shared_;
+  // The wide losses' gradients. One sweep fills the windows onto the current tile of each
+  // LayerArray that is read.
+  std::map<ExprPtr, std::array<std::shared_ptr<Window>, 2>> layers_;
   std::optional<Plan> plan_;
 };
 

@@ -13,6 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 
+// A minimax fit of 2^x from -0.5 to 0.5, from the highest power down.
+constexpr float kExp2Fit[] = {0.0013264727F, 0.009671513F, 0.055507336F, 0.24022242F, 0.693147F, 1};
+
 // sum + exp(x) for x <= 0, in fewer steps than Exp, since they add to a fused
 // top-k. The terms that matter are good to 2e-7, exp(0) is 1, and none is below 1e-38.
 HWY_INLINE Floats AddExp(Floats sum, Floats x) {
@@ -23,10 +26,8 @@ HWY_INLINE Floats AddExp(Floats sum, Floats x) {
   x = hn::IfThenElse(hn::Lt(x, lowest), lowest, x);
   const Floats rounded = hn::MulAdd(x, log2_e, rounder);
   const Floats fraction = hn::MulAdd(x, log2_e, hn::Sub(rounder, rounded));
-  // A minimax fit of 2^fraction from -0.5 to 0.5.
-  constexpr float kFit[] = {0.0013264727F, 0.009671513F, 0.055507336F, 0.24022242F, 0.693147F, 1};
-  Floats power = Splat(kFit[0]);
-  MXPOOL_UNROLL for (int i = 1; i < 6; ++i) power = hn::MulAdd(power, fraction, Splat(kFit[i]));
+  Floats power = Splat(kExp2Fit[0]);
+  MXPOOL_UNROLL for (int i = 1; i < 6; ++i) power = hn::MulAdd(power, fraction, Splat(kExp2Fit[i]));
   const hn::RebindToUnsigned<hn::ScalableTag<float>> bits;
   return hn::MulAdd(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(bits, rounded))),
                     sum);

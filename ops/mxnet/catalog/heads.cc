@@ -167,17 +167,21 @@ struct SoftmaxHead {
   std::optional<NDArray> AsWideLoss(In data, In label) const {
     const Shape& shape = data.shape();
     const int64_t rows = label.shape().size();
-    const bool is_plain = IsRecorded(data) && !out_grad && smooth_alpha == 0 &&
+    const bool is_plain = IsRecorded(data) && !out_grad && smooth_alpha >= 0 && smooth_alpha <= 1 &&
                           label.shape() != shape &&
                           (shape.rank() == 2 || (preserve_shape && !multi_output)) &&
                           shape.rank() > 0 && shape.With(shape.rank() - 1, 1).size() == rows;
     const std::optional<Layer> layer = is_plain ? WideLayerBehind(data, rows) : std::nullopt;
-    if (!layer) return std::nullopt;
+    if (!layer || layer->classes() == 1) return std::nullopt;
+    // MXNet spreads its share over the other classes alone.
+    const auto classes = static_cast<double>(layer->classes());
+    LossOptions options{multi_output ? 0 : smooth_alpha * classes / (classes - 1)};
+    options.ranks = true;
     const Labels labels = LabelsOf(label, layer->classes(), ContextOf(layer->arrays));
     const ExprPtr scales = Stored(StoredNow(Scales(label, labels, rows), "SoftmaxOutput"));
     return RecordLoss(
         "SoftmaxOutput", *layer, labels.ids, [&](const Term&) { return Forward(data); },
-        [scales](const Term&) { return Term(scales); }, true);
+        [scales](const Term&) { return Term(scales); }, options);
   }
 };
 

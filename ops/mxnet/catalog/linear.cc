@@ -93,12 +93,14 @@ const bool kLinearDefined = [] {
   Define("batch_dot(lhs, rhs, transpose_a=False, transpose_b=False, forward_stype=None)",
          "The matrix product for each index of the first axes.", BatchDot)
       .TakesFloats();
-  Define("linear_cross_entropy(data, weight, label, bias, no_bias=False, ignore_label=None)",
-         "For each row, minus its label's log-probability under the layer's softmax.",
-         [](In data, In weight, In label, MaybeIn bias, bool /*no_bias*/,
-            std::optional<double> ignored) {
-           return nd::LinearCrossEntropy(data, weight, label, bias, ignored);
-         })
+  Define(
+      "linear_cross_entropy(data, weight, label, bias, no_bias=False, ignore_label=None, "
+      "label_smoothing=0, softcap=None)",
+      "For each row, minus its label's log-probability under the layer's softmax.",
+      [](In data, In weight, In label, MaybeIn bias, bool /*no_bias*/,
+         std::optional<double> ignored, double label_smoothing, std::optional<double> softcap) {
+        return nd::LinearCrossEntropy(data, weight, label, bias, ignored, label_smoothing, softcap);
+      })
       .LastInputIf("no_bias", false)
       .Roles({Role::kData, Role::kWeight, Role::kIds, Role::kWeight})
       .TakesFloats()

@@ -42,7 +42,7 @@ def _product(a: Tensor, b: Tensor, bias: Value | None) -> Value:
     if a.dim() == 3 and len(a) == 1:
         shape = (*a.shape[:-1], b.shape[-1])
         return _product(a[0], b[0], bias).reshape(shape)
-    product = left.widened().times(right.widened(), bias)
+    product = left.times(right, bias)
     if a.dim() == 3 or is_lazy(a) or is_lazy(b):
         return product
     layer = _Layer(_Factor(left, a.stride()), _Factor(right.permute((1, 0)), b.t().stride()))
@@ -59,9 +59,9 @@ def _is_wanted(edge: tuple[Any, int]) -> bool:
 def _with_siblings(wide: Tensor, narrow: Tensor, other: _Factor, with_sums: bool) -> Tensor:
     """`wide @ narrow`. The cell is left with the products that the same node will ask for next."""
     cell, dtype, device = cell_of(wide), wide.dtype, wide.device
-    matrix, depth = value_of(wide).widened(), narrow.shape[1]
+    matrix, depth = value_of(wide), narrow.shape[1]
     is_tall = wide.shape[0] > wide.shape[1]
-    factors = [value_of(narrow).widened(), other.value.widened()]
+    factors = [value_of(narrow), other.value]
     layouts = [other.strides, narrow.stride()]
     if is_tall:
         matrix, factors, layouts = matrix.permute((1, 0)), factors[::-1], layouts[::-1]
@@ -69,7 +69,7 @@ def _with_siblings(wide: Tensor, narrow: Tensor, other: _Factor, with_sums: bool
     # A gradient is laid out as its operand is.
     is_by_rows = layouts[1][1] == 1
     long = allocate((width, depth), (depth, 1) if is_by_rows else (1, width), dtype, device)
-    short = allocate((height, depth), (depth, 1), matrix.dtype, device)
+    short = allocate((height, depth), (depth, 1), matrix.widened().dtype, device)
     left = factors[1].permute((1, 0)).computed()
     from_left = [(borrowed(left), borrowed(long if is_by_rows else long.t()), is_by_rows)]
     if with_sums:
@@ -146,5 +146,5 @@ def _with_vector(call: Call) -> Value:
         raise Mismatch
     if not dtype.is_floating_point or a.numel() == 0:
         raise Declined
-    product = value_of(a).rows().widened().times(value_of(b).widened().reshape((len(b), 1)))
+    product = value_of(a).rows().times(value_of(b).reshape((len(b), 1)))
     return product.to(dtype).reshape(a.shape[:-1])

@@ -21,12 +21,18 @@ def linear_cross_entropy(
     ignore_label: int | None = None,
     out: NDArray | None = None,
     name: str | None = None,
+    *,
+    label_smoothing: float = 0.0,
+    softcap: float | None = None,
 ) -> NDArray:
     """For each row, minus its label's log-probability under softmax(data . weight^T + bias).
 
     Neither it nor its gradients hold the scores. A row whose label is `ignore_label` gives 0.
+    `label_smoothing` is the share of each target that is spread over all classes. With `softcap=c`,
+    a score s becomes c * tanh(s / c).
     """
-    settings = settings_as_text({"no_bias": bias is None, "ignore_label": ignore_label})
+    options = {"label_smoothing": label_smoothing, "softcap": softcap}
+    settings = settings_as_text({"no_bias": bias is None, "ignore_label": ignore_label, **options})
     inputs = [data, weight, label, bias]
     losses: NDArray = invoke("linear_cross_entropy", inputs, settings, out, name)
     return losses

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from .._checks import choice
+from .._checks import choice, finite
 from .._errors import InvalidTypeError, InvalidValueError
 from . import _torch_operators as operators
+from ._torch_operators import Options
 
 _REDUCTIONS = ("none", "sum", "mean")
 _SCORES_AT_ONCE = 1 << 22
@@ -18,19 +19,22 @@ class _Losses(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(data: Any, weight: Any, bias: Any, target: Any, for_gradients: bool) -> Any:
-        return operators.losses(data, weight, bias, target, for_gradients)
+    def forward(
+        data: Any, weight: Any, bias: Any, target: Any, of_data: bool, smoothing: float, cap: Any
+    ) -> Any:
+        return operators.losses(data, weight, bias, target, of_data, smoothing, cap)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, Any]) -> None:
         ctx.save_for_backward(*inputs[:4], output[1])
         ctx.mark_non_differentiable(output[1])
+        ctx.options = inputs[5:]
 
     @staticmethod
     def backward(ctx: Any, sent: Any, _: Any) -> tuple[Any, ...]:
         wanted = [bool(each) for each in ctx.needs_input_grad[:3]]
-        found = _Gradients.apply(sent, *ctx.saved_tensors, *wanted)
-        return *(found[place] if wanted[place] else None for place in range(3)), None, None
+        found = _Gradients.apply(sent, *ctx.saved_tensors, *wanted, *ctx.options)
+        return *(found[place] if wanted[place] else None for place in range(3)), *[None] * 4
 
 
 class _Gradients(torch.autograd.Function):  # type: ignore[misc]
@@ -39,23 +43,23 @@ class _Gradients(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(
         sent: Any, data: Any, weight: Any, bias: Any, target: Any, totals: Any,
-        of_data: bool, of_weight: bool, of_bias: bool,
+        of_data: bool, of_weight: bool, of_bias: bool, smoothing: float, cap: Any,
     ) -> Any:  # fmt: skip
         wanted = [of_data, of_weight, of_bias]
-        return operators.gradients(sent, data, weight, bias, target, totals, wanted)
+        return operators.gradients(sent, data, weight, bias, target, totals, wanted, smoothing, cap)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.save_for_backward(*inputs[:5])
-        ctx.wanted = inputs[6:]
+        ctx.wanted, ctx.options = inputs[6:9], Options(*inputs[9:])
 
     @staticmethod
     def backward(ctx: Any, *back: Any) -> tuple[Any, ...]:
         given = [each if is_real else None for each, is_real in zip(back, ctx.wanted, strict=True)]
-        return *_second_order(ctx.saved_tensors, given), *[None] * 5
+        return *_second_order(ctx.saved_tensors, given, ctx.options), *[None] * 7
 
 
-def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
+def _second_order(saved: tuple[Any, ...], back: list[Any], options: Options) -> list[Any]:
     """The gradients of (sent, data, weight, bias), given those of the loss's three gradients.
 
     It takes a few rows at a time, in PyTorch's own operators, so it has gradients in its turn.
@@ -69,13 +73,22 @@ def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
     for start in range(0, max(data.shape[0], 1), step):
         rows = slice(start, start + step)
         x, g = data[rows], sent[rows, None]
-        chances = functional.linear(x, weight, bias).softmax(1)
-        errors = chances - (target[rows, None] == torch.arange(classes, device=x.device)).to(dtype)
+        scores, slopes, bends = functional.linear(x, weight, bias), 1, 0
+        if options.softcap is not None:
+            shares = (scores / options.softcap).tanh()
+            scores, slopes = shares * options.softcap, 1 - shares**2
+            bends = -2 / options.softcap * shares * slopes
+        chances, spread = scores.softmax(1), options.label_smoothing
+        hits = (target[rows, None] == torch.arange(classes, device=x.device)).to(dtype)
+        misses = chances - hits * (1 - spread) - spread / classes
+        errors = misses * slopes
         # The three gradients are linear in g * errors, and this is the gradient of that product.
         pull = torch.zeros_like(errors) + (0 if to_bias is None else to_bias)
         pull = pull + (0 if to_data is None else to_data[rows] @ weight.T)
         pull = pull + (0 if to_weight is None else x @ to_weight.T)
-        of_scores = g * chances * (pull - (pull * chances).sum(1, keepdim=True))
+        sloped = pull * slopes
+        of_capped = chances * (sloped - (sloped * chances).sum(1, keepdim=True))
+        of_scores = g * (of_capped * slopes + pull * misses * bends)
         of_sent.append((pull * errors).sum(1))
         of_data.append(of_scores @ weight + (0 if to_weight is None else g * errors @ to_weight))
         of_weight += of_scores.T @ x + (0 if to_data is None else (g * errors).T @ to_data[rows])
@@ -89,8 +102,12 @@ def _second_order(saved: tuple[Any, ...], back: list[Any]) -> list[Any]:
 operators.losses.register_autograd(_Losses.backward, setup_context=_Losses.setup_context)
 
 
-def loss(data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction: str) -> Any:
+def loss(
+    data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction: str, options: Options
+) -> Any:
     choice("reduction", reduction, _REDUCTIONS)
+    softcap = None if options.softcap is None else finite("softcap", options.softcap)
+    options = Options(finite("label_smoothing", options.label_smoothing), softcap)
     layer = {"input": data, "weight": weight} | ({} if bias is None else {"bias": bias})
     for name, tensor in (layer | {"target": target}).items():
         if not isinstance(tensor, torch.Tensor):
@@ -116,8 +133,8 @@ def loss(data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction
         raise InvalidValueError(f"bias must have shape ({len(weight)},), not {tuple(bias.shape)}")
     rows, labels = data.reshape(-1, data.shape[-1]), target.reshape(-1).long()
     counts = labels != ignored
-    for_gradients = torch.is_grad_enabled() and any(each.requires_grad for each in layer.values())
-    losses, _ = _Losses.apply(rows, weight, bias, labels * counts, for_gradients)
+    of_data = torch.is_grad_enabled() and data.requires_grad
+    losses, _ = _Losses.apply(rows, weight, bias, labels * counts, of_data, *options)
     losses = torch.where(counts, losses, 0)
     if reduction == "none":
         return losses.reshape(target.shape)

@@ -1,12 +1,17 @@
 """The wide loss and its gradients as PyTorch operators, which keep nothing between calls."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _core, autograd, nd
 from ..nd import _foreign
+
+
+class Options(NamedTuple):
+    label_smoothing: float
+    softcap: float | None
 
 
 def sum_type(data: Tensor, weight: Tensor) -> Any:
@@ -32,93 +37,110 @@ def _as_tensor(array: nd.NDArray, like: Tensor, dtype: Any) -> Tensor:
 
 
 def _layer(data: Tensor, weight: Tensor, bias: Tensor | None) -> list[Any]:
-    dtype = sum_type(data, weight)
-    return [None if each is None else _borrowed(each, dtype) for each in (data, weight, bias)]
+    sums = sum_type(data, weight)
+    operands = data.dtype if data.dtype == weight.dtype else sums
+    layer = [_borrowed(data, operands), _borrowed(weight, operands)]
+    return [*layer, None if bias is None else _borrowed(bias, sums)]
 
 
-def _fused(layer: list[Any], target: Tensor, totals: Tensor | None) -> _core.WideLoss:
+def _fused(
+    layer: list[Any], target: Tensor, options: Options, of_data: bool, totals: Tensor | None
+) -> _core.WideLoss:
     data, weight, bias = layer[0]._handle, layer[1]._handle, getattr(layer[2], "_handle", None)
     known = None if totals is None else _borrowed(totals, torch.float64)._handle
-    return _core.WideLoss(data, weight, bias, _borrowed(target, torch.int64)._handle, known)
+    labels = _borrowed(target, torch.int64)._handle
+    return _core.WideLoss(data, weight, bias, labels, *options, of_data, known)
 
 
-def _totals_shape(data: Tensor, weight: Tensor, for_gradients: bool) -> tuple[int, int]:
-    """Without gradients one cheaper sweep will do, and float64 has no fused sweeps."""
-    is_fused = for_gradients and sum_type(data, weight) == torch.float32
-    return data.shape[0], data.shape[1] + _core.WideLoss.more_totals if is_fused else 0
+def _general(layer: list[Any], target: Tensor, options: Options) -> nd.NDArray:
+    labels = _borrowed(target, torch.int64)
+    return nd.linear_cross_entropy(layer[0], layer[1], labels, layer[2], **options._asdict())
+
+
+def _totals_width(data: Tensor, weight: Tensor, options: Options, of_data: bool) -> int:
+    """As WideLoss lays them out. float64 has no fused sweeps, and so no totals."""
+    sums = 1 + (data.shape[1] if of_data else 0)
+    width = _core.WideLoss.row_totals + sums * (2 if options.label_smoothing else 1)
+    return width if sum_type(data, weight) == torch.float32 else 0
+
+
+def _new_totals(data: Tensor, weight: Tensor, options: Options, of_data: bool) -> Tensor:
+    width = _totals_width(data, weight, options, of_data)
+    return data.new_empty((data.shape[0], width), dtype=torch.float64)
 
 
 @torch.library.custom_op("mxpool::linear_cross_entropy", mutates_args=())  # type: ignore[untyped-decorator]
 def losses(
-    data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, for_gradients: bool
-) -> tuple[Tensor, Tensor]:
-    """Each row's loss, and the sums over the classes that its gradients need."""
-    shape, dtype = _totals_shape(data, weight, for_gradients), sum_type(data, weight)
+    data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, of_data: bool,
+    label_smoothing: float = 0.0, softcap: float | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """Each row's loss, and the sums over the classes that its gradients need.
+
+    Those for the data's gradient are left out unless `of_data`.
+    """
+    options, dtype = Options(label_smoothing, softcap), sum_type(data, weight)
+    totals = _new_totals(data, weight, options, of_data)
     if len(data) == 0:
-        return data.new_empty(0, dtype=dtype), data.new_empty(shape, dtype=torch.float64)
+        return data.new_empty(0, dtype=dtype), totals
     layer = _layer(data, weight, bias)
-    if shape[1] == 0:
-        found = nd.linear_cross_entropy(
-            layer[0], layer[1], _borrowed(target, torch.int64), layer[2]
-        )
-        return _as_tensor(found, data, dtype), data.new_empty(shape, dtype=torch.float64)
-    fused = _fused(layer, target, None)
-    return (
-        _as_tensor(nd.NDArray(fused.losses()).reshape(-1), data, dtype),
-        _as_tensor(nd.NDArray(fused.totals()), data, torch.float64),
-    )
+    if totals.shape[1] == 0:
+        return _as_tensor(_general(layer, target, options), data, dtype), totals
+    fused = _fused(layer, target, options, of_data, None)
+    nd.NDArray(fused.totals()).copyto(nd.from_dlpack(totals))
+    return _as_tensor(nd.NDArray(fused.losses()).reshape(-1), data, dtype), totals
 
 
 @losses.register_fake  # type: ignore[untyped-decorator]
 def _(
-    data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, for_gradients: bool
-) -> tuple[Tensor, Tensor]:
-    totals = data.new_empty(_totals_shape(data, weight, for_gradients), dtype=torch.float64)
+    data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, of_data: bool,
+    label_smoothing: float = 0.0, softcap: float | None = None,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    totals = _new_totals(data, weight, Options(label_smoothing, softcap), of_data)
     return data.new_empty(data.shape[0], dtype=sum_type(data, weight)), totals
 
 
-def _by_the_tape(layer: list[Any], target: Tensor, sent: Tensor, wanted: list[bool]) -> list[Any]:
-    variables = [each for each, is_wanted in zip(layer, wanted, strict=True) if is_wanted]
+def _by_the_tape(
+    layer: list[Any], target: Tensor, options: Options, sent: Tensor, outs: list[Any]
+) -> None:
+    variables = [each for each, out in zip(layer, outs, strict=True) if out is not None]
     for each in variables:
         _core.mark_variable(each._handle, None, False)
     with autograd.record():
-        found = nd.linear_cross_entropy(
-            layer[0], layer[1], _borrowed(target, torch.int64), layer[2]
-        )
+        found = _general(layer, target, options)
     gradients = iter(autograd.grad(found, variables, _borrowed(sent, sent.dtype)))
-    return [next(gradients) if is_wanted else None for is_wanted in wanted]
+    for out in outs:
+        if out is not None:
+            next(gradients).copyto(out)
 
 
-def _by_the_totals(fused: _core.WideLoss, sent: Tensor, wanted: list[bool]) -> list[Any]:
+def _by_the_totals(fused: _core.WideLoss, sent: Tensor, outs: list[Any]) -> None:
     column = _borrowed(sent, torch.float64).reshape(-1, 1)._handle
-    of_data = nd.NDArray(fused.of_data(column)) if wanted[0] else None
-    return [of_data, *(map(nd.NDArray, fused.of_layer(column)) if any(wanted[1:]) else [None] * 2)]
+    if outs[0] is not None:
+        nd.NDArray(fused.of_data(column)).copyto(outs[0])
+    of_layer = [None if out is None else out._handle for out in outs[1:]]
+    if of_layer != [None, None]:
+        fused.write_of_layer(column, *of_layer)
 
 
 @torch.library.custom_op("mxpool::linear_cross_entropy_backward", mutates_args=())  # type: ignore[untyped-decorator]
 def gradients(
-    sent: Tensor,
-    data: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    target: Tensor,
-    totals: Tensor,
-    wanted: list[bool],
-) -> tuple[Tensor, Tensor, Tensor]:
+    sent: Tensor, data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, totals: Tensor,
+    wanted: list[bool], label_smoothing: float, softcap: float | None,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The gradients of the data, the weight and the bias. One that is not `wanted` is empty."""
-    empty = _empty_gradients(sent, data, weight, bias, target, totals, [False] * 3)
+    found = _empty_gradients(sent, data, weight, bias, target, totals, wanted)
     if len(data) == 0:
-        zeros = _empty_gradients(sent, data, weight, bias, target, totals, wanted)
-        return tuple(each.zero_() for each in zeros)
-    layer = _layer(data, weight, bias)
+        return tuple(each.zero_() for each in found)
+    layer, options = _layer(data, weight, bias), Options(label_smoothing, softcap)
+    outs = [nd.from_dlpack(each) if each.numel() else None for each in found]
     if totals.shape[1] == 0:
-        found = _by_the_tape(layer, target, sent, wanted)
+        _by_the_tape(layer, target, options, sent, outs)
     else:
-        found = _by_the_totals(_fused(layer, target, totals), sent, wanted)
-    return tuple(
-        _as_tensor(array, data, none.dtype) if is_wanted else none
-        for array, none, is_wanted in zip(found, empty, wanted, strict=True)
-    )
+        # Under vmap, the forward pass cannot always tell that the data has a gradient.
+        of_data = totals.shape[1] == _totals_width(data, weight, options, True)
+        known = totals if of_data or not wanted[0] else None
+        _by_the_totals(_fused(layer, target, options, of_data or wanted[0], known), sent, outs)
+    return found
 
 
 def _empty_gradients(
@@ -129,6 +151,7 @@ def _empty_gradients(
     target: Tensor,
     totals: Tensor,
     wanted: list[bool],
+    *options: Any,
 ) -> tuple[Tensor, ...]:
     layer = data, weight, weight if bias is None else bias
     return tuple(

@@ -55,11 +55,16 @@ def linear_cross_entropy(
     bias: Any = None,
     ignore_index: int = -100,
     reduction: str = "mean",
+    label_smoothing: float = 0.0,
+    softcap: float | None = None,
 ) -> Any:
     """`cross_entropy(linear(input, weight, bias), target)`, without holding the scores.
 
-    The classes are along the last axis. It needs no `install`. See docs/training.md.
+    The classes are along the last axis. With `softcap=c`, a score s becomes c * tanh(s / c).
+    It needs no `install`. See docs/training.md.
     """
-    from ._torch_loss import loss  # it imports PyTorch
+    from ._torch_loss import Options, loss  # it imports PyTorch
 
-    return loss(input, weight, target, bias, ignore_index, reduction)
+    return loss(
+        input, weight, target, bias, ignore_index, reduction, Options(label_smoothing, softcap)
+    )

@@ -17,6 +17,7 @@ from support import TESTS, array, assert_same, host_only
 
 nd, sym = mx.nd, mx.sym
 PICKLES = TESTS / "released_expressions.pickle.xz"
+GRADIENT = TESTS / "released_gradient.pickle.xz"
 GRAPH = TESTS / "released_graph.json"
 
 TABLE = np.float32([[-7, 0, 2, 5], [3, -1, 0, 8], [1, 6, -4, 2]])
@@ -146,6 +147,32 @@ def test_the_samples_hold_these_kinds_of_node(samples):
     assert {kind for each in samples.values() for kind in steps(each)} == set(kinds.split())
 
 
+def wide_layer():
+    """Its gradient is too large to be stored."""
+    classes = 1_100_000
+    return TABLE / 8, np.resize(TABLE[:2], (classes, 4)), np.resize(np.float32([0, 1]), classes)
+
+
+@host_only
+def test_the_lazy_gradient_of_a_wide_loss_keeps_its_values():
+    pickled = lzma.decompress(GRADIENT.read_bytes())
+    assert "class_gradient" in steps(pickled)
+    x, w, b = map(np.float64, wide_layer())
+    exps = np.exp(x @ w.T + b)
+    errors = exps / exps.sum(1, keepdims=True) - np.eye(3, len(w))
+    loaded = pickle.loads(pickled)
+    for found in (loaded, pickle.loads(pickle.dumps(loaded))):
+        np.testing.assert_allclose(found.asnumpy(), errors.T @ x, rtol=1e-4, atol=1e-12)
+
+
+def write_gradient():
+    x, w, b = map(array, wide_layer())
+    w.attach_grad()
+    with mx.autograd.record():
+        nd.linear_cross_entropy(x, w, nd.arange(3), b).backward()
+    GRADIENT.write_bytes(lzma.compress(pickle.dumps(w.grad, 4)))
+
+
 def graph():
     x, i, ids = sym.var("x"), sym.var("i", dtype="int32"), sym.var("ids")
     compared = [x > 2, i <= 0, sym.broadcast_logical_and(x, x - 2), (i > 0) + (i > 2)]
@@ -193,3 +220,4 @@ def write_samples():
 
 if __name__ == "__main__":
     write_samples()
+    write_gradient()

@@ -97,3 +97,23 @@ def test_the_instructions_that_speed_depends_on(kernels, pattern, instructions):
     for kernel in named(kernels, pattern):
         for instruction in instructions:
             assert kernel.has(instruction), instruction
+
+
+@pytest.mark.parametrize(
+    ("pattern", "count", "arithmetic"),
+    [
+        ("TensorProductINS_8Bfloat16", 2, r"HMMA\.16816\.F32\.BF16"),
+        ("TensorProductINS_4Half", 2, r"HMMA\.16816\.F32$"),
+        ("FusedSweep.*OwnSquaresINS_8Bfloat16", 6, r"HMMA\.16816\.F32\.BF16"),
+        ("FusedSweep.*OwnSquaresINS_4Half", 6, r"HMMA\.16816\.F32$"),
+        ("FusedSweep.*OwnFloats", 4, "FFMA"),
+    ],
+)
+def test_the_kernels_of_training(kernels, pattern, count, arithmetic):
+    found = named(kernels, pattern)
+    assert len(found) == count
+    for kernel in found:
+        assert kernel.has(arithmetic)
+        assert kernel.has(r"LDGSTS\.E\.BYPASS\.128")
+        assert kernel.has(r"LDS\.128" if arithmetic == "FFMA" else r"LDSM\.16\.M88\.4")
+        assert not kernel.has(r"ATOM|RED\b|REDG")

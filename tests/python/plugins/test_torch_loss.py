@@ -68,6 +68,45 @@ def test_it_is_the_cross_entropy_of_a_linear_layer():
     check(code, DEVICE="cuda" if ON_GPU else "cpu")
 
 
+@pytest.mark.skipif(EMULATED, reason="PyTorch cannot see the emulator")
+def test_smoothed_labels_a_softcap_and_weights_of_16_bits():
+    code = """
+        import itertools, torch
+        from torch.nn import functional
+        ours = plugins.torch.linear_cross_entropy
+        torch.manual_seed(0)
+        torch.set_default_device(os.environ["DEVICE"])
+        ctx = mx.gpu(0) if os.environ["DEVICE"] == "cuda" else mx.cpu()
+
+        def theirs(x, w, target, b, softcap, label_smoothing):
+            scores = functional.linear(x.double(), w.double(), b.double())
+            scores = scores if softcap is None else softcap * torch.tanh(scores / softcap)
+            return functional.cross_entropy(scores, target, label_smoothing=label_smoothing)
+
+        tolerances = {torch.float64: 1e-11, torch.float32: 1e-4, torch.float16: 3e-3,
+                      torch.bfloat16: 2e-2}
+        for dtype, softcap, smoothing in itertools.product(tolerances, (None, 3), (0, 0.1)):
+            shapes = (9, 8), (300, 8), 300
+            x, w, b = layer = [torch.randn(shape).to(dtype).requires_grad_() for shape in shapes]
+            target, results = torch.tensor([1, 299, -100, 7, 7, 0, 5, -100, 150]), []
+            for function in (ours, theirs):
+                loss = function(x, w, target, b, softcap=softcap, label_smoothing=smoothing)
+                first = torch.autograd.grad(loss, layer, create_graph=True)
+                penalty = sum((each.double() ** 2).sum() for each in first)
+                second = torch.autograd.grad(penalty, layer)
+                results.append([loss, *first, *second])
+            for found, wanted in zip(*results, strict=True):
+                assert (found - wanted).abs().max() <= tolerances[dtype] * wanted.abs().max()
+
+        x, w = (torch.randn(rows, 256).bfloat16().requires_grad_() for rows in (128, 50_000))
+        mx.storage.set_budget(ctx, 8 * MiB)  # a third of the weight
+        ours(x, w, torch.arange(128), label_smoothing=0.1, softcap=30).backward()
+        assert w.grad.dtype == torch.bfloat16 and w.grad.any(1).all()
+        assert "softcap must be" in str(error_of(lambda: ours(x, w, torch.arange(128), softcap=-1)))
+    """
+    check(code, DEVICE="cuda" if ON_GPU else "cpu")
+
+
 @hardware_only
 def test_it_follows_pytorchs_work_on_a_second_stream():
     check("""

@@ -1,0 +1,108 @@
+// Products of float16 or bfloat16 on tensor cores, in squares of 16 by 16 that a warp holds.
+//
+// Lane 4g + t holds a square of operands as a uint4 of pairs: steps 2t and 2t + 1 of lines g and
+// g + 8, and then the same 8 steps further on. It holds the same places of a square of sums.
+#pragma once
+
+#include <cmath>
+#include <type_traits>
+
+#include "ops/engine/expr/float_lines.h"
+#include "ops/families/linear/shared_tile.cuh"
+
+namespace mxpool {
+
+constexpr int kSquare = 16;
+
+// The square whose first line and first step are these, in a tile whose lines run along the depth.
+template <typename Tile>
+__device__ __forceinline__ uint4 SquareAlong(const Tile& tile, int line, int step) {
+  return LoadSquares<false>(&tile.lines[line + LaneIndex() % 16][step / 8 + LaneIndex() / 16]);
+}
+
+// The same in a tile that has a line for each step.
+template <typename Tile>
+__device__ __forceinline__ uint4 SquareAcross(const Tile& tile, int line, int step) {
+  const uint4 own =
+      LoadSquares<true>(&tile.lines[step + LaneIndex() % 16][line / 8 + LaneIndex() / 16]);
+  return make_uint4(own.x, own.z, own.y, own.w);
+}
+
+struct SquareOfSums {
+  float halves[2][4];
+
+  // A lane has 2 rows, and 4 columns of each.
+  __device__ __forceinline__ static int Row(int i) { return LaneIndex() / 4 + 8 * i; }
+  __device__ __forceinline__ static int Column(int j) {
+    return LaneIndex() % 4 * 2 + j % 2 + j / 2 * 8;
+  }
+  __device__ __forceinline__ float& At(int i, int j) { return halves[j / 2][2 * i + j % 2]; }
+
+  template <typename T>
+  __device__ __forceinline__ void AddProduct(const uint4& rows, const uint4& columns) {
+    if constexpr (std::is_same_v<T, Half>) {
+      MultiplyHalfTiles(halves[0], rows, columns.x, columns.z);
+      MultiplyHalfTiles(halves[1], rows, columns.y, columns.w);
+    } else if (HasBfloat16()) {
+      MultiplyTiles(halves[0], rows, columns.x, columns.z);
+      MultiplyTiles(halves[1], rows, columns.y, columns.w);
+    } else {
+      AddByShuffles(make_uint4(rows.x, rows.y, columns.x, columns.y));
+      AddByShuffles(make_uint4(rows.z, rows.w, columns.z, columns.w));
+    }
+  }
+
+  // The sums, rounded, as the rows of another product.
+  template <typename T>
+  __device__ __forceinline__ uint4 AsOperand() const {
+    const auto pack = [](const float* two) -> unsigned {
+      if constexpr (std::is_same_v<T, Half>) return PackHalves(two[0], two[1]);
+      if (HasBfloat16()) return PackBfloat16(two[0], two[1]);
+      return Bfloat16::From(two[0]).bits | unsigned{Bfloat16::From(two[1]).bits} << 16;
+    };
+    return make_uint4(pack(halves[0]), pack(halves[0] + 2), pack(halves[1]), pack(halves[1] + 2));
+  }
+
+ private:
+  // Eight steps in bfloat16, for tensor cores that lack it. `own` has two rows and two columns.
+  __device__ __forceinline__ void AddByShuffles(const uint4& own) {
+#pragma unroll 1
+    for (int turn = 0; turn < 8; ++turn) {
+      const auto value_of = [&](unsigned pair, int line) {
+        const unsigned theirs = __shfl_sync(~0U, pair, line % 8 * 4 + turn / 2);
+        return BitCast<float>(theirs >> turn % 2 * 16 << 16);
+      };
+      const float rows[] = {value_of(own.x, Row(0)), value_of(own.y, Row(1))};
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        const float column = value_of(j < 2 ? own.z : own.w, Column(j));
+        At(0, j) = std::fma(rows[0], column, At(0, j));
+        At(1, j) = std::fma(rows[1], column, At(1, j));
+      }
+    }
+  }
+};
+
+// Writes or adds two neighbouring results, of which `room` lie within their row.
+__device__ __forceinline__ void StorePair(float* place, int room, bool accumulates, float first,
+                                          float second) {
+  struct alignas(8) Pair {
+    float first, second;
+  };
+  if (room >= 2 && AddressOf(place) % sizeof(Pair) == 0) {
+    Pair& both = *reinterpret_cast<Pair*>(place);
+    const Pair earlier = accumulates ? both : Pair{-0.0F, -0.0F};
+    both = {earlier.first + first, earlier.second + second};
+    return;
+  }
+  if (room > 0) place[0] = accumulates ? place[0] + first : first;
+  if (room > 1) place[1] = accumulates ? place[1] + second : second;
+}
+
+// Calls visit(zero) with the type of a format of 16 bits.
+template <typename Visit>
+void VisitNarrow(FloatFormat format, const Visit& visit) {
+  format == FloatFormat::kFloat16 ? visit(Half{}) : visit(Bfloat16{});
+}
+
+}  // namespace mxpool

@@ -1,0 +1,364 @@
+// One kernel for each sweep, in which the scores never leave the registers. A block owns its lines'
+// results, so nothing is atomic.
+#include "ops/families/loss/factors.cuh"
+#include "ops/families/loss/own_lines.cuh"
+#include "storage/device/cuda/launch.cuh"
+
+namespace mxpool {
+namespace {
+
+template <typename Lines, typename Visit>
+__device__ __forceinline__ void ForEachScore(const Visit& visit) {
+#pragma unroll
+  for (int j = 0; j < Lines::kSeen; ++j) {
+#pragma unroll
+    for (int i = 0; i < Lines::kOwn; ++i) visit(i, j);
+  }
+}
+
+// What a block multiplies, and where the owned lines' sums go.
+struct Unit {
+  FloatLines own;
+  int own_count;
+  FloatLines passing;
+  int passing_count;
+  float* out;  // may be null
+};
+
+// The first sweep's rule. A block owns some rows, and sees one block of classes.
+template <typename Lines>
+class OfRows {
+ public:
+  using Task = RowSweep;
+  using Scores = typename Lines::Scores;
+  static constexpr int kOwn = Lines::kOwn;
+  static constexpr int kLines = Lines::kWarps * Lines::kWarpLines;
+
+  struct Terms {
+    float bias[kPassing];
+  };
+
+  static int64_t Blocks(const Task& sweep) {
+    return sweep.blocks() * CeilDiv<int64_t>(sweep.layer.rows, kLines);
+  }
+  __device__ __forceinline__ static bool Accumulates(const Task& /*sweep*/) { return false; }
+  __device__ __forceinline__ static const float* Bound(const Task& /*sweep*/) { return nullptr; }
+
+  // Blocks that run together see the same classes, which are then read from memory once.
+  __device__ __forceinline__ OfRows(const Task& sweep, unsigned number) : sweep_(sweep) {
+    const LayerPart& layer = sweep.layer;
+    const auto [block, tile] = Divide(number, CeilDiv<int64_t>(layer.rows, kLines));
+    const int64_t first_row = tile * kLines;
+    first_class_ = static_cast<int>(block * sweep.block_length);
+    place_ = block * layer.rows + first_row;
+    unit = {layer.data.From(first_row), AtMost(layer.rows - first_row, kLines),
+            layer.weight.From(first_class_),
+            AtMost(layer.classes - first_class_, static_cast<int>(sweep.block_length)),
+            sweep.weights != nullptr ? sweep.weights + place_ * layer.depth : nullptr};
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const int64_t row = first_row + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
+      labels_[i] = static_cast<int>(layer.labels[row] - sweep.first_class - first_class_);
+      bars_[i] = labels_[i] < 0 ? Above(sweep.label_scores[row]) : sweep.label_scores[row];
+      facts_[i] = {sweep.mode == RowMode::kUniform ? 0 : -FLT_MAX, 0, 0, 0};
+    }
+  }
+
+  __device__ __forceinline__ void Fetch(Terms& terms, int first) const {
+    if (ThreadIndex() >= kPassing) return;
+    const int line = first + ThreadIndex();
+    const bool has_bias = sweep_.layer.bias != nullptr && line < unit.passing_count;
+    if (has_bias)
+      CopyAsync(true, &terms.bias[ThreadIndex()], sweep_.layer.bias + first_class_ + line);
+    if (!has_bias) terms.bias[ThreadIndex()] = 0;
+  }
+
+  __device__ __forceinline__ void Take(Scores& scores, const Terms& terms, int first,
+                                       Lines& lines) {
+    const Softcap& cap = sweep_.layer.cap;
+    if (sweep_.layer.bias != nullptr)
+      ForEachScore<Lines>([&](int i, int j) { scores[i][j] += terms.bias[Lines::SeenLine(j)]; });
+    if (cap.is_set()) ForEachScore<Lines>([&](int i, int j) { scores[i][j] = cap(scores[i][j]); });
+    LeaveOut(scores, first);
+    if (sweep_.mode == RowMode::kRanked)
+      ForEachScore<Lines>(
+          [&](int i, int j) { facts_[i].ahead += scores[i][j] >= bars_[i] ? 1 : 0; });
+    const bool is_uniform = sweep_.mode == RowMode::kUniform;
+    if (!is_uniform) Raise(scores, first, lines);
+    float sums[kOwn] = {};
+    if (cap.is_set()) {
+      ForEachScore<Lines>([&](int i, int j) {
+        float& score = scores[i][j];
+        const float exp = is_uniform ? 1 : QuickExp(score - facts_[i].largest);
+        sums[i] += !is_uniform ? exp : (score > -INFINITY ? score : 0);
+        score = exp * cap.Slope(score);
+      });
+    } else {
+      ForEachScore<Lines>([&](int i, int j) {
+        sums[i] += scores[i][j] = QuickExp(scores[i][j] - facts_[i].largest);
+      });
+    }
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) facts_[i].others += sums[i];
+  }
+
+  __device__ __forceinline__ void Finish() const {
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const BlockFacts all{
+          facts_[i].largest, Lines::MergeGroup(facts_[i].others, Plus{}),
+          Lines::MergeGroup(facts_[i].ahead, Plus{}),
+          static_cast<int32_t>(sweep_.first_class + first_class_ + facts_[i].best)};
+      if (Lines::LeadsGroup() && Lines::OwnLine(i) < unit.own_count)
+        sweep_.facts[place_ + Lines::OwnLine(i)] = all;
+    }
+  }
+
+  Unit unit;
+
+ private:
+  __device__ __forceinline__ static float Above(float score) {
+    return std::nextafter(score, INFINITY);
+  }
+
+  // Labels and padding become -inf. A tie is ahead of the label only before it, so a row's bar
+  // rises when its label has passed.
+  __device__ __forceinline__ void LeaveOut(Scores& scores, int first) {
+    if (const int count = unit.passing_count - first; count < kPassing)
+      ForEachScore<Lines>([&](int i, int j) {
+        scores[i][j] = Lines::SeenLine(j) < count ? scores[i][j] : -INFINITY;
+      });
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const unsigned label = static_cast<unsigned>(labels_[i]) - first;
+      if (label >= kPassing) continue;
+#pragma unroll
+      for (int j = 0; j < Lines::kSeen; ++j) {
+        const unsigned line = Lines::SeenLine(j);
+        facts_[i].ahead += line < label && scores[i][j] == bars_[i] ? 1 : 0;
+        scores[i][j] = line == label ? -INFINITY : scores[i][j];
+      }
+      bars_[i] = Above(bars_[i]);
+    }
+  }
+
+  // A row's largest score seldom rises, so one vote usually spares the warp all shuffles.
+  __device__ __forceinline__ void Raise(const Scores& scores, int first, Lines& lines) {
+    bool rises = false;
+    ForEachScore<Lines>([&](int i, int j) { rises |= scores[i][j] > facts_[i].largest; });
+    if (!__any_sync(~0U, rises)) return;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      BlockFacts& facts = facts_[i];
+      float top = facts.largest;
+#pragma unroll
+      for (int j = 0; j < Lines::kSeen; ++j) top = std::fmax(top, scores[i][j]);
+      top = Lines::MergeGroup(top, [](float a, float b) { return std::fmax(a, b); });
+      int best = kPassing;
+#pragma unroll
+      for (int j = Lines::kSeen - 1; j >= 0; --j)
+        best = scores[i][j] == top ? Lines::SeenLine(j) : best;
+      best = Lines::MergeGroup(best, [](int a, int b) { return b < a ? b : a; });
+      if (!(top > facts.largest)) continue;
+      const float kept = QuickExp(facts.largest - top);
+      facts = {top, facts.others * kept, facts.ahead, first + best};
+      lines.VisitSums(i, [&](int /*column*/, float& a, float& b) {
+        a *= kept;
+        b *= kept;
+      });
+    }
+  }
+
+  const Task& sweep_;
+  int first_class_;
+  int64_t place_;
+  int labels_[kOwn];  // counted from this block's first class
+  float bars_[kOwn];
+  BlockFacts facts_[kOwn];  // `others` and `ahead` are this lane's share
+};
+
+// The second sweep's rule. A block owns some classes, and sees all of the pass's rows.
+template <typename Lines>
+class OfClasses {
+ public:
+  using Task = ClassSweep;
+  static constexpr int kOwn = Lines::kOwn;
+  static constexpr int kLines = Lines::kWarps * Lines::kWarpLines;
+
+  struct Terms {
+    Vector<float> rows[kPassing];
+    int32_t labels[kPassing];
+  };
+
+  static int64_t Blocks(const Task& sweep) { return CeilDiv<int64_t>(sweep.layer.classes, kLines); }
+  __device__ __forceinline__ static bool Accumulates(const Task& sweep) {
+    return sweep.accumulates;
+  }
+  __device__ __forceinline__ static const float* Bound(const Task& sweep) { return sweep.bound; }
+
+  __device__ __forceinline__ OfClasses(const Task& sweep, unsigned number)
+      : sweep_(sweep), first_(int64_t{number} * kLines) {
+    const LayerPart& layer = sweep.layer;
+    unit = {layer.weight.From(first_), AtMost(layer.classes - first_, kLines), layer.data,
+            static_cast<int>(layer.rows),
+            sweep.of_weight != nullptr ? sweep.of_weight + first_ * layer.depth : nullptr};
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const int64_t line = first_ + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
+      numbers_[i] = static_cast<int32_t>(sweep.numbers[line]);
+      bias_[i] = layer.bias != nullptr ? layer.bias[line] : 0;
+      of_bias_[i] = 0;
+    }
+  }
+
+  // Rows of padding get terms that make their gradients 0.
+  __device__ __forceinline__ void Fetch(Terms& terms, int first) const {
+    const int line = ThreadIndex() / 4;
+    const int term = ThreadIndex() % 4;
+#pragma unroll
+    for (int row = line; row < kPassing; row += Lines::kWarps * kWarpLanes / 4) {
+      if (first + row < unit.passing_count) {
+        CopyAsync(true, &terms.rows[row].values[term],
+                  reinterpret_cast<const float*>(sweep_.terms + first + row) + term);
+        CopyAsync(term == 0, &terms.labels[row], sweep_.layer.labels + first + row);
+      } else {
+        terms.rows[row].values[term] = term == 0 ? INFINITY : 0;
+        if (term == 0) terms.labels[row] = -1;
+      }
+    }
+  }
+
+  __device__ __forceinline__ void Take(typename Lines::Scores& scores, const Terms& terms,
+                                       int /*first*/, Lines& /*lines*/) {
+    const Softcap& cap = sweep_.layer.cap;
+    const auto gradient = [&](int i, int j, float score) {
+      const Vector<float> row = terms.rows[Lines::SeenLine(j)];
+      return GradientOf(score, {row.values[0], row.values[1], row.values[2], row.values[3]},
+                        terms.labels[Lines::SeenLine(j)] == numbers_[i]);
+    };
+    if (cap.is_set()) {
+      ForEachScore<Lines>([&](int i, int j) {
+        const float capped = cap(scores[i][j] + bias_[i]);
+        scores[i][j] = gradient(i, j, capped) * cap.Slope(capped);
+      });
+    } else {
+      ForEachScore<Lines>(
+          [&](int i, int j) { scores[i][j] = gradient(i, j, scores[i][j] + bias_[i]); });
+    }
+    if (sweep_.of_bias != nullptr)
+      ForEachScore<Lines>([&](int i, int j) { of_bias_[i] += scores[i][j]; });
+  }
+
+  __device__ __forceinline__ void Finish() const {
+    if (sweep_.of_bias == nullptr) return;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const float sum = Lines::MergeGroup(of_bias_[i], Plus{});
+      if (!Lines::LeadsGroup() || Lines::OwnLine(i) >= unit.own_count) continue;
+      float& out = sweep_.of_bias[first_ + Lines::OwnLine(i)];
+      out = sweep_.accumulates ? out + sum : sum;
+    }
+  }
+
+  Unit unit;
+
+ private:
+  const Task& sweep_;
+  int64_t first_;
+  int32_t numbers_[kOwn];
+  float bias_[kOwn];
+  float of_bias_[kOwn];
+};
+
+template <typename Lines, typename Rule>
+struct FusedSweep {
+  using T = typename Lines::T;
+  static constexpr int kThreads = Lines::kWarps * kWarpLanes;
+  static constexpr int kBlocksPerSm = 2;
+
+  struct Stage {
+    SharedTile<T, kPassing, Lines::kDepth> lines;
+    typename Rule::Terms terms;
+  };
+  struct Shared {
+    SharedTile<T, Rule::kLines, Lines::kDepth> own;
+    Stage stages[2];
+  };
+
+  typename Rule::Task task;
+
+  __device__ __forceinline__ void operator()(unsigned block) const {
+    auto& shared = *reinterpret_cast<Shared*>(DynamicShared());
+    const int depth = static_cast<int>(task.layer.depth);
+    Rule rule(task, block);
+    const Unit& unit = rule.unit;
+    const bool has_lines = WarpIndex() * Lines::kWarpLines < unit.own_count;
+    const float lift = LiftFor<T>(Rule::Bound(task));
+    Lines lines;
+    shared.own.template Fetch<kThreads>(reinterpret_cast<const T*>(unit.own.values), depth,
+                                        unit.own_count, depth);
+    for (int first = -kPassing, next = 0; first < unit.passing_count;
+         first += kPassing, next ^= 1) {
+      if (first >= 0) AwaitCopies();
+      __syncthreads();
+      if (const int later = first + kPassing; later < unit.passing_count) {
+        shared.stages[next].lines.template Fetch<kThreads>(
+            reinterpret_cast<const T*>(unit.passing.values) + later * depth, depth,
+            unit.passing_count - later, depth);
+        rule.Fetch(shared.stages[next].terms, later);
+      }
+      if (first < 0 || !has_lines) continue;
+      const Stage& stage = shared.stages[1 - next];
+      typename Lines::Scores scores;
+      Lines::Score(shared.own, stage.lines, depth, scores);
+      rule.Take(scores, stage.terms, first, lines);
+      if (unit.out == nullptr) continue;
+      if constexpr (std::is_same_v<T, Half>)
+        ForEachScore<Lines>([&](int i, int j) { scores[i][j] *= lift; });
+      lines.Add(stage.lines, scores);
+    }
+    if (!has_lines) return;
+    rule.Finish();
+    if (unit.out == nullptr) return;
+    const float drop = 1 / lift;
+#pragma unroll
+    for (int i = 0; i < Lines::kOwn; ++i) {
+      if (Lines::OwnLine(i) >= unit.own_count) continue;
+      float* row = unit.out + Lines::OwnLine(i) * depth;
+      lines.VisitSums(i, [&](int column, float& a, float& b) {
+        StorePair(row + column, depth - column, Rule::Accumulates(task), a * drop, b * drop);
+      });
+    }
+  }
+};
+
+template <template <typename> typename Rule, typename Lines, typename Task>
+void LaunchFused(Stream& stream, const Task& task) {
+  LaunchWithShared(stream, Rule<Lines>::Blocks(task), FusedSweep<Lines, Rule<Lines>>{task});
+}
+
+template <template <typename> typename Rule, typename Task>
+void Fuse(Stream& stream, const Task& task) {
+  const int64_t depth = task.layer.depth;
+  if (task.layer.dtype == DType::kFloat32) {
+    if (depth <= 64) return LaunchFused<Rule, OwnFloats<64>>(stream, task);
+    return LaunchFused<Rule, OwnFloats<128>>(stream, task);
+  }
+  VisitNarrow(task.layer.data.format, [&](auto zero) {
+    using T = decltype(zero);
+    if (depth <= 64) return LaunchFused<Rule, OwnSquares<T, 64>>(stream, task);
+    if (depth <= 128) return LaunchFused<Rule, OwnSquares<T, 128>>(stream, task);
+    LaunchFused<Rule, OwnSquares<T, 256>>(stream, task);
+  });
+}
+
+}  // namespace
+
+void FuseRowsOnGpu(Stream& stream, const RowSweep& sweep) { Fuse<OfRows>(stream, sweep); }
+
+void FuseClassesOnGpu(Stream& stream, const ClassSweep& sweep) {
+  for (int64_t first = 0; first < sweep.layer.rows; first += kLongestPass)
+    Fuse<OfClasses>(stream, sweep.Rows(first, std::min(kLongestPass, sweep.layer.rows - first)));
+}
+
+}  // namespace mxpool
