@@ -1,6 +1,7 @@
 // Each of the GPU's kernels at its edges, beside plain loops. It is small enough for the
 // sanitizers.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -191,35 +192,91 @@ BOOST_AUTO_TEST_CASE(every_route_of_top_k_agrees_with_a_stable_sort) {
   for (const int64_t k : {3, 600, 1100, 3500}) CheckTopK(scores, k, false);
 }
 
+// Each group's bound lies within `slack` above its best score. A part's bound may also give up a
+// fifth of its gap.
+template <typename Bound>
+void CheckBounds(const Layer<float>& layer, Order order, float slack, const Bound& bound) {
+  const ExprPtr scores = layer.Scores(order.ascending);
+  const int64_t groups = BoundGroups(layer.columns);
+  const DenseArray of_groups(TestContext(), Shape{layer.rows, groups}, DType::kFloat32, "a test");
+  const DenseArray gaps(TestContext(), Shape{layer.rows, groups, kGroupParts}, DType::kUint8,
+                        "a test");
+  Workspace none(ComputeStream(TestContext()), nullptr, nullptr, {});
+  bound(FusedProduct::Task(*scores, WholeRegion(scores->shape()), none),
+        Bounds<float>{of_groups.data_as<float>(), gaps.data_as<uint8_t>()});
+  std::vector<float> found = ToHost<float>(of_groups);
+  std::vector<uint8_t> found_gaps = ToHost<uint8_t>(gaps);
+  const Bounds<float> bounds{found.data(), found_gaps.data()};
+
+  const float sign = order.ascending ? -1 : 1;
+  std::vector<float> exact = layer.Expected();
+  for (float& score : exact) score *= sign;
+  for (int64_t i = 0; i < layer.rows * groups; ++i) {
+    const float* first = &exact[i / groups * layer.columns + i % groups * kBoundGroup];
+    const int64_t count = std::min<int64_t>(layer.columns - i % groups * kBoundGroup, kBoundGroup);
+    const float best = *std::max_element(first, first + count);
+    BOOST_REQUIRE_GE(sign * found[i], best);
+    BOOST_REQUIRE_LE(sign * found[i], best + slack);
+    for (int64_t at = 0; at < count; at += kBoundPart) {
+      const float own = *std::max_element(first + at, first + std::min(at + kBoundPart, count));
+      const float of_part = sign * bounds.OfPart(i, static_cast<int>(at / kBoundPart), order);
+      BOOST_REQUIRE_GE(of_part, own);
+      BOOST_REQUIRE_LE(of_part, own + slack + 0.21F * (best - own) + 1e-5F);
+    }
+  }
+}
+
 // An item's rounding errors all point one way here, and so do a query's, so the bound is tight.
 BOOST_AUTO_TEST_CASE(the_screens_bound_is_above_every_score_and_close_to_the_best) {
   if constexpr (kWithCuda) {
     Stream& stream = ComputeStream(TestContext());
     if (!PrepareScreen(stream)) return;
     BOOST_REQUIRE(HasScreen(stream));
-    for (const auto [rows, columns, depth] : Sizes{{3, 130, 5}, {170, 200, 64}, {130, 128, 400}}) {
+    for (const auto [rows, columns, depth] :
+         Sizes{{3, 130, 5}, {170, 200, 64}, {40, 128, 400}, {260, 300, 390}}) {
+      BOOST_TEST_INFO_SCOPE(rows << " x " << columns << " x " << depth);
       Layer<float> layer(rows, columns, depth);
       for (auto* values : {&layer.data, &layer.weight}) {
         for (float& value : *values) value = 1 + 0x1.fp-9F + value * 1e-5F;
       }
-      const ExprPtr scores = layer.Scores();
-      const std::vector<float> exact = layer.Expected();
-      const int64_t groups = BoundGroups(columns);
-      const DenseArray bounds(TestContext(), Shape{rows, groups}, DType::kFloat32, "a test");
-      const auto bytes = static_cast<int64_t>(ScreenScratchBytes(rows, depth));
-      const DenseArray scratch(TestContext(), Shape{bytes}, DType::kUint8, "a test");
-      Workspace none(stream, nullptr, nullptr, {});
-      ScreenProduct(stream, FusedProduct::Task(*scores, WholeRegion(scores->shape()), none),
-                    {false}, bounds.data_as<float>(), scratch.data());
-      const std::vector<float> found = ToHost<float>(bounds);
-      for (int64_t i = 0; i < rows * groups; ++i) {
-        const float* row = &exact[i / groups * columns];
-        const int64_t first = i % groups * kBoundGroup;
-        const float best =
-            *std::max_element(row + first, row + std::min(first + kBoundGroup, columns));
-        BOOST_REQUIRE_GE(found[i], best);
-        BOOST_REQUIRE_LE(found[i], best + 4e-4F * static_cast<float>(depth));
-      }
+      // With room for two groups, a deep table's third has to follow.
+      const size_t bytes = ScreenScratchBytes(rows, int64_t{2} * kBoundGroup, depth);
+      const DenseArray scratch(TestContext(), Shape{static_cast<int64_t>(bytes)}, DType::kUint8,
+                               "a test");
+      CheckBounds(layer, {false}, 4e-4F * static_cast<float>(depth),
+                  [&](const ProductTask& task, Bounds<float> bounds) {
+                    ScreenProduct(stream, task, {false}, bounds, scratch.data(), bytes);
+                  });
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(exact_bounds_are_the_best_scores) {
+  if constexpr (kWithCuda) {
+    Stream& stream = ComputeStream(TestContext());
+    for (const auto [rows, columns, depth] :
+         Sizes{{1, 300, 9}, {11, 130, 4}, {40, 205, 8}, {35, 140, 260}}) {
+      BOOST_TEST_INFO_SCOPE(rows << " x " << columns << " x " << depth);
+      const Order order{rows % 2 != 0};
+      CheckBounds(Layer<float>(rows, columns, depth), order, 0,
+                  [&](const ProductTask& task, Bounds<float> bounds) {
+                    BoundProductExactly(stream, task, order, bounds, nullptr);
+                  });
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_gap_never_takes_a_parts_bound_below_its_best) {
+  std::vector<float> values;
+  for (const float size : {0.0F, FLT_TRUE_MIN, 1e-40F, FLT_MIN, 1e-20F, 1e-7F, 1.0F,
+                           1 + FLT_EPSILON, 1.25F, 3.0F, 1e20F, FLT_MAX, INFINITY})
+    values.insert(values.end(), {size, -size});
+  for (const float best : values) {
+    for (const float part : values) {
+      if (part > best) continue;
+      const GapCode code(best);
+      const float bound = code.BoundOfPart(static_cast<int>(code.Encode(best, part)), {false});
+      BOOST_REQUIRE(part <= bound && bound <= best);
     }
   }
 }

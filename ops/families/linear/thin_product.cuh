@@ -28,6 +28,17 @@ struct WarpProduct {
                                       int other_count, int depth, bool has_bias, const Bias& bias,
                                       T (&totals)[kFew]) {
     const bool in_vectors = lanes.InVectors(depth);
+    const auto fetch = [&](int k, int steps) {
+      Fetch(many, lanes.From(0, k), lane_count, steps, in_vectors);
+    };
+    RunFetching(fetch, lane_count, others, other_count, depth, has_bias, bias, totals);
+  }
+
+  // The same for lines that lie anywhere. `fetch(k, steps)` starts copying those steps to `many`.
+  template <typename FetchMany, typename Bias>
+  __device__ __forceinline__ void RunFetching(const FetchMany& fetch, int lane_count,
+                                              const Lines<T>& others, int other_count, int depth,
+                                              bool has_bias, const Bias& bias, T (&totals)[kFew]) {
     T sums[kFew] = {};
 #pragma unroll
     for (T& total : totals) total = -0.0F;
@@ -41,7 +52,7 @@ struct WarpProduct {
       }
       const int steps = AtMost(depth - k, kSteps);
       __syncwarp();
-      Fetch(many, lanes.From(0, k), lane_count, steps, in_vectors);
+      fetch(k, steps);
       Fetch(few, others.From(0, k), other_count, steps, false);
       AwaitCopies();
       __syncwarp();

@@ -3,6 +3,7 @@
 #include "ops/families/linear/tiled_product.cuh"
 #include "ops/families/reduce/exp_sum.cuh"
 #include "ops/families/topk/bounds.h"
+#include "ops/families/topk/trade.cuh"
 
 namespace mxpool {
 namespace {
@@ -16,6 +17,20 @@ __device__ __forceinline__ T BestOfGroup(const T (&scores)[Team::kOwn], Order or
     if (order.ascending) return Team::Fold(scores, [](T a, T b) { return std::fmin(a, b); });
     return Team::Fold(scores, [](T a, T b) { return std::fmax(a, b); });
   }
+}
+
+static_assert(kGroupParts == Team::kMembers && kBoundPart == Team::kOwn);
+
+// Eight members hold a part between them, one score each. They trade scores until each member has
+// the largest of one part, which is this one.
+__device__ __forceinline__ int OwnPart() {
+  return Team::Member() % kBoundPart * 2 + Team::Member() / kBoundPart;
+}
+
+__device__ __forceinline__ float BestOfOwnPart(const float (&scores)[Team::kOwn], Order order) {
+  const float sign = order.ascending ? -1 : 1;
+  const auto pair = [&](int i) { return TradeLarger(sign * scores[i], sign * scores[i + 1], 2); };
+  return sign * TradeLarger(TradeLarger(pair(0), pair(2), 4), TradeLarger(pair(4), pair(6), 4), 8);
 }
 
 template <typename T>
@@ -42,10 +57,10 @@ struct BoundStored {
   }
 };
 
-// A sink for a product: writes each group's best score, and a softmax's partial sums if wanted.
+// A sink for a product: writes the bounds, and a softmax's partial sums if wanted.
 struct KeepBounds {
   Order order;
-  float* bounds;
+  Bounds<float> bounds;
   int64_t groups;
   ExpSumTask sums;  // its partials may be null
 
@@ -69,7 +84,10 @@ struct KeepBounds {
       pad(NAN);
       best = BestOfGroup(scores, order);
     }
-    if (writes) bounds[row * groups + group] = best;
+    if (writes) bounds.of_groups[row * groups + group] = best;
+    if (bounds.gaps == nullptr) return;
+    const unsigned gap = GapCode(best).Encode(best, BestOfOwnPart(scores, order));
+    if (count > 0) bounds.gaps[(row * groups + group) * kGroupParts + OwnPart()] = gap;
   }
 };
 
@@ -135,7 +153,7 @@ void BoundStoredScores(Stream& stream, int64_t rows, const ScoreBlock& block, Or
   });
 }
 
-void BoundProductExactly(Stream& stream, const ProductTask& task, Order order, float* bounds,
+void BoundProductExactly(Stream& stream, const ProductTask& task, Order order, Bounds<float> bounds,
                          const ExpSumTask* sums) {
   const KeepBounds sink{order, bounds, BoundGroups(task.columns),
                         sums != nullptr ? *sums : ExpSumTask{}};

@@ -43,8 +43,9 @@ struct CollectInGroups {
 #pragma unroll 1
       for (int64_t column = start; column < start + kBoundGroup && column < columns;
            column += kWarpLanes) {
+        const int64_t part = column + LaneIndex() - PlaceInPart();
         const auto score = static_cast<double>(
-            source.Score(group.quotient, column, AtMost(columns - column, kWarpLanes)));
+            source.Score(group.quotient, part, AtMost(columns - part, kBoundPart)));
         if (column + LaneIndex() >= columns || IsNan(score) ||
             !order.Clears(score, thresholds[group.quotient]))
           continue;
@@ -72,9 +73,8 @@ class GpuCollector final : public GroupSelector<GpuCollector> {
         host_hits_(workspace.TakeStaging<Hit>(capacity_)) {}
 
   // Takes as many groups at once as the hits have lately left room for.
-  template <typename Source>
-  void Select(const Source& source, int64_t first_column, int64_t columns) {
-    using T = typename Source::Value;
+  template <typename Source, typename T>
+  void Select(const Source& source, Bounds<T> bounds, int64_t first_column, int64_t columns) {
     if constexpr (std::is_floating_point_v<T>) {
       const int64_t total = goal().rows * BoundGroups(columns);
       for (int64_t begin = 0; begin < total;) {
@@ -84,7 +84,7 @@ class GpuCollector final : public GroupSelector<GpuCollector> {
         ZeroOnGpu(stream(), count_, sizeof(unsigned));
         LaunchBlocks(
             stream(), CeilDiv<int64_t>(end - begin, kBlockThreads),
-            CollectInGroups<Source>{source, goal().order, columns, bounds<T>(), begin, end,
+            CollectInGroups<Source>{source, goal().order, columns, bounds.of_groups, begin, end,
                                     thresholds_, hits_, static_cast<unsigned>(capacity_), count_});
         unsigned count = 0;
         stream().Download(&count, count_, sizeof(count));

@@ -25,11 +25,12 @@ struct Planted {
   float queries[kRows][kDepth];
   float items[kItems][kDepth];
   float bounds[kRows][kGroups];
+  uint8_t gaps[kRows][kGroups][kGroupParts];
 
   // The first group has small integers, which bfloat16 holds exactly, so a misplaced value shows.
   // In the second group one large term stands beside many that a sum of too few bits would drop. In
   // the third, every value is rounded down by nearly the most that it can be.
-  Planted() : bounds{} {
+  Planted() : bounds{}, gaps{} {
     for (int k = 0; k < kDepth; ++k) {
       for (int row = 0; row < kRows; ++row)
         queries[row][k] = static_cast<float>((row * 7 + k * k) % 41 + 1);
@@ -43,18 +44,22 @@ struct Planted {
 
   bool Holds(int row, int group) const {
     double best = -INFINITY;
-    for (int i = group * kBoundGroup; i < (group + 1) * kBoundGroup; ++i) {
+    const GapCode code(bounds[row][group]);
+    for (int i = 0; i < kBoundGroup; ++i) {
       double score = 0;
-      for (int k = 0; k < kDepth; ++k) score += double{queries[row][k]} * items[i][k];
+      for (int k = 0; k < kDepth; ++k)
+        score += double{queries[row][k]} * items[group * kBoundGroup + i][k];
+      if (!(code.BoundOfPart(gaps[row][group][i / kBoundPart], {false}) >= score)) return false;
       best = std::fmax(best, score);
     }
-    return bounds[row][group] >= best && bounds[row][group] <= best + 0.01 * std::fabs(best) + 4;
+    return bounds[row][group] <= best + 0.01 * std::fabs(best) + 4;
   }
 };
 
 bool PassesCheck(Stream& stream, std::byte* scratch) {
   const auto planted = std::make_unique<Planted>();
-  CHECK_LE(sizeof(Planted) + ScreenScratchBytes(kRows, kDepth), kLoaderScratchBytes);
+  const size_t bytes = ScreenScratchBytes(kRows, kItems, kDepth);
+  CHECK_LE(sizeof(Planted) + bytes, kLoaderScratchBytes);
   stream.Upload(scratch, planted.get(), sizeof(Planted));
   const ProductTask task{DType::kFloat32,
                          1,
@@ -68,10 +73,12 @@ bool PassesCheck(Stream& stream, std::byte* scratch) {
                          kDepth,
                          1,
                          nullptr};
-  auto* bounds = reinterpret_cast<float*>(scratch + offsetof(Planted, bounds));
+  const Bounds<float> bounds{reinterpret_cast<float*>(scratch + offsetof(Planted, bounds)),
+                             reinterpret_cast<uint8_t*>(scratch + offsetof(Planted, gaps))};
   static_assert(sizeof(Planted) % 16 == 0);
-  ScreenProduct(stream, task, {false}, bounds, scratch + sizeof(Planted));
-  stream.Download(planted->bounds, bounds, sizeof(planted->bounds));
+  ScreenProduct(stream, task, {false}, bounds, scratch + sizeof(Planted), bytes);
+  stream.Download(planted->bounds, bounds.of_groups, sizeof(planted->bounds));
+  stream.Download(planted->gaps, bounds.gaps, sizeof(planted->gaps));
   for (int i = 0; i < kRows * kGroups; ++i) {
     if (!planted->Holds(i / kGroups, i % kGroups)) return false;
   }

@@ -15,6 +15,9 @@ namespace {
 constexpr int64_t kMostRows = 4096;
 // If rows are short, a GPU takes more of them at once, so that a launch has this many scores.
 constexpr int64_t kLeastScoresOnGpu = int64_t{1} << 26;
+// A GPU's fused search takes fewer rows if k is large, or their lists would crowd out the bounds.
+constexpr int64_t kMostEntriesOnGpu = int64_t{1} << 20;
+constexpr int64_t kLeastRowsOnGpu = 128;
 // How many entries beyond k are taken from a head's source, before its steps are applied to them.
 constexpr int64_t kSpare = 8;
 // Shorter rows gain nothing by putting off a head's steps.
@@ -126,7 +129,9 @@ Search::Search(Route route, int64_t k, Order order)
 
 int64_t Search::most_rows() const {
   if (!source().context().is_gpu()) return kMostRows;
-  return std::max(kMostRows, kLeastScoresOnGpu / std::max(sweep_.length(), kSoftmaxBlock));
+  const int64_t rows =
+      std::max(kMostRows, kLeastScoresOnGpu / std::max(sweep_.length(), kSoftmaxBlock));
+  return route_.fuses ? std::clamp(kMostEntriesOnGpu / route_.taken, kLeastRowsOnGpu, rows) : rows;
 }
 
 SelectGoal Search::Goal(int64_t rows, int64_t block, Exclusions exclusions) const {

@@ -1,7 +1,8 @@
-// One kernel bounds each group of columns (bounds.h). Then one thread block for each row visits the
-// groups, those with the best bounds first, until none of the rest can beat the row's k-th entry.
-// Nothing waits for the host, and neither the order of the scores nor their ties can overflow
-// anything.
+// One kernel bounds each group of columns, and perhaps its parts (bounds.h). Then one thread block
+// for each row scores the parts, those with the best bounds first, until none of the rest can beat
+// the row's k-th entry. Nothing waits for the host, and neither the order of the scores nor their
+// ties can overflow anything.
+#include <algorithm>
 #include <utility>
 
 #include "ops/families/topk/best_list.cuh"
@@ -15,21 +16,25 @@ struct SelectInRow {
   using T = typename Source::Value;
   static constexpr int kThreads = BestList::kThreads;
   static constexpr int kBlocksPerSm = 3;
-  static constexpr int kGroupsAtOnce = kThreads / kBoundGroup;
+  static constexpr int kGroupsAtOnce = kThreads / kGroupParts;
+  static constexpr int kPartsAtOnce = kThreads / kBoundPart;
+  static constexpr int kRing = kThreads + kPartsAtOnce;
   static constexpr int kBatch = sizeof(T) == 4 ? 16 : 8;  // bounds that a thread loads together
 
   struct Shared {
     BestList::Queue queue;
     Entry limit;
     int groups[kThreads];
+    int parts[kRing];  // waiting to be scored
     unsigned num_groups;
+    unsigned num_parts;
   };
 
   Source source;
   SelectGoal goal;
   int64_t first_column;
   int64_t columns;
-  const T* bounds;
+  Bounds<T> bounds;
   int groups;
   Entry* best;
   bool starts;
@@ -37,6 +42,13 @@ struct SelectInRow {
   // A group's promise: an entry that none of the group's own entries can beat.
   __device__ __forceinline__ Entry Promise(T bound, int group) const {
     return goal.order.EntryOf(bound, first_column + int64_t{group} * kBoundGroup);
+  }
+
+  // A part's promise is never better than its group's.
+  __device__ __forceinline__ Entry PromiseOfPart(int64_t row, int part) const {
+    const T bound =
+        bounds.OfPart(row * groups + part / kGroupParts, part % kGroupParts, goal.order);
+    return goal.order.EntryOf(bound, first_column + int64_t{part} * kBoundPart);
   }
 
   __device__ __forceinline__ bool Beats(T a, T b) const {
@@ -70,9 +82,8 @@ struct SelectInRow {
       batch[i] = row_bounds[first + i * kThreads < groups ? first + i * kThreads : first];
   }
 
-  // A bit for each of a batch of the thread's groups whose promise lies in [from, to).
-  __device__ __forceinline__ unsigned Choose(const T* row_bounds, int first, Entry from,
-                                             Entry to) const {
+  // A bit for each of a batch of the thread's groups whose promise beats `to`.
+  __device__ __forceinline__ unsigned Choose(const T* row_bounds, int first, Entry to) const {
     T batch[kBatch];
     LoadBatch(row_bounds, first, batch);
     const T weakest = goal.order.ValueOf<T>(to);
@@ -84,36 +95,50 @@ struct SelectInRow {
       const int i = __ffs(static_cast<int>(likely)) - 1;
       const int group = first + i * kThreads;
       if (group >= groups) break;
-      const Entry promise = Promise(row_bounds[group], group);
-      if (!(promise < from) && promise < to) chosen |= 1U << i;
+      if (Promise(row_bounds[group], group) < to) chosen |= 1U << i;
     }
     return chosen;
   }
 
-  // Scores the groups that are listed, and empties the list.
-  __device__ __forceinline__ void Visit(int64_t row, const T* row_bounds, int listed,
+  // Queues the parts whose promise lies in [from, to), of kGroupsAtOnce listed groups. Returns how
+  // many those are.
+  __device__ __forceinline__ int QueueParts(int64_t row, int first, int listed, Entry from,
+                                            Entry to, Shared& shared) const {
+    const int own = first + ThreadIndex() / kGroupParts;
+    bool passes = false;
+    if (own < listed) {
+      const int part = shared.groups[own] * kGroupParts + ThreadIndex() % kGroupParts;
+      const Entry promise = PromiseOfPart(row, part);
+      passes = !(promise < from) && promise < to;
+      if (passes) shared.parts[atomicAdd(&shared.num_parts, 1U) % kRing] = part;
+    }
+    return __syncthreads_count(passes);
+  }
+
+  // Scores the round's parts of the groups that are listed, and empties the list.
+  __device__ __forceinline__ void Visit(int64_t row, int listed, Entry from, Entry to,
                                         bool ends_round, Shared& shared, BestList& list) const {
-    for (int done = 0; done < listed || ends_round; done += kGroupsAtOnce) {
-      const int own = done + ThreadIndex() / kBoundGroup;
-      Entry entry = Entry::Empty();
-      const int group = own < listed ? shared.groups[own] : 0;
-      if (own < listed &&
-          (listed <= kThreads / 8 || Promise(row_bounds[group], group) < list.worst())) {
-        const int64_t column = int64_t{group} * kBoundGroup + ThreadIndex() % kBoundGroup;
-        const int64_t first = column - LaneIndex();
-        const T score = source.Score(row, first, AtMost(columns - first, kWarpLanes));
-        if (column < columns) entry = goal.order.EntryOf(score, first_column + column);
-      }
+    for (int done = 0, queued = 0, scored = 0;; scored += kPartsAtOnce) {
+      for (; done < listed && queued - scored < kPartsAtOnce; done += kGroupsAtOnce)
+        queued +=
+            QueueParts(row, done, listed, from, list.worst() < to ? list.worst() : to, shared);
+      const int own = scored + ThreadIndex() / kBoundPart;
+      const int64_t first = own < queued ? int64_t{shared.parts[own % kRing]} * kBoundPart : 0;
+      const int count = own < queued ? AtMost(columns - first, kBoundPart) : 0;
+      const T score = source.Score(row, first, count);
+      const Entry entry = PlaceInPart() < count
+                              ? goal.order.EntryOf(score, first_column + first + PlaceInPart())
+                              : Entry::Empty();
       list.Offer(entry < list.worst() && !goal.exclusions.Has(row, entry.index()), entry);
-      const bool is_last = ends_round && done + kGroupsAtOnce >= listed;
-      if (is_last || list.IsDue()) list.Merge();
+      const bool is_last = done >= listed && scored + kPartsAtOnce >= queued;
+      if ((is_last && ends_round) || list.IsDue()) list.Merge();
       if (is_last) break;
     }
-    if (ThreadIndex() == 0) shared.num_groups = 0;
+    if (ThreadIndex() == 0) shared.num_groups = shared.num_parts = 0;
     __syncthreads();
   }
 
-  // Visits the groups whose promise lies in [from, to), skipping any that the k-th entry has
+  // Visits the parts whose promise lies in [from, to), skipping any that the k-th entry has
   // overtaken in the meantime.
   __device__ __forceinline__ void RunRound(int64_t row, const T* row_bounds, Entry own_best,
                                            Entry from, Entry to, Shared& shared,
@@ -124,7 +149,7 @@ struct SelectInRow {
       for (;;) {
         const Entry limit = list.worst() < to ? list.worst() : to;
         while (chosen == 0 && own_best < limit && first + kBatch * kThreads < groups)
-          chosen = Choose(row_bounds, first += kBatch * kThreads, from, limit);
+          chosen = Choose(row_bounds, first += kBatch * kThreads, limit);
         if (chosen == 0) break;
         const unsigned place = atomicAdd(&shared.num_groups, 1U);
         if (place >= kThreads) break;
@@ -132,7 +157,7 @@ struct SelectInRow {
         chosen &= chosen - 1;
       }
       has_more = __syncthreads_count(chosen != 0) > 0;
-      Visit(row, row_bounds, AtMost(shared.num_groups, kThreads), !has_more, shared, list);
+      Visit(row, AtMost(shared.num_groups, kThreads), from, to, !has_more, shared, list);
     }
   }
 
@@ -150,26 +175,45 @@ struct SelectInRow {
     return shared.limit;
   }
 
+  // How many of a row's bounds can differ. A winner costs one of these.
+  __device__ __forceinline__ int NumBounds() const {
+    return bounds.gaps != nullptr ? groups * kGroupParts : groups;
+  }
+
+  // The best promise of this thread's share of `samples` evenly spaced bounds.
+  __device__ __forceinline__ Entry BestOwnSample(int64_t row, int samples) const {
+    Entry sampled = Entry::Empty();
+#pragma unroll 1
+    for (int i = ThreadIndex(); i < samples; i += kThreads) {
+      const auto spaced = static_cast<int>(Divide(int64_t{NumBounds()} * i, samples).quotient);
+      const Entry promise =
+          PromiseOfPart(row, bounds.gaps != nullptr ? spaced : spaced * kGroupParts);
+      if (promise < sampled) sampled = promise;
+    }
+    return sampled;
+  }
+
   __device__ __forceinline__ void operator()(int64_t row) const {
     __shared__ Shared shared;
-    const T* row_bounds = bounds + row * groups;
+    const T* row_bounds = bounds.of_groups + row * groups;
     const int k = static_cast<int>(goal.k);
     BestList list(shared.queue, best + row * k, k, starts);
     const Entry own_best = BestOwnPromise(row_bounds);
-    if (ThreadIndex() == 0) shared.num_groups = 0;
+    if (ThreadIndex() == 0) shared.num_groups = shared.num_parts = 0;
     const int hopeful = __syncthreads_count(own_best < list.worst());
-    // The first round takes a few more groups than k, and is usually the last. Each further round
+    // The first round takes a few more bounds than k, and is usually the last. Each further round
     // takes twice as many.
     int wanted = k + k / 4 + 2;
     for (Entry from{0, 0}; hopeful > 0 && from < list.worst(); wanted *= 2) {
       Entry to = Entry::Empty();
-      if (wanted < hopeful || (hopeful == kThreads && wanted < groups / 2)) {
+      if (wanted < hopeful || (hopeful == kThreads && wanted < NumBounds() / 2)) {
         // The round ends at the `wanted`-th best of the threads' best groups. If those are too few,
-        // the end is estimated from evenly spaced groups.
-        const auto spaced = static_cast<int>(int64_t{groups} * ThreadIndex() / kThreads);
+        // the end is estimated from a sample, so small that few threads hold two wanted bounds.
+        const int samples = kThreads * (1 + AtMost(NumBounds() / 8 / wanted - 1, kGroupParts - 1));
+        const auto in_sample = Divide(int64_t{wanted} * samples, NumBounds()).quotient + 1;
         const bool is_near = wanted < hopeful;
-        to = NthBest(is_near ? own_best : Promise(row_bounds[spaced], spaced),
-                     is_near ? wanted : wanted / (groups / kThreads + 1) + 1, shared);
+        to = NthBest(is_near ? own_best : BestOwnSample(row, samples),
+                     is_near ? wanted : static_cast<int>(in_sample), shared);
         if (to < from) to = from;
       }
       RunRound(row, row_bounds, own_best, from, to, shared, list);
@@ -183,12 +227,12 @@ class GpuSelector final : public GroupSelector<GpuSelector> {
   GpuSelector(const SelectGoal& goal, Workspace& workspace)
       : GroupSelector(goal, workspace), best_(workspace.Take<Entry>(goal.rows * goal.k)) {}
 
-  template <typename Source>
-  void Select(const Source& source, int64_t first_column, int64_t columns) {
+  template <typename Source, typename T>
+  void Select(const Source& source, Bounds<T> bounds, int64_t first_column, int64_t columns) {
     LaunchBlocks(stream(), goal().rows,
-                 SelectInRow<Source>{
-                     source, goal(), first_column, columns, bounds<typename Source::Value>(),
-                     static_cast<int>(BoundGroups(columns)), best_, std::exchange(starts_, false)});
+                 SelectInRow<Source>{source, goal(), first_column, columns, bounds,
+                                     static_cast<int>(BoundGroups(columns)), best_,
+                                     std::exchange(starts_, false)});
   }
 
   Entry* Finish() override { return best_; }
@@ -205,10 +249,11 @@ bool Sorts(const SelectGoal& goal) {
 
 }  // namespace
 
-// Fusing computes about k groups again for each row alone, at some 30 times the usual cost per
-// score. So it pays only for long rows.
+// Fusing computes about 2k parts again for each row alone, at some 30 times the usual cost per
+// score, and on one multiprocessor. So it pays only for long rows.
 bool FusingPaysOnGpu(const SelectGoal& goal) {
-  return !Sorts(goal) && goal.length >= std::min<int64_t>(goal.rows, 24) * goal.k * kBoundGroup;
+  const int64_t again = 2 * goal.k * kBoundPart;
+  return !Sorts(goal) && goal.length >= std::clamp<int64_t>(goal.rows, 8, 24) * again;
 }
 
 Scratch GpuSelectorNeeds(Stream& stream, const SelectGoal& goal) {

@@ -61,7 +61,9 @@ def test_more_groups_than_threads_in_any_order(order, k):
 
 
 def test_a_deep_softmax_of_many_rows_is_fused_to_the_same_bits():
-    check(layer(33, 24 * 9 * 128, 260).softmax(), 1)
+    shares = layer(33, 24 * 9 * 16, 260).softmax()
+    assert "one fused sweep" in shares.explain(k=1)
+    check(shares, 1)
 
 
 @pytest.mark.skipif(EMULATED, reason="too slow for the emulator")

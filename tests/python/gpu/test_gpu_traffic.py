@@ -74,6 +74,27 @@ def test_a_query_of_nan_does_not_read_the_table_again():
     assert_moves(32 * TABLE, lambda: nd.dot(queries, table, transpose_b=True).topk(k=1))
 
 
+@pytest.mark.parametrize(("rows", "k", "items"), [(1, 1000, 2**17), (9, 300, 2**16)])
+def test_a_large_k_scores_a_few_parts_for_each_winner(rows, k, items):
+    """Whole groups would be 128 items for each."""
+    queries, table = stored(rows, 32), stored(items, 32)
+    needed = 4 * 32 * (items + rows * k * 8)
+    assert_moves(needed, lambda: nd.dot(queries, table, transpose_b=True).topk(k=k), 1.5)
+
+
+def test_a_deep_table_is_rounded_once_for_many_rows():
+    rows, items, depth = 256, 1024, 400
+    queries, table = stored(rows, depth), stored(items, depth)
+    rounding = (4 + 2) * (rows + items) * depth
+    multiplying = items // 128 * 2 * (rows + 128) * depth
+    assert_moves(rounding + multiplying, lambda: no_pairs(queries, table), 1.05)
+
+
+def no_pairs(queries, table):
+    assert mx.search.within(queries, table, 1e6).data.size == 0
+    return queries
+
+
 def test_a_large_k_of_rising_scores_reads_few_groups_again():
     scores = array(np.arange(2**20, dtype="float32"))
     nd.waitall()

@@ -88,6 +88,9 @@ def test_two_blocks_fit_a_multiprocessor(kernels, pattern, threads):
     ("pattern", "instructions"),
     [
         ("6ScreenE", [r"HMMA\.16816\.F32\.BF16", r"LDG\.E\.128", r"LDS\.128"]),
+        ("DeepScreen", [r"HMMA\.16816\.F32\.BF16", r"LDGSTS\.E\.BYPASS\.128", r"LDS\.128"]),
+        ("RoundItems", [r"LDG\.E\.128", r"F2FP\.BF16", r"STG?\.E\.64"]),
+        ("SelectInRow.*ProductScores", [r"LDGSTS\.E\.BYPASS\.128"]),
         ("TiledProduct", ["LDGSTS", r"LDS\.128", "[FD]FMA"]),
         ("ThinProduct", [r"LDGSTS\.E\.BYPASS\.128"]),
         ("CopyWordsI5uint4|CopyMisaligned|CastPacks", [r"LDG?\.E\.128", r"STG?\.E\.128"]),
