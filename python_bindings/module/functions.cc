@@ -3,6 +3,7 @@
 
 #include "ops/families/autograd/tape.h"
 #include "ops/families/elementwise/table.h"
+#include "ops/families/topk/functions.h"
 #include "ops/families/topk/sort.h"
 #include "python_bindings/module/bindings.h"
 
@@ -52,7 +53,8 @@ void BindFunctions(nb::module_& module) {
     const bool has_gradient = !gives_indices && IsRecorded(a);
     if (a.is_lazy() && IsWide(*a.Snapshot()) && along == a.shape().rank() - 1 && !has_gradient)
       return nd::Array(NDArray(Sort(a.Snapshot(), false, gives_indices)));
-    const nd::Selected sorted = nd::TopK(a, a.shape()[along], {along, true});
+    const nd::Selected sorted = nd::TopKFor(gives_indices ? Wanted::kIndices : Wanted::kValues, a,
+                                            a.shape()[along], {along, true});
     return gives_indices ? sorted.indices : sorted.values;
   });
   Bind(module, "slice_rows", [](const nd::Array& a, int64_t start, int64_t stop, int64_t step) {

@@ -10,7 +10,7 @@
 #include "ops/families/reduce/softmax.h"
 #include "ops/families/rewrite/rewrite.h"
 #include "ops/families/topk/extreme.h"
-#include "ops/families/topk/search.h"
+#include "ops/families/topk/row_sorter.h"
 #include "storage/base/text.h"
 
 namespace mxpool {
@@ -43,7 +43,9 @@ std::string FormatHead(const ExprPtr& scores, int64_t k) {
     return FormatRoute(scores,
                        ReducesBySearch(reduction, *scores) ? Route::Choose(*scores, 1) : tiles);
   };
-  return StrCat("topk(k=", k, "): ", FormatRoute(scores, Route::Choose(*scores, k)),
+  const Route best = Route::Choose(*scores, k);
+  return StrCat("topk(k=", k,
+                "): ", RowSorter::Beats(best, k) ? "a sort of each row" : FormatRoute(scores, best),
                 "\nargmax and argmin: ", reducing(Reduction::kArgmax),
                 "\nmax and min: ", reducing(Reduction::kMax),
                 "\nrank: ", FormatRoute(scores, tiles), '\n');

@@ -1,3 +1,5 @@
+#include "ops/families/topk/functions.h"
+
 #include "ops/engine/expr/placeholder.h"
 #include "ops/engine/read/consumers.h"
 #include "ops/families/autograd/define.h"
@@ -8,7 +10,6 @@
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/transpose.h"
 #include "ops/families/topk/rank.h"
-#include "ops/families/topk/topk.h"
 
 namespace mxpool::nd {
 namespace {
@@ -34,6 +35,10 @@ Gradients OfSelected(const TapeEntry& entry, const Gradient& g, int axis) {
 }  // namespace
 
 Selected TopK(const Array& a, int64_t k, const Ordering& ordering) {
+  return TopKFor(Wanted::kBoth, a, k, ordering);
+}
+
+Selected TopKFor(Wanted wanted, const Array& a, int64_t k, const Ordering& ordering) {
   const Shape& shape = a->shape();
   const int axis = shape.CheckAxis(ordering.axis);
   const int last = shape.rank() - 1;
@@ -50,7 +55,8 @@ Selected TopK(const Array& a, int64_t k, const Ordering& ordering) {
             NDArray(Placeholder(shape.With(axis, k), dtype))};
   const auto forward = [&](const Arrays& in) {
     Best best = mxpool::TopK(MoveAxis(in[0].Snapshot(), axis, last), k, ordering.ascending,
-                             {ordering.exclude, ordering.include}, dtype);
+                             {ordering.exclude, ordering.include}, dtype,
+                             IsRecorded(a) ? Wanted::kBoth : wanted);
     for (DenseArray* found : {&best.values, &best.indices}) {
       *found = axis == last ? OnContext(*found, a.context())
                             : Materialize(MoveAxis(Stored(*found), last, axis), a.context());

@@ -17,7 +17,7 @@ struct WriteBest {
   Axis rows;  // where each row goes
   DType value_dtype;
   DType index_dtype;
-  std::byte* values;
+  std::byte* values;  // either may be null
   std::byte* indices;
   const int64_t* columns = nullptr;  // what each entry's index stands for, if not itself
 
@@ -31,8 +31,9 @@ struct WriteBest {
     const int64_t at = rows[place.quotient] * k + place.remainder;
     VisitDType(index_dtype, [&](auto zero) {
       using T = decltype(zero);
-      reinterpret_cast<T*>(indices)[at] = Convert<T>(index);
+      if (indices != nullptr) reinterpret_cast<T*>(indices)[at] = Convert<T>(index);
     });
+    if (values == nullptr) return;
     VisitDType(value_dtype, [&](auto zero) {
       using T = decltype(zero);
       using Wide = decltype(Widen(zero));

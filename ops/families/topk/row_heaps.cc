@@ -129,14 +129,10 @@ Entry RowHeaps::Accept(int64_t row, const Entry* entries, int count) {
   return rows_[row].bar;
 }
 
-template <typename T>
-void RowHeaps::OfferAll(int64_t row, int64_t column, const T* values, int64_t count) {
+void RowHeaps::OfferAll(int64_t row, int64_t column, const int64_t* values, int64_t count) {
   const std::lock_guard lock(rows_[row]);
   for (int64_t i = 0; i < count; ++i) Insert(row, order().EntryOf(values[i], column + i));
 }
-
-template void RowHeaps::OfferAll(int64_t, int64_t, const double*, int64_t);
-template void RowHeaps::OfferAll(int64_t, int64_t, const int64_t*, int64_t);
 
 Entry* RowHeaps::Sort(int64_t rows) {
   constexpr int64_t kStepsPerEntry = 16;

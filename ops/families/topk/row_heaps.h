@@ -17,8 +17,8 @@ class RowHeaps final : public ScoreSink {
   void StartAt(int64_t row, const Entry& bar);
   bool IsFull(int64_t row) const { return rows_[row].size >= k(); }
 
-  template <typename T>
-  void OfferAll(int64_t row, int64_t column, const T* values, int64_t count);
+  // For integers, which have no thresholds.
+  void OfferAll(int64_t row, int64_t column, const int64_t* values, int64_t count);
 
   // k entries for each of the first `rows` rows, best first. Nothing can be offered afterwards.
   Entry* Sort(int64_t rows);

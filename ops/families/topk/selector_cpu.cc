@@ -70,6 +70,11 @@ void ScanRow(RowHeaps& heaps, int64_t row, int64_t column, const float* scores, 
   Scan(heaps, row, {}, column, scores, count, static_cast<float>(heaps.threshold(row)));
 }
 
+void ScanDoubles(RowHeaps& heaps, int64_t row, int64_t column, const double* scores,
+                 int64_t count) {
+  Scan(heaps, row, {}, column, scores, count, heaps.threshold(row));
+}
+
 void SelectAndSumPart(RowHeaps& heaps, const ProductTask& task, const ProductPart& part,
                       int64_t first_column, const ExpSumTask& sums) {
   SummingSink sink(heaps, part, first_column, sums);
@@ -84,6 +89,7 @@ HWY_AFTER_NAMESPACE();
 namespace mxpool {
 
 HWY_EXPORT(ScanRow);
+HWY_EXPORT(ScanDoubles);
 HWY_EXPORT(SelectAndSumPart);
 
 namespace {
@@ -104,6 +110,9 @@ class CpuSelector final : public Selector {
               reinterpret_cast<const T*>(block.values) + row * block.row_stride + first;
           if constexpr (std::is_same_v<T, float>) {
             HWY_DYNAMIC_DISPATCH(ScanRow)(heaps_, row, block.first_column + first, scores, count);
+          } else if constexpr (std::is_same_v<T, double>) {
+            HWY_DYNAMIC_DISPATCH(ScanDoubles)(heaps_, row, block.first_column + first, scores,
+                                              count);
           } else {
             heaps_.OfferAll(row, block.first_column + first, scores, count);
           }

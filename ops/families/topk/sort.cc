@@ -7,7 +7,7 @@
 #include "ops/families/elementwise/map.h"
 #include "ops/families/shape/slice.h"
 #include "ops/families/topk/results_kernel.h"
-#include "ops/families/topk/search.h"
+#include "ops/families/topk/row_sorter.h"
 
 namespace mxpool {
 namespace {
@@ -26,7 +26,8 @@ class SortExpr final : public ByLines<SortOp> {
  public:
   SortExpr(const NodeSpec& node, SortOp op)
       : ByLines(node, op, int64_t{1} << (node.shape.rank() - 1)),
-        search_(Route::Direct(input(), length()), length(), {true}) {}
+        search_(Route::Direct(input(), length()), length(), {true}),
+        sorter_(inputs()[0], length(), {true}, DTypeIf(false), DTypeIf(true)) {}
 
   ExprPtr Narrowed(const Region& ranges) const override {
     const Axis& places = ranges.back();
@@ -52,35 +53,45 @@ class SortExpr final : public ByLines<SortOp> {
   int64_t length() const { return shape().back(); }
   Number last_index() const { return Number::Of(static_cast<double>(length() - 1)); }
 
+  std::optional<DType> DTypeIf(bool gives_indices) const {
+    return op().gives_indices == gives_indices ? std::optional(dtype()) : std::nullopt;
+  }
+
   Tiling GroupsOf(const Region& lines) const {
-    return {Region(lines.begin(), lines.end() - 1), search_.most_rows()};
+    return {Region(lines.begin(), lines.end() - 1),
+            context().is_gpu() ? search_.most_rows() : sorter_.most_rows()};
   }
 
   Scratch NeedsOfLines(const Region& lines, Survey& survey) const override {
-    const Tile group = GroupsOf(lines)[0];
-    return Scratch::Local(group.size * length() * sizeof(int64_t)) +
-           search_.Needs(group.region, survey);
+    const Region rows = GroupsOf(lines)[0].region;
+    return context().is_gpu() ? search_.Needs(rows, survey) : sorter_.Needs(rows, survey);
   }
 
   void WriteLines(const Region& lines, std::byte* out, Workspace workspace) const override {
     const Tiling groups = GroupsOf(lines);
     const bool indexes = op().gives_indices;
     for (int64_t number = 0; number < groups.num_tiles(); ++number) {
+      CheckInterrupt();
       const Tile group = groups[number];
       const int64_t count = group.size * length();
       Workspace room = workspace;
       std::byte* wanted = out + group.offset * length() * SizeOf(dtype());
-      std::byte* unwanted = room.Take(count * sizeof(int64_t));
-      ForEach(room.stream(), count,
-              WriteBest{search_.Run(group.region, {}, room).entries,
-                        length(),
-                        length(),
-                        {true},
-                        Axis::Whole(group.size),
-                        indexes ? input().dtype() : dtype(),
-                        DType::kInt64,
-                        indexes ? unwanted : wanted,
-                        indexes ? wanted : unwanted});
+      std::byte* values = indexes ? nullptr : wanted;
+      std::byte* indices = indexes ? wanted : nullptr;
+      if (context().is_gpu()) {
+        ForEach(room.stream(), count,
+                WriteBest{search_.Run(group.region, {}, room).entries,
+                          length(),
+                          length(),
+                          {true},
+                          Axis::Whole(group.size),
+                          dtype(),
+                          DType::kInt64,
+                          values,
+                          indices});
+      } else {
+        sorter_.Run(group.region, values, indices, 0, room);
+      }
       if (indexes && op().counts_from_end) {
         RunMap(room.stream(),
                {Function::kSubtract, dtype(), nullptr, wanted, last_index(), wanted, count});
@@ -88,7 +99,8 @@ class SortExpr final : public ByLines<SortOp> {
     }
   }
 
-  Search search_;
+  Search search_;  // for a GPU
+  RowSorter sorter_;
 };
 
 }  // namespace

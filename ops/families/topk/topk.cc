@@ -14,12 +14,21 @@
 #include "ops/families/shape/reshape.h"
 #include "ops/families/topk/nan_check.h"
 #include "ops/families/topk/results_kernel.h"
+#include "ops/families/topk/row_sorter.h"
 #include "ops/families/topk/search.h"
 #include "ops/families/topk/sort.h"
 #include "storage/device/for_each.h"
 
 namespace mxpool {
 namespace {
+
+int64_t SlotsOf(const Best& best) {
+  return std::max(best.values.shape().back(), best.indices.shape().back());
+}
+
+std::optional<DType> DTypeIfWanted(const DenseArray& result) {
+  return result.shape().back() > 0 ? std::optional(result.dtype()) : std::nullopt;
+}
 
 // Finds the best of some filtered rows.
 class Finder {
@@ -32,22 +41,43 @@ class Finder {
 
   // `scores` has only those rows and columns.
   void Find(const ExprPtr& scores) const {
-    const int64_t k = std::min(best_.values.shape().back(), scores->shape().back());
+    const int64_t k = std::min(SlotsOf(best_), scores->shape().back());
     if (k == 0) return Write(ComputeStream(scores->context()), nullptr, 0, filtered_.rows);
     int64_t first_row = 0;
     for (const ExprPtr& part : HeadsOf(scores)) {
       const Axis rows{first_row, 1, part->shape().size() / part->shape().back()};
       Route route = Route::Choose(*part, k);
       if (may_have_nan_ != nullptr && route.head.may_give_nan()) route = Route::Direct(*part, k);
-      FindAgain(part, k, rows,
-                Run(std::move(route), k, filtered_.exclusions().From(first_row), rows));
+      if (IsPlain(k) && RowSorter::Beats(route, k)) {
+        SortRows(part, k, first_row);
+      } else {
+        FindAgain(part, k, rows,
+                  Run(std::move(route), k, filtered_.exclusions().From(first_row), rows));
+      }
       first_row += rows.count;
     }
   }
 
  private:
+  // Whether all that is asked for is the first k of every row's columns.
+  bool IsPlain(int64_t k) const {
+    return k == SlotsOf(best_) && !columns_ && !filtered_.exclude && may_have_nan_ == nullptr;
+  }
+
+  void SortRows(const ExprPtr& scores, int64_t k, int64_t first_row) const {
+    const RowSorter sorter(scores, k, order_, DTypeIfWanted(best_.values),
+                           DTypeIfWanted(best_.indices));
+    const Plan plan(scores->context(), Shape(scores->shape().begin(), scores->shape().end() - 1),
+                    sorter.most_rows(),
+                    [&](const Region& rows, Survey& survey) { return sorter.Needs(rows, survey); });
+    plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
+      sorter.Run(tile.region, best_.values.data(), best_.indices.data(), first_row + tile.offset,
+                 workspace);
+    });
+  }
+
   void Write(Stream& stream, const Entry* entries, int64_t taken, const Axis& rows) const {
-    const int64_t k = best_.values.shape().back();
+    const int64_t k = SlotsOf(best_);
     ForEach(stream, rows.count * k,
             WriteBest{entries, taken, k, order_, rows, best_.values.dtype(), best_.indices.dtype(),
                       best_.values.data(), best_.indices.data(),
@@ -106,7 +136,7 @@ void FindInto(const ExprPtr& scores, Order order, const Filter& filter, const Be
   const ExprPtr values = Cast(scores, ComputeType(scores->dtype()));
   scores->CheckFiles();
   ForEachFiltered(filter, rows, shape.back(), scores->context(), [&](const FilteredRows& some) {
-    if (best.values.shape().size() == 0) return;
+    if (SlotsOf(best) == 0) return;
     Finder(order, some, best, may_have_nan)
         .Find(some.columns ? some.Of(Rewrite(Reshape(values, {rows, shape.back()}))) : values);
   });
@@ -114,10 +144,13 @@ void FindInto(const ExprPtr& scores, Order order, const Filter& filter, const Be
 }
 
 Best FindBest(const ExprPtr& scores, int64_t k, bool ascending, const Filter& filter,
-              DType index_dtype, bool* may_have_nan) {
-  const Shape shape = scores->shape().With(LastAxis(*scores), k);
-  const Context context = scores->context();
-  Best best{{context, shape, scores->dtype(), "topk"}, {context, shape, index_dtype, "topk"}};
+              DType index_dtype, Wanted wanted, bool* may_have_nan) {
+  const auto result = [&](DType dtype, bool is_wanted) {
+    return DenseArray(scores->context(), scores->shape().With(LastAxis(*scores), is_wanted ? k : 0),
+                      dtype, "topk");
+  };
+  Best best{result(scores->dtype(), wanted != Wanted::kIndices),
+            result(index_dtype, wanted != Wanted::kValues)};
   FindInto(scores, {ascending}, filter, best, may_have_nan);
   return best;
 }
@@ -143,7 +176,7 @@ DenseArray IndicesWithNanFirst(const ExprPtr& scores, int64_t k) {
   const ExprPtr keys = Select(Map(Function::kIsNan, wide),
                               Constant(context, {}, wide->dtype(), Number::Of(INFINITY)),
                               Map(Function::kMinimum, wide, Number::Of(DBL_MAX)));
-  return TopK(keys, k, false, {}, DType::kInt64).indices;
+  return TopK(keys, k, false, {}, DType::kInt64, Wanted::kIndices).indices;
 }
 
 // The elements of each row at its `columns`, which have the rank of `scores`.
@@ -158,9 +191,9 @@ ExprPtr AtColumns(const ExprPtr& scores, const ExprPtr& columns) {
 
 }  // namespace
 
-Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const Filter& filter,
-          DType index_dtype) {
-  return FindBest(scores, k, ascending, filter, index_dtype, nullptr);
+Best TopK(const ExprPtr& scores, int64_t k, bool ascending, const Filter& filter, DType index_dtype,
+          Wanted wanted) {
+  return FindBest(scores, k, ascending, filter, index_dtype, wanted, nullptr);
 }
 
 void WriteTopK(const ExprPtr& scores, Order order, const Filter& filter, const Best& best) {
@@ -171,7 +204,7 @@ Best Largest(const ExprPtr& scores, int64_t k) {
   const DType dtype = ComputeType(scores->dtype());
   bool may_have_nan = dtype == DType::kFloat64 && k > 0 && HasNan(scores);
   if (!may_have_nan) {
-    Best best = FindBest(scores, k, false, {}, DType::kInt64,
+    Best best = FindBest(scores, k, false, {}, DType::kInt64, Wanted::kBoth,
                          dtype == DType::kFloat32 ? &may_have_nan : nullptr);
     if (!may_have_nan) return best;
   }

@@ -5,7 +5,7 @@
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/transpose.h"
 #include "ops/families/sparse/mask.h"
-#include "ops/families/topk/filter.h"
+#include "ops/families/topk/functions.h"
 #include "ops/mxnet/registry/define.h"
 
 namespace mxpool {
@@ -13,12 +13,12 @@ namespace {
 
 using MaybeAxis = std::optional<int64_t>;
 
-nd::Selected BestOf(In data, MaybeAxis axis, int64_t k, bool is_ascend, const Filter& filter,
-                    DType dtype) {
+nd::Selected BestOf(Wanted wanted, In data, MaybeAxis axis, int64_t k, bool is_ascend,
+                    const Filter& filter, DType dtype) {
   const NDArray lines = axis ? data : ShapedAs(data, {data.shape().size()});
   const int along = lines.shape().CheckAxis(axis.value_or(0));
-  return nd::TopK(lines, k > 0 ? k : lines.shape()[along],
-                  {along, is_ascend, filter.exclude, dtype, filter.include});
+  return nd::TopKFor(wanted, lines, k > 0 ? k : lines.shape()[along],
+                     {along, is_ascend, filter.exclude, dtype, filter.include});
 }
 
 NDArray MaskOfBest(In data, MaybeAxis axis, int64_t k, bool is_ascend, const Filter& filter,
@@ -28,7 +28,7 @@ NDArray MaskOfBest(In data, MaybeAxis axis, int64_t k, bool is_ascend, const Fil
   const int last = shape.rank() - 1;
   const ExprPtr scores = MoveAxis(Reshape(data.Snapshot(), shape), along, last);
   const nd::Array indices =
-      BestOf(NDArray(scores), last, k, is_ascend, filter, DType::kInt64).indices;
+      BestOf(Wanted::kIndices, NDArray(scores), last, k, is_ascend, filter, DType::kInt64).indices;
   if (shape.size() == 0 || data.is_abstract()) return NDArray::Result(Cast(data.Snapshot(), dtype));
   const ExprPtr mask =
       MaskOf(OnContext(*StoredArray(*indices->Snapshot()), Context::Cpu()), *scores, dtype);
@@ -51,8 +51,9 @@ Arrays MxnetTopK(In data, MaybeIn exclude, MaybeIn include, MaybeAxis axis, int6
         [&](const Arrays& in) { return MaskOfBest(in[0], axis, k, is_ascend, filter, marks); },
         NoGradients);
   }
-  const nd::Selected best =
-      BestOf(data, axis, k, is_ascend, filter, gives_indices ? dtype : DType::kInt64);
+  const Wanted one = gives_indices ? Wanted::kIndices : Wanted::kValues;
+  const nd::Selected best = BestOf(ret_typ == "both" ? Wanted::kBoth : one, data, axis, k,
+                                   is_ascend, filter, gives_indices ? dtype : DType::kInt64);
   if (ret_typ == "both") return {best.values, best.indices};
   return {gives_indices ? best.indices : best.values};
 }
@@ -92,12 +93,12 @@ const bool kOrderingDefined = [] {
       .InfersTypes([](const Call&, DTypes& dtypes) { dtypes.out[0] = DType::kInt64; });
   Define("sort(data, axis=-1, is_ascend=True)", "The values in order along an axis.",
          [](In data, MaybeAxis axis, bool is_ascend) {
-           return BestOf(data, axis, 0, is_ascend, {}, DType::kInt64).values;
+           return BestOf(Wanted::kValues, data, axis, 0, is_ascend, {}, DType::kInt64).values;
          });
   Define("argsort(data, axis=-1, is_ascend=True, dtype=float32)",
          "The indices that put an axis in order.",
          [](In data, MaybeAxis axis, bool is_ascend, DType dtype) {
-           return BestOf(data, axis, 0, is_ascend, {}, dtype).indices;
+           return BestOf(Wanted::kIndices, data, axis, 0, is_ascend, {}, dtype).indices;
          })
       .TypedBy("dtype");
   return true;
