@@ -44,7 +44,9 @@ class CsrProductExpr final : public Primitive<CsrProductOp> {
       : Primitive(node, op, static_cast<double>(AsCsr(*node.inputs[0]).longest_row())) {}
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    if (ReadsRightInPlace(region) || ReadsRightAsCsr(region)) return {};
+    if (ReadsRightAsCsr(region)) return {};
+    if (CouldReadRightInPlace(region) && input(1).AllInPlace() != nullptr)
+      return has_bias() ? survey.ToRead(input(2), {region[1]}) : Scratch{};
     const int64_t most = std::min(csr().longest_row(), kGranule * Blocks::kMaxMultiplier);
     const int64_t entries =
         survey.Block(std::min(region[0].count, kGranule * Blocks::kMaxMultiplier) * most, kGranule);
@@ -74,9 +76,15 @@ class CsrProductExpr final : public Primitive<CsrProductOp> {
     return !has_bias() && input(1).Is<CsrOp>() && region[1].is_consecutive();
   }
 
-  bool ReadsRightInPlace(const Region& region) const {
-    return !has_bias() && context().is_gpu() && region[1].is_consecutive() &&
-           input(1).AllInPlace() != nullptr;
+  bool CouldReadRightInPlace(const Region& region) const {
+    return !(has_bias() && context().is_gpu()) && region[1].is_consecutive();
+  }
+
+  // All of the right operand, if it is stored or the read has kept it.
+  const std::byte* WholeRight(const Workspace& workspace) const {
+    if (const std::byte* stored = input(1).AllInPlace()) return stored;
+    const Kept* kept = workspace.memo() != nullptr ? workspace.memo()->kept() : nullptr;
+    return kept != nullptr ? kept->InPlace(input(1), WholeRegion(input(1).shape())) : nullptr;
   }
 
   // Returns the rows' EntryBlock::offsets on the host, and an empty EntryBlock whose tables are on
@@ -107,13 +115,26 @@ class CsrProductExpr final : public Primitive<CsrProductOp> {
     const CsrArray& parts = csr().parts();
     const int64_t* indices = parts.indices.data_as<int64_t>();
     const int64_t columns = region[1].count;
-    if constexpr (kWithCuda) {
-      if (ReadsRightInPlace(region)) {
-        const T* right = reinterpret_cast<const T*>(input(1).AllInPlace()) + region[1].start;
-        return MultiplyCsrOnGpu<T>(
-            stream, {parts.indptr.data_as<int64_t>(), indices, parts.values.data_as<T>(), region[0],
-                     right, shape()[1], columns, out});
+    const int64_t last_chain = (parts.shape[1] - 1) / kChainLength;
+    const auto bias = [&] {
+      return has_bias() ? reinterpret_cast<const T*>(Read(input(2), {region[1]}, workspace))
+                        : nullptr;
+    };
+    if (const std::byte* whole = WholeRight(workspace);
+        whole != nullptr && CouldReadRightInPlace(region) && !ReadsRightAsCsr(region)) {
+      const T* right = reinterpret_cast<const T*>(whole) + region[1].start;
+      const CsrProductTask<T> task{parts.indptr.data_as<int64_t>(),
+                                   indices,
+                                   parts.values.data_as<T>(),
+                                   region[0],
+                                   right,
+                                   shape()[1],
+                                   columns,
+                                   out};
+      if constexpr (kWithCuda) {
+        if (stream.on_gpu()) return MultiplyCsrOnGpu(stream, task);
       }
+      return MultiplyCsrOnCpu(task, {bias(), last_chain}, parts.values.shape().size() / shape()[0]);
     }
     Fill(stream, dtype(), {}, reinterpret_cast<std::byte*>(out), SizeOf(region));
     if (ReadsRightAsCsr(region)) {
@@ -147,13 +168,10 @@ class CsrProductExpr final : public Primitive<CsrProductOp> {
           if (!has_bias()) return Add(stream, block, touched, values, picked, sums, columns);
           Add(stream,
               AddInChains<T>{block, values, indices, reinterpret_cast<const T*>(picked),
-                             chains + row * columns, sums, columns,
-                             (parts.shape[1] - 1) / kChainLength},
+                             chains + row * columns, sums, columns, last_chain},
               touched);
         });
-    if (!has_bias()) return;
-    const auto* bias = reinterpret_cast<const T*>(Read(input(2), {region[1]}, workspace));
-    ForEach(stream, SizeOf(region), EndChains<T>{chains, bias, out, columns});
+    if (has_bias()) ForEach(stream, SizeOf(region), EndChains<T>{chains, bias(), out, columns});
   }
 };
 

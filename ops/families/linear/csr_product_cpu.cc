@@ -7,6 +7,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/families/linear/csr_product_cpu.cc"
 #include <hwy/foreach_target.h>
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 // clang-format on
 
@@ -14,10 +15,11 @@ HWY_BEFORE_NAMESPACE();
 namespace mxpool::HWY_NAMESPACE {
 namespace {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
 // The CPU's version of AddInChains. It uses the same multiply-add as this target's dense product.
 template <typename T>
 HWY_NOINLINE void AddRows(const AddInChains<T> task, int64_t begin, int64_t end) {
-  namespace hn = hwy::HWY_NAMESPACE;
   const hn::ScalableTag<T> d;
   const hn::CappedTag<T, 1> one;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
@@ -50,8 +52,83 @@ void AddAll(const AddInChains<T>& task, int64_t rows) {
               [&](int64_t begin, int64_t end) { AddRows(task, begin, end); });
 }
 
+// Sums kVectors vectors of a row's columns at a time, in registers. Vectors that would reach past
+// the last column overlap the one before.
+template <int kVectors, typename Tag, typename T>
+HWY_NOINLINE void MultiplyRows(Tag d, const CsrProductTask<T> task, const CsrChains<T> chains,
+                               int64_t begin, int64_t end) {
+  constexpr int64_t kLanes = hn::MaxLanes(Tag());
+  constexpr int64_t kAhead = 32 / kVectors;  // entries whose rows are on their way
+  const int64_t last_entry = task.indptr[task.rows[end - 1] + 1] - 1;
+  for (int64_t i = begin; i < end; ++i) {
+    const int64_t first = task.indptr[task.rows[i]];
+    const int64_t last = task.indptr[task.rows[i] + 1];
+    for (int64_t column = 0; column < task.columns; column += kVectors * kLanes) {
+      int64_t places[kVectors];
+      hn::Vec<Tag> sums[kVectors];
+      hn::Vec<Tag> totals[kVectors];
+      for (int v = 0; v < kVectors; ++v) {
+        places[v] = std::min(column + v * kLanes, task.columns - kLanes);
+        sums[v] = totals[v] = hn::Zero(d);
+      }
+      for (int64_t at = first; at < last; ++at) {
+        const int64_t coming = task.indices[std::clamp(last_entry, at, at + kAhead)];
+        for (const int64_t place : places)
+          hwy::Prefetch(task.right + coming * task.right_row_stride + place);
+        const auto factor = hn::Set(d, task.values[at]);
+        const T* right = task.right + task.indices[at] * task.right_row_stride;
+        if (chains.bias == nullptr) {
+          for (int v = 0; v < kVectors; ++v)
+            sums[v] = hn::Add(sums[v], hn::Mul(factor, hn::LoadU(d, right + places[v])));
+          continue;
+        }
+        for (int v = 0; v < kVectors; ++v)
+          sums[v] = hn::MulAdd(factor, hn::LoadU(d, right + places[v]), sums[v]);
+        if (!EndsItsChain(task.indices + at, at + 1 == last, chains.last)) continue;
+        for (int v = 0; v < kVectors; ++v) {
+          totals[v] = hn::Add(totals[v], sums[v]);
+          sums[v] = hn::Zero(d);
+        }
+      }
+      for (int v = 0; v < kVectors; ++v) {
+        if (chains.bias != nullptr)
+          sums[v] = hn::Add(totals[v], hn::Add(sums[v], hn::LoadU(d, chains.bias + places[v])));
+        hn::StoreU(sums[v], d, task.out + i * task.columns + places[v]);
+      }
+    }
+  }
+}
+
+template <typename Tag, typename T>
+void MultiplyRowsIn(Tag d, const CsrProductTask<T>& task, CsrChains<T> chains, int64_t begin,
+                    int64_t end) {
+  if (task.columns > 2 * static_cast<int64_t>(hn::Lanes(d)))
+    return MultiplyRows<4>(d, task, chains, begin, end);
+  MultiplyRows<2>(d, task, chains, begin, end);
+}
+
+template <typename T>
+void MultiplyAll(const CsrProductTask<T>& task, CsrChains<T> chains, int64_t row_length) {
+  const hn::ScalableTag<T> d;
+  const int64_t steps = (row_length + 1) * (CeilDiv<int64_t>(task.columns, 8) + 2);
+  ParallelFor(task.rows.count, kForEachGrain / steps + 1, [&](int64_t begin, int64_t end) {
+    if (task.columns >= static_cast<int64_t>(hn::Lanes(d)))
+      return MultiplyRowsIn(d, task, chains, begin, end);
+    if (task.columns >= 4) return MultiplyRowsIn(hn::CappedTag<T, 4>(), task, chains, begin, end);
+    MultiplyRows<1>(hn::CappedTag<T, 1>(), task, chains, begin, end);
+  });
+}
+
 }  // namespace
 
+void MultiplyFloats(const CsrProductTask<float>& task, CsrChains<float> chains,
+                    int64_t row_length) {
+  MultiplyAll(task, chains, row_length);
+}
+void MultiplyDoubles(const CsrProductTask<double>& task, CsrChains<double> chains,
+                     int64_t row_length) {
+  MultiplyAll(task, chains, row_length);
+}
 void AddFloats(const AddInChains<float>& task, int64_t rows) { AddAll(task, rows); }
 void AddDoubles(const AddInChains<double>& task, int64_t rows) { AddAll(task, rows); }
 
@@ -63,6 +140,17 @@ namespace mxpool {
 
 HWY_EXPORT(AddFloats);
 HWY_EXPORT(AddDoubles);
+HWY_EXPORT(MultiplyFloats);
+HWY_EXPORT(MultiplyDoubles);
+
+void MultiplyCsrOnCpu(const CsrProductTask<float>& task, CsrChains<float> chains,
+                      int64_t row_length) {
+  HWY_DYNAMIC_DISPATCH(MultiplyFloats)(task, chains, row_length);
+}
+void MultiplyCsrOnCpu(const CsrProductTask<double>& task, CsrChains<double> chains,
+                      int64_t row_length) {
+  HWY_DYNAMIC_DISPATCH(MultiplyDoubles)(task, chains, row_length);
+}
 
 void AddInChainsOnCpu(const AddInChains<float>& task, int64_t rows) {
   HWY_DYNAMIC_DISPATCH(AddFloats)(task, rows);

@@ -77,6 +77,12 @@ struct AddEntries {
   }
 };
 
+// Whether the entry with this column is the last of a chain that goes into the total at once.
+MXPOOL_HOST_DEVICE bool EndsItsChain(const int64_t* index, bool ends_row, int64_t last_chain) {
+  const int64_t chain = index[0] / kChainLength;
+  return chain != last_chain && (ends_row || index[1] / kChainLength != chain);
+}
+
 // Rounds as the dense product does (product_kernel.h). `chains` holds the sum of each result's
 // unfinished chain. The last chain stays there, for EndChains to add the bias to.
 template <typename T>
@@ -91,10 +97,8 @@ struct AddInChains {
   int64_t last_chain;
 
   MXPOOL_HOST_DEVICE bool EndsChain(int64_t row, int64_t at) const {
-    const int64_t* index = indices + at + block.ToArray(row);
-    const int64_t chain = index[0] / kChainLength;
-    const bool ends_row = block.first + at + 1 == block.offsets[row + 1];
-    return chain != last_chain && (ends_row || index[1] / kChainLength != chain);
+    return EndsItsChain(indices + at + block.ToArray(row),
+                        block.first + at + 1 == block.offsets[row + 1], last_chain);
   }
 
   MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
@@ -127,7 +131,7 @@ struct EndChains {
   int64_t columns;
 
   MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
-    totals[i] += chains[i] + bias[i % columns];
+    totals[i] += chains[i] + bias[Divide(i, columns).remainder];
   }
 };
 
@@ -174,5 +178,18 @@ struct CsrProductTask {
 // Adds in the same order as AddEntries, in one launch and with no scratch.
 template <typename T>
 void MultiplyCsrOnGpu(Stream& stream, const CsrProductTask<T>& task);
+
+// With a bias, a product adds as AddInChains and EndChains do.
+template <typename T>
+struct CsrChains {
+  const T* bias;  // or null
+  int64_t last;
+};
+
+// `row_length` is the typical number of entries in a row.
+void MultiplyCsrOnCpu(const CsrProductTask<float>& task, CsrChains<float> chains,
+                      int64_t row_length);
+void MultiplyCsrOnCpu(const CsrProductTask<double>& task, CsrChains<double> chains,
+                      int64_t row_length);
 
 }  // namespace mxpool

@@ -5,6 +5,7 @@
 
 #include "ops/engine/plan/interrupt.h"
 #include "ops/engine/read/consumers.h"
+#include "storage/device/host/threads.h"
 
 namespace mxpool {
 namespace {
@@ -43,25 +44,67 @@ CsrArray Filter(const CsrArray& csr, int64_t width, const Renumber& renumber) {
           starts.On(context)};
 }
 
-// A counting sort by column.
+// Moves the entries of the columns [first, last) to their places in the transpose, and leaves those
+// columns' `ends` at their starts. Entries go in batches, so that their cache misses overlap.
+template <typename T>
+void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t last, int64_t* ends,
+                  int64_t* rows, T* values) {
+  constexpr int kBatch = 64;
+  const int64_t* columns = old.columns.begin();
+  const int64_t* starts = old.starts.begin();
+  int64_t from[kBatch];
+  int64_t from_rows[kBatch];
+  int64_t to[kBatch];
+  int count = 0;
+  const auto place = [&] {
+    for (int i = 0; i < count; ++i) {
+      to[i] = --ends[columns[from[i]]];
+      __builtin_prefetch(rows + to[i], 1);
+      __builtin_prefetch(values + to[i], 1);
+    }
+    for (int i = 0; i < count; ++i) {
+      rows[to[i]] = from_rows[i];
+      values[to[i]] = given[from[i]];
+    }
+    count = 0;
+  };
+  for (int64_t row = old.rows() - 1; row >= 0; --row) {
+    for (int64_t at = starts[row], end = starts[row + 1]; at < end; ++at) {
+      from[count] = at;
+      from_rows[count] = row;
+      count += static_cast<uint64_t>(columns[at] - first) < static_cast<uint64_t>(last - first);
+      if (count == kBatch) place();
+    }
+  }
+  place();
+}
+
+// A counting sort by column. Each thread takes a range of columns, and looks at every entry.
 CsrArray TransposeWhole(const CsrArray& csr) {
   const Pattern old(csr);
   const IndexList starts(csr.shape[1] + 1, kCsrOrigin);
   std::fill(starts.begin(), starts.end(), 0);
-  for (const int64_t column : old.columns) ++starts[column];
+  int64_t* ends = starts.begin();
+  for (const int64_t column : old.columns) ++ends[column];
   std::partial_sum(starts.begin(), starts.end(), starts.begin());
   const IndexList rows(old.columns.size(), kCsrOrigin);
   const DenseArray given = OnContext(csr.values, Context::Cpu());
   const DenseArray values(Context::Cpu(), given.shape(), given.dtype(), kCsrOrigin);
-  VisitDType(given.dtype(), [&](auto zero) {
-    using T = decltype(zero);
-    for (int64_t row = old.rows() - 1; row >= 0; --row) {
-      for (int64_t at = old.starts[row]; at < old.starts[row + 1]; ++at) {
-        const int64_t to = --starts[old.columns[at]];
-        rows[to] = row;
-        values.data_as<T>()[to] = given.data_as<T>()[at];
-      }
-    }
+  constexpr int64_t kLeastPerThread = 1 << 14;
+  constexpr int kMostParts = 8;
+  const int64_t count = old.columns.size();
+  const int64_t parts =
+      std::clamp<int64_t>(count / kLeastPerThread, 1, std::min(NumThreads(), kMostParts));
+  int64_t edges[kMostParts + 1] = {};
+  for (int64_t part = 1; part < parts; ++part)
+    edges[part] = std::lower_bound(ends, starts.end(), count / parts * part) - ends;
+  edges[parts] = csr.shape[1];
+  ParallelFor(parts, 1, [&](int64_t begin, int64_t end) {
+    VisitDType(given.dtype(), [&](auto zero) {
+      using T = decltype(zero);
+      PlaceColumns(old, given.data_as<const T>(), edges[begin], edges[end], ends, rows.begin(),
+                   values.data_as<T>());
+    });
   });
   const Context context = csr.values.context();
   return {{csr.shape[1], csr.shape[0]},
