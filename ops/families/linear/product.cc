@@ -34,7 +34,7 @@ class ProductExpr final : public Primitive<ProductOp> {
   Scratch Needs(const Region& region, Survey& survey) const override {
     const Region block = WithLast(region, survey.FirstBlock(region.back(), ColumnGranule()));
     const Axis along = survey.FirstBlock(Axis::Whole(depth()), kDepthGranule);
-    return NeedsOfOperands(block, along, survey) +
+    return NeedsOfOperands(block, along, survey, false, region.back().Covers(shape().back())) +
            Scratch::Local(ChainEndsBytes(SizeOf(block), along.count));
   }
 
@@ -59,15 +59,17 @@ class ProductExpr final : public Primitive<ProductOp> {
         });
   }
 
-  // With `as_lines`, the right operand is read where it lies.
+  // With `as_lines`, the right operand is read where it lies. With `has_all_columns`, no later
+  // request wants these rows of the left operand, so they are not worth a copy in the memo.
   Scratch NeedsOfOperands(const Region& region, const Axis& along, Survey& survey,
-                          bool as_lines = false) const {
+                          bool as_lines = false, bool has_all_columns = false) const {
+    const Region left = WithLast(region, along);
     const Region right = InRight(region, along);
     const bool is_all =
         SizeOf(right) == input(1).shape().size() && input(1).bytes() <= kLargeWeight;
     Scratch needs = has_bias() ? survey.ToRead(input(2), {region.back()}) : Scratch{};
-    if (LinesInPlace(input(0), WithLast(region, along)) == nullptr)
-      needs += survey.ToReread(input(0), WithLast(region, along));
+    if (LinesInPlace(input(0), left) == nullptr)
+      needs += has_all_columns ? survey.ToRead(input(0), left) : survey.ToReread(input(0), left);
     if (as_lines) return needs;
     if (!op().by_columns || LinesInPlace(input(1), right) == nullptr)
       needs += is_all ? survey.ToReread(input(1), right) : survey.ToRead(input(1), right);
