@@ -2,6 +2,7 @@
 
 #include <hwy/cache_control.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -35,6 +36,20 @@ bool SpinUntil(const Condition& condition) {
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
+}
+
+// Where no processor is idle, Linux tends to wake a worker on that of the thread that called it,
+// and takes milliseconds to part the two. Another library's spinning threads are enough for that.
+void LeaveProcessor(int processor) {
+  cpu_set_t allowed;
+  if (processor < 0 || sched_getcpu() != processor ||
+      sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+    return;
+  }
+  cpu_set_t others = allowed;
+  CPU_CLR(processor, &others);
+  if (sched_setaffinity(0, sizeof(others), &others) == 0)
+    sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 struct Job {
@@ -84,6 +99,7 @@ class Team {
     ++generation_;
     if (sleepers_ > 0) {
       const std::lock_guard lock(mutex_);
+      callers_processor_ = sched_getcpu();
       wake_.notify_all();
     }
     job.Work();
@@ -119,6 +135,9 @@ class Team {
         ++sleepers_;
         wake_.wait(lock, called);
         --sleepers_;
+        const int taken = callers_processor_;
+        lock.unlock();
+        LeaveProcessor(taken);
       }
       seen = generation_;
       ++working_;
@@ -135,6 +154,7 @@ class Team {
   std::atomic<int> working_{0};
   std::atomic<int> sleepers_{0};
   std::mutex mutex_;
+  int callers_processor_ = -1;
   std::condition_variable wake_;
 };
 
