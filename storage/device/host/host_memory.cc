@@ -86,10 +86,10 @@ bool AdmitHostBytes(size_t bytes) {
 
 void* AllocatePlain(size_t bytes) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : 64, bytes) != 0) {
-    throw std::bad_alloc();
-  }
-  AdviseHugePages(AddressOf(memory), AddressOf(memory) + RoundDown(bytes, kHugePage), true);
+  // Aligned to a huge page, each block would be a fresh mapping, where malloc reuses freed ones.
+  if (posix_memalign(&memory, 64, bytes) != 0) throw std::bad_alloc();
+  AdviseHugePages(RoundUp(AddressOf(memory), kHugePage),
+                  RoundDown(AddressOf(memory) + bytes, kHugePage), true);
   return memory;
 }
 
