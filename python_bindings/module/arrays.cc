@@ -16,6 +16,7 @@
 #include "ops/families/sparse/row_sparse.h"
 #include "ops/families/sparse/row_update.h"
 #include "python_bindings/module/bindings.h"
+#include "python_bindings/module/plain_index.h"
 
 namespace mxpool::python {
 namespace {
@@ -67,6 +68,26 @@ void BindHandle(nb::module_& module) {
          nd::CheckWrite(array, value, false);
          Assign(array, ToSelection(choices, shape), value);
        });
+  handle.def(
+      "select_plainly",
+      [](const NDArray& array, nb::handle key) -> std::optional<NDArray> {
+        const std::optional<Selection> selection = PlainSelection(array.shape(), key.ptr());
+        if (!selection) return std::nullopt;
+        const ReleaseGil release;
+        return nd::Index(array, *selection);
+      },
+      nb::arg().none());
+  handle.def(
+      "assign_plainly",
+      [](NDArray& array, nb::handle key, const NDArray& value) {
+        const std::optional<Selection> selection = PlainSelection(array.shape(), key.ptr());
+        if (!selection) return false;
+        const ReleaseGil release;
+        nd::CheckWrite(array, value, false);
+        Assign(array, *selection, value);
+        return true;
+      },
+      nb::arg().none(), nb::arg());
   Bind(handle, "astype", nd::AsType);
   Bind(handle, "tostype", nd::AsStorage);
   Bind(handle, "copy_to", nd::Copy);

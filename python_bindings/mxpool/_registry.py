@@ -20,6 +20,8 @@ Invoke: TypeAlias = Callable[[str, list[Any], dict[str, str], Any, str | None], 
 # Settings that have no place among MXNet's arguments. Only nd.topk and nd.rank take filters, and
 # they are written out by hand.
 _UNLISTED = ("deterministic", "num_args", "use_exclude", "use_include")
+_COMMON = frozenset({"out", "name", "attr"})
+_PLAIN = frozenset({int, bool, float, str})
 
 
 @functools.cache
@@ -28,7 +30,7 @@ def operator(name: str) -> _core.Operator:
 
 
 def as_text(value: Any) -> str:
-    if isinstance(value, str) or type(value) in (int, bool, float):
+    if type(value) in _PLAIN or isinstance(value, str):
         return str(value)
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
@@ -54,11 +56,13 @@ def take_inplace(settings: dict[str, str]) -> bool:
 
 def settings_as_text(settings: Mapping[str, Any]) -> dict[str, str]:
     """None stands for the default, except that an axis of None means all of them."""
-    return {
-        key: ROWS[dtype_code(value)].name if key in ("dtype", "out_dtype") else as_text(value)
-        for key, value in settings.items()
-        if value is not None or key == "axis"
-    }
+    texts = {}
+    for key, value in settings.items():
+        if value is not None and key in ("dtype", "out_dtype"):
+            texts[key] = ROWS[dtype_code(value)].name
+        elif value is not None or key == "axis":
+            texts[key] = f"{value}" if type(value) in _PLAIN else as_text(value)
+    return texts
 
 
 def _default_of(text: str) -> Any:
@@ -107,19 +111,22 @@ def _function(
     count, nones = len(set(inputs) & set(positional)), [None] * len(inputs)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        given = len(args)
         if not inputs:
-            arrays = list(args)
-        elif len(args) > len(positional):
+            arrays = [*args]
+        elif given > len(positional):
             raise InvalidTypeError(f"{name} takes at most {len(positional)} arguments")
         else:
-            arrays = list(args[:count])
-            arrays += map(kwargs.pop, inputs[len(arrays) :], nones)
-            if twice := kwargs and kwargs.keys() & positional[: len(args)]:
-                raise InvalidTypeError(f"{name} got two values for {min(twice)}")
-            if len(args) > count:
-                kwargs.update(zip(positional[count:], args[count:], strict=False))
-        if not kwargs:
-            return invoke(name, arrays, {}, None, None)
+            arrays = [*args[:count]]
+            if len(arrays) < len(inputs):
+                arrays += map(kwargs.pop, inputs[len(arrays) :], nones)
+            if kwargs and not kwargs.keys().isdisjoint(positional[:given]):
+                twice = min(kwargs.keys() & positional[:given])
+                raise InvalidTypeError(f"{name} got two values for {twice}")
+            for place in range(count, given):
+                kwargs[positional[place]] = args[place]
+        if _COMMON.isdisjoint(kwargs):
+            return invoke(name, arrays, settings_as_text(kwargs) if kwargs else {}, None, None)
         out, node_name = kwargs.pop("out", None), kwargs.pop("name", None)
         if node_name is not None and not isinstance(node_name, str):
             raise InvalidTypeError(f"{name}: name must be text, not {type(node_name).__name__}")

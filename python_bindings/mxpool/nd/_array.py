@@ -33,10 +33,14 @@ _BY_STYPE: dict[int, type["NDArray"]] = {}
 
 
 def _in_place(name: str) -> _Method:
+    function = FUNCTIONS[name]
+
     def update(self: "NDArray", other: Any) -> Any:
-        is_foreign = hasattr(other, "__array__") and not isinstance(other, NDArray)
-        result = self._combine(name, _sources.as_numbers(other) if is_foreign else other, False)
-        return result if result is NotImplemented else self._take(result)
+        if isinstance(other, NDArray):
+            return self._take(function(self._handle, other._handle))
+        given = _sources.as_numbers(other) if hasattr(other, "__array__") else other
+        result = self._combine(name, given, False)
+        return result if result is NotImplemented else self._take(result._handle)
 
     return update
 
@@ -75,9 +79,13 @@ class NDArray(Readable, Methods):
             return NotImplemented
         return wrap(FUNCTIONS[name](given, own) if reflected else FUNCTIONS[name](own, given))
 
-    def _take(self, result: "NDArray") -> "NDArray":
-        require_lossless(result._handle, self._handle)
-        return deliver(result, self)
+    def _take(self, result: _core.Array) -> "NDArray":
+        own = self._handle
+        if result.dtype != own.dtype:
+            require_lossless(result, own)
+        with writing(self):
+            own.overwrite(result)
+        return self
 
     __iadd__, __isub__, __imul__ = map(_in_place, ("add", "subtract", "multiply"))
     __itruediv__, __imod__ = map(_in_place, ("divide", "modulo"))
@@ -104,7 +112,7 @@ class NDArray(Readable, Methods):
         )
         if result is None:
             return _numpy_protocol.ufunc_on_copies(ufunc, method, inputs, kwargs)
-        return wrap(result) if out is None else out._take(wrap(result))
+        return wrap(result) if out is None else out._take(result)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         result = _numpy_protocol.call(function, args, kwargs, self._handle.context)
@@ -118,11 +126,14 @@ class NDArray(Readable, Methods):
     def __getitem__(self, key: Any) -> "NDArray":
         if is_everything(key):
             return self
+        key = _indexing.on_host(key) if isinstance(key, NDArray) else key
+        if (part := self._handle.select_plainly(key)) is not None:
+            return NDArray(part)
         source, choices, shape = _indexing.select(self._handle, key)
         return NDArray(source.select(choices, shape))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        own, index = self._handle, ... if is_everything(key) else key
+        own = self._handle
         is_whole = _sources.needs_blocks(value) and is_everything(key) and value.shape == self.shape
         # A value may be a view of memory that is shared, and must then be copied first.
         with writing(self, key):
@@ -130,13 +141,16 @@ class NDArray(Readable, Methods):
                 _sources.fill(own, value)
                 return
             values = handle_or_values(value, own.dtype)
+            index = _indexing.on_host(key) if isinstance(key, NDArray) else key
+            if own.assign_plainly(index, values):
+                return
             if not values.shape and (mask := _indexing.as_mask(key)) is not None:
                 # One number under a mask needs no list of places.
                 _indexing.check_mask(mask.shape, own.shape)
                 shape = mask.shape + (1,) * (self.ndim - mask.ndim)
                 is_set = _core.reshape(handle_or_values(mask, BOOL), shape)
                 index, values = ..., _core.where(is_set, values.astype(own.dtype), own)
-            source, choices, shape = _indexing.select(own, index)
+            source, choices, shape = _indexing.select(own, ... if is_everything(index) else index)
             source.assign(choices, shape, values)
 
     def any(self, axis: Any = None, keepdims: bool = False) -> "NDArray":

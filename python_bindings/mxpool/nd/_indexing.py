@@ -19,7 +19,6 @@ _Indices: TypeAlias = npt.NDArray[np.int64]
 _Entry: TypeAlias = int | range | _Indices | None
 
 _ELLIPSIS_MARK = range(-1, -1)
-_PLAIN = {int, slice}
 
 
 def _out_of_bounds(index: Any, axis: int, size: int) -> InvalidIndexError:
@@ -61,6 +60,13 @@ def _as_numpy(key: Any) -> npt.NDArray[Any]:
         return np.asarray(key)
     except ValueError:
         raise InvalidIndexError(f"the index list {key!r:.80} is ragged") from None
+
+
+def on_host(key: Any) -> Any:
+    """NumPy's copy of one of our arrays, if that is a short list of indices. Else the array."""
+    handle = key._handle
+    is_list = len(handle.shape) == 1 and handle.shape[0] <= BLOCK and handle.dtype != BOOL
+    return readable(handle) if is_list else key
 
 
 def _from_list(key: Any, axis: int, size: int) -> _Indices:
@@ -146,9 +152,9 @@ def _without_masks(
     return array, tuple(plain)
 
 
-def _entries(keys: tuple[Any, ...], shape: tuple[int, ...], is_plain: bool) -> list[_Entry]:
+def _entries(keys: tuple[Any, ...], shape: tuple[int, ...]) -> list[_Entry]:
     """One for each axis, each new axis, and an ellipsis that stands for no axis."""
-    marks = [] if is_plain else [part for part in keys if part is None or part is ...]
+    marks = [part for part in keys if part is None or part is ...]
     spare = len(shape) - len(keys) + len(marks)
     if marks.count(...) > 1:
         raise InvalidIndexError("an index can have only one ellipsis")
@@ -168,7 +174,7 @@ def _entries(keys: tuple[Any, ...], shape: tuple[int, ...], is_plain: bool) -> l
         size = shape[axis]
         if isinstance(part, slice):
             entries.append(_from_slice(part, axis, size))
-        elif is_plain or _is_integer(part):
+        elif _is_integer(part):
             index = operator.index(part)
             if not -size <= index < size:
                 raise _out_of_bounds(index, axis, size)
@@ -211,7 +217,7 @@ def _select_with_lists(array: _core.Array, entries: list[_Entry]) -> Selection:
     listed = [i for i, entry in enumerate(entries) if isinstance(entry, int | np.ndarray)]
     shapes = [np.shape(entries[i]) for i in listed]  # type: ignore[arg-type]
     try:
-        common = np.broadcast_shapes(*shapes)
+        common = np.broadcast_shapes(*shapes) if shapes[1:] else shapes[0]
     except ValueError:
         raise InvalidIndexError(f"index lists of shapes {shapes} do not broadcast") from None
     # Lists with a slice between them put their axes first in the result.
@@ -246,11 +252,8 @@ def _select_with_lists(array: _core.Array, entries: list[_Entry]) -> Selection:
 
 
 def select(array: _core.Array, key: Any) -> Selection:
-    keys = key if isinstance(key, tuple) else (key,)
-    is_plain = _PLAIN.issuperset(map(type, keys))
-    if not is_plain:
-        array, keys = _without_masks(array, keys)
-    entries = _entries(keys, array.shape, is_plain)
-    if not is_plain and any(isinstance(entry, np.ndarray) for entry in entries):
+    array, keys = _without_masks(array, key if isinstance(key, tuple) else (key,))
+    entries = _entries(keys, array.shape)
+    if any(isinstance(entry, np.ndarray) for entry in entries):
         return _select_with_lists(array, entries)
     return array, _choices(entries), _dims(entries) or (1,)

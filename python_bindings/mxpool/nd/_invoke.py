@@ -110,7 +110,10 @@ def invoke(name: str, inputs: list[Any], settings: dict[str, str], out: Any, _: 
         handles = [each._handle for each in arrays]
     # The meaning of a user's own settings may change.
     call = op.configure(settings) if op.takes_any_setting else _configured(op, *settings.items())
-    return deliver_all(name, list(map(wrap, call.run(handles))), out)
+    results = call.run(handles)
+    if out is None and len(results) == 1:
+        return wrap(results[0])
+    return deliver_all(name, list(map(wrap, results)), out)
 
 
 def invoke_reshaping(

@@ -47,9 +47,9 @@ FUNCTIONS: dict[str, Callable[..., _core.Array]] = {
 
 
 def require_lossless(result: _core.Array, target: _core.Array) -> None:
-    """For an update in place, which must not cut fractions off, or turn numbers into bools."""
+    """An update in place from another dtype must not cut fractions off, or make numbers bools."""
     given, own = ROWS[result.dtype], ROWS[target.dtype]
-    if given != own and (own.code == BOOL or (given.is_float and not own.is_float)):
+    if own.code == BOOL or (given.is_float and not own.is_float):
         remedy = "&=, |=" if own.code == BOOL else "//="
         raise InvalidTypeError(
             f"the result is {given.name}, which an array of {own.name} cannot hold; "
