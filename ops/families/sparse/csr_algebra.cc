@@ -44,10 +44,10 @@ CsrArray Filter(const CsrArray& csr, int64_t width, const Renumber& renumber) {
           starts.On(context)};
 }
 
-// Moves the entries of the columns [first, last) to their places in the transpose, and leaves those
-// columns' `ends` at their starts. Entries go in batches, so that their cache misses overlap.
+// Moves the entries of the columns [first, last) to the transpose. `next` has each column's next
+// free place. Entries go in batches, so that their cache misses overlap.
 template <typename T>
-void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t last, int64_t* ends,
+void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t last, int64_t* next,
                   int64_t* rows, T* values) {
   constexpr int kBatch = 64;
   const int64_t* columns = old.columns.begin();
@@ -58,7 +58,7 @@ void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t las
   int count = 0;
   const auto place = [&] {
     for (int i = 0; i < count; ++i) {
-      to[i] = --ends[columns[from[i]]];
+      to[i] = next[columns[from[i]]]++;
       __builtin_prefetch(rows + to[i], 1);
       __builtin_prefetch(values + to[i], 1);
     }
@@ -68,7 +68,7 @@ void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t las
     }
     count = 0;
   };
-  for (int64_t row = old.rows() - 1; row >= 0; --row) {
+  for (int64_t row = 0, height = old.rows(); row < height; ++row) {
     for (int64_t at = starts[row], end = starts[row + 1]; at < end; ++at) {
       from[count] = at;
       from_rows[count] = row;
@@ -84,9 +84,9 @@ CsrArray TransposeWhole(const CsrArray& csr) {
   const Pattern old(csr);
   const IndexList starts(csr.shape[1] + 1, kCsrOrigin);
   std::fill(starts.begin(), starts.end(), 0);
-  int64_t* ends = starts.begin();
-  for (const int64_t column : old.columns) ++ends[column];
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  int64_t* next = starts.begin() + 1;  // a column's end is the next one's start
+  for (const int64_t column : old.columns) ++next[column];
+  std::exclusive_scan(next, starts.end(), next, int64_t{0});
   const IndexList rows(old.columns.size(), kCsrOrigin);
   const DenseArray given = OnContext(csr.values, Context::Cpu());
   const DenseArray values(Context::Cpu(), given.shape(), given.dtype(), kCsrOrigin);
@@ -97,12 +97,12 @@ CsrArray TransposeWhole(const CsrArray& csr) {
       std::clamp<int64_t>(count / kLeastPerThread, 1, std::min(NumThreads(), kMostParts));
   int64_t edges[kMostParts + 1] = {};
   for (int64_t part = 1; part < parts; ++part)
-    edges[part] = std::lower_bound(ends, starts.end(), count / parts * part) - ends;
+    edges[part] = std::lower_bound(next, starts.end(), count / parts * part) - next;
   edges[parts] = csr.shape[1];
   ParallelFor(parts, 1, [&](int64_t begin, int64_t end) {
     VisitDType(given.dtype(), [&](auto zero) {
       using T = decltype(zero);
-      PlaceColumns(old, given.data_as<const T>(), edges[begin], edges[end], ends, rows.begin(),
+      PlaceColumns(old, given.data_as<const T>(), edges[begin], edges[end], next, rows.begin(),
                    values.data_as<T>());
     });
   });
