@@ -53,10 +53,10 @@ Selected TopKFor(Wanted wanted, const Array& a, int64_t k, const Ordering& order
   if (a->is_abstract())
     return {NDArray(Placeholder(shape.With(axis, k), a.dtype())),
             NDArray(Placeholder(shape.With(axis, k), dtype))};
+  if (IsRecorded(a)) wanted = Wanted::kBoth;  // the gradient needs the indices
   const auto forward = [&](const Arrays& in) {
     Best best = mxpool::TopK(MoveAxis(in[0].Snapshot(), axis, last), k, ordering.ascending,
-                             {ordering.exclude, ordering.include}, dtype,
-                             IsRecorded(a) ? Wanted::kBoth : wanted);
+                             {ordering.exclude, ordering.include}, dtype, wanted);
     for (DenseArray* found : {&best.values, &best.indices}) {
       *found = axis == last ? OnContext(*found, a.context())
                             : Materialize(MoveAxis(Stored(*found), last, axis), a.context());
