@@ -114,7 +114,7 @@ std::optional<Selection> PlainSelection(const Shape& shape, PyObject* key) {
   }
   // Beside a list, an integer counts as one too, and may move the list's axis.
   if (lists > 0 && dims.size() < shape.rank()) return std::nullopt;
-  if (dims.size() == 0) dims.push_back(1);
+  if (dims.empty()) dims.push_back(1);
   return Selection{std::move(axes), Shape(dims)};
 }
 

@@ -59,6 +59,7 @@ HWY_NOINLINE void MultiplyRows(Tag d, const CsrProductTask<T> task, const CsrCha
                                int64_t begin, int64_t end) {
   constexpr int64_t kLanes = hn::MaxLanes(Tag());
   constexpr int64_t kAhead = 32 / kVectors;  // entries whose rows are on their way
+  constexpr int64_t kEntriesAhead = 256;
   const int64_t last_entry = task.indptr[task.rows[end - 1] + 1] - 1;
   for (int64_t i = begin; i < end; ++i) {
     const int64_t first = task.indptr[task.rows[i]];
@@ -75,6 +76,11 @@ HWY_NOINLINE void MultiplyRows(Tag d, const CsrProductTask<T> task, const CsrCha
         const int64_t coming = task.indices[std::clamp(last_entry, at, at + kAhead)];
         for (const int64_t place : places)
           hwy::Prefetch(task.right + coming * task.right_row_stride + place);
+        if (at % 8 == 0) {  // the hardware's prefetcher falls behind among so many misses
+          const int64_t later = std::min(at + kEntriesAhead, last_entry);
+          hwy::Prefetch(task.indices + later);
+          hwy::Prefetch(task.values + later);
+        }
         const auto factor = hn::Set(d, task.values[at]);
         const T* right = task.right + task.indices[at] * task.right_row_stride;
         if (chains.bias == nullptr) {

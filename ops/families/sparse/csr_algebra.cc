@@ -50,6 +50,8 @@ template <typename T>
 void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t last, int64_t* next,
                   int64_t* rows, T* values) {
   constexpr int kBatch = 64;
+  constexpr int64_t kAhead = 256;
+  const int64_t entries = old.columns.size();
   const int64_t* columns = old.columns.begin();
   const int64_t* starts = old.starts.begin();
   int64_t from[kBatch];
@@ -70,6 +72,10 @@ void PlaceColumns(const Pattern& old, const T* given, int64_t first, int64_t las
   };
   for (int64_t row = 0, height = old.rows(); row < height; ++row) {
     for (int64_t at = starts[row], end = starts[row + 1]; at < end; ++at) {
+      if (at % 8 == 0) {  // the hardware's prefetcher falls behind among so many misses
+        __builtin_prefetch(columns + std::min(at + kAhead, entries));
+        __builtin_prefetch(given + std::min(at + kAhead, entries));
+      }
       from[count] = at;
       from_rows[count] = row;
       count += static_cast<uint64_t>(columns[at] - first) < static_cast<uint64_t>(last - first);
