@@ -33,6 +33,7 @@ HWY_INLINE void ExpsOrZero(Floats (&x)[kCount]) {
   const Floats rounder = Splat(0x1.8p23F + 100);
   const Floats lowest = Splat(-69.3F);
   const Floats log2_e = Splat(static_cast<float>(M_LOG2E));
+  constexpr size_t kTerms = std::size(kExp2Fit);
   Floats rounded[kCount];
   Floats powers[kCount];
   MXPOOL_UNROLL for (int i = 0; i < kCount; ++i) {
@@ -45,7 +46,7 @@ HWY_INLINE void ExpsOrZero(Floats (&x)[kCount]) {
   }
   MXPOOL_UNROLL for (int i = 0; i < kCount; ++i) x[i] =
       hn::MulAdd(x[i], log2_e, hn::Sub(rounder, rounded[i]));
-  MXPOOL_UNROLL for (size_t term = 1; term < std::size(kExp2Fit); ++term) {
+  MXPOOL_UNROLL for (size_t term = 1; term < kTerms; ++term) {
     MXPOOL_UNROLL for (int i = 0; i < kCount; ++i) powers[i] =
         hn::MulAdd(powers[i], x[i], Splat(kExp2Fit[term] * 0x1p27F));
   }
