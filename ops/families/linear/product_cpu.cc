@@ -14,11 +14,25 @@ namespace {
 template <typename T>
 struct StoreSink {
   template <int kRows, int kVectors>
-  HWY_INLINE void Take(const VectorOf<T> (&sums)[kRows][kVectors], int64_t row, int64_t column,
+  HWY_INLINE void Take(VectorOf<T> (&sums)[kRows][kVectors], int64_t row, int64_t column,
                        int count) const {
     constexpr int kWidth = kVectors * kLanesOf<T>;
     T* place = reinterpret_cast<T*>(out.values) + row * out.row_stride + column;
-    if (count == kWidth && !out.accumulates) return StoreTile<T>(sums, place, out.row_stride);
+    if (count == kWidth) {
+      if (out.accumulates) {
+        MXPOOL_UNROLL for (int r = 0; r < kRows; ++r) {
+          MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+              hn::Add(hn::LoadU(hn::ScalableTag<T>(), place + r * out.row_stride + v * kLanesOf<T>),
+                      sums[r][v]);
+        }
+      }
+      // The next tile's results, which would else be waited for when it ends.
+      MXPOOL_UNROLL for (int r = kRows; r < 2 * kRows; ++r) {
+        MXPOOL_UNROLL for (size_t at = 0; at < kWidth * sizeof(T); at += 64) __builtin_prefetch(
+            PointerTo(AddressOf(place) + r * out.row_stride * sizeof(T) + at), 1, 2);
+      }
+      return StoreTile<T>(sums, place, out.row_stride);
+    }
     T tile[kRows * kWidth];
     StoreTile<T>(sums, tile, kWidth);
     for (int r = 0; r < kRows; ++r, place += out.row_stride) {
