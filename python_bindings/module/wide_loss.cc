@@ -41,10 +41,15 @@ void BindWideLoss(nb::module_& module) {
           "write_of_layer",
           [](const WideLoss& self, const NDArray& g, const MaybeArray& weight,
              const MaybeArray& bias) {
-            const auto values = [](const MaybeArray& out) {
-              return out ? out->StoredValues() : std::nullopt;
-            };
-            BothParts::Store(*self.OfLayer(g.Snapshot()), values(weight), values(bias));
+            BothParts::DTypes dtypes;
+            BothParts::Places places{};
+            for (const LayerArray array : kLayerArrays) {
+              const MaybeArray& out = array == kOfWeight ? weight : bias;
+              if (!out) continue;
+              dtypes[array] = out->dtype();
+              places[array] = out->StoredValues().value().data();
+            }
+            BothParts::Store(*self.OfLayer(g.Snapshot()), dtypes, places);
           },
           any, maybe, maybe, WithoutGil());
 }

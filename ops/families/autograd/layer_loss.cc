@@ -66,8 +66,8 @@ NDArray RecordLoss(const char* name, const Layer& layer, const DenseArray& ids,
     Gradients gradients{is_wanted(entry.inputs[0]) ? loss->OfData(own) : nullptr};
     if (std::none_of(entry.inputs.begin() + 1, entry.inputs.end(), is_wanted)) return gradients;
     const ExprPtr both = Settled(loss->OfLayer(own), Use::kReadAgain);
-    gradients.emplace_back(MoveAxis(PartOf(both, LayerArray::kWeight), 0, by_columns ? 0 : 1));
-    gradients.emplace_back(Reshape(PartOf(both, LayerArray::kBias), {both->shape()[0]}));
+    gradients.emplace_back(MoveAxis(PartOf(both, kOfWeight), 0, by_columns ? 0 : 1));
+    gradients.emplace_back(Reshape(PartOf(both, kOfBias), {both->shape()[0]}));
     return gradients;
   };
   NDArray result = Record(

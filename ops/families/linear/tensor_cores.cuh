@@ -28,6 +28,22 @@ __device__ __forceinline__ uint4 SquareAcross(const Tile& tile, int line, int st
   return make_uint4(own.x, own.z, own.y, own.w);
 }
 
+// Two floats, each rounded to the nearest T.
+template <typename T>
+__device__ __forceinline__ unsigned PackPair(float low, float high) {
+  if constexpr (std::is_same_v<T, Half>) {
+    return PackHalves(low, high);
+  } else {
+    if (HasBfloat16()) return PackBfloat16(low, high);
+    return Bfloat16::From(low).bits | unsigned{Bfloat16::From(high).bits} << 16;
+  }
+}
+
+// The neighbouring sums that a lane holds.
+struct alignas(8) TwoFloats {
+  float first, second;
+};
+
 struct SquareOfSums {
   float halves[2][4];
 
@@ -55,11 +71,7 @@ struct SquareOfSums {
   // The sums, rounded, as the rows of another product.
   template <typename T>
   __device__ __forceinline__ uint4 AsOperand() const {
-    const auto pack = [](const float* two) -> unsigned {
-      if constexpr (std::is_same_v<T, Half>) return PackHalves(two[0], two[1]);
-      if (HasBfloat16()) return PackBfloat16(two[0], two[1]);
-      return Bfloat16::From(two[0]).bits | unsigned{Bfloat16::From(two[1]).bits} << 16;
-    };
+    const auto pack = [](const float* two) { return PackPair<T>(two[0], two[1]); };
     return make_uint4(pack(halves[0]), pack(halves[0] + 2), pack(halves[1]), pack(halves[1] + 2));
   }
 
@@ -82,22 +94,6 @@ struct SquareOfSums {
     }
   }
 };
-
-// Writes or adds two neighbouring results, of which `room` lie within their row.
-__device__ __forceinline__ void StorePair(float* place, int room, bool accumulates, float first,
-                                          float second) {
-  struct alignas(8) Pair {
-    float first, second;
-  };
-  if (room >= 2 && AddressOf(place) % sizeof(Pair) == 0) {
-    Pair& both = *reinterpret_cast<Pair*>(place);
-    const Pair earlier = accumulates ? both : Pair{-0.0F, -0.0F};
-    both = {earlier.first + first, earlier.second + second};
-    return;
-  }
-  if (room > 0) place[0] = accumulates ? place[0] + first : first;
-  if (room > 1) place[1] = accumulates ? place[1] + second : second;
-}
 
 // Calls visit(zero) with the type of a format of 16 bits.
 template <typename Visit>

@@ -6,6 +6,19 @@
 namespace mxpool {
 namespace {
 
+// Writes or adds two neighbouring results, of which `room` lie within their row.
+__device__ __forceinline__ void StorePair(float* place, int room, bool accumulates, float first,
+                                          float second) {
+  if (room >= 2 && AddressOf(place) % sizeof(TwoFloats) == 0) {
+    TwoFloats& both = *reinterpret_cast<TwoFloats*>(place);
+    const TwoFloats earlier = accumulates ? both : TwoFloats{-0.0F, -0.0F};
+    both = {earlier.first + first, earlier.second + second};
+    return;
+  }
+  if (room > 0) place[0] = accumulates ? place[0] + first : first;
+  if (room > 1) place[1] = accumulates ? place[1] + second : second;
+}
+
 // A block computes 128 by 128 results of one chain, and each of its warps a quarter of them.
 template <typename T, bool kByColumns>
 struct TensorProduct {

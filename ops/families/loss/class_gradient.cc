@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ops/engine/expr/dag.h"
-#include "ops/engine/read/consumers.h"
 #include "ops/engine/region/copy.h"
+#include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/cast_kernel.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/loss/layer_reader.h"
@@ -21,11 +21,11 @@ int64_t DepthOfLayer(const Expr& gradient) { return gradient.shape()[1] - 1; }
 
 Axis ColumnsOf(const Expr& gradient, LayerArray array) {
   const int64_t depth = DepthOfLayer(gradient);
-  return array == LayerArray::kWeight ? Axis::Whole(depth) : Axis{depth, 1, 1};
+  return array == kOfWeight ? Axis::Whole(depth) : Axis{depth, 1, 1};
 }
 
 std::optional<LayerArray> ArrayIn(const Expr& gradient, const Axis& columns) {
-  for (const LayerArray array : {LayerArray::kWeight, LayerArray::kBias}) {
+  for (const LayerArray array : kLayerArrays) {
     if (columns == ColumnsOf(gradient, array)) return array;
   }
   return std::nullopt;
@@ -37,34 +37,80 @@ class ClassGradientExpr final : public Primitive<ClassGradientOp> {
       : Primitive(node, op, 2 * static_cast<double>(node.inputs[kData]->shape()[0])) {}
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    const Scratch needs = BothParts::Needs(*this, region[0], survey);
+    const Scratch needs = BothParts::Needs(*this, region[0], Wanted(region[1]), survey);
     if (ArrayIn(*this, region[1])) return needs;
     const Scratch whole = Scratch::Local(region[0].count * shape()[1] * sizeof(float));
     return needs + whole + whole;
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    if (const std::optional<LayerArray> array = ArrayIn(*this, region[1])) {
-      auto* values = reinterpret_cast<float*>(out);
-      const bool is_bias = array == LayerArray::kBias;
-      return BothParts::Write(*this, region[0], is_bias ? nullptr : values,
-                              is_bias ? values : nullptr, workspace);
-    }
+    if (ArrayIn(*this, region[1]))
+      return BothParts::Write(*this, region[0], Wanted(region[1]), {out, out}, workspace);
     const Axis classes = Axis::Whole(region[0].count);
     const Shape whole = shape().With(0, classes.count);
-    auto* of_weight = workspace.Take<float>(whole.size());
-    float* of_bias = of_weight + classes.count * DepthOfLayer(*this);
+    std::byte* of_weight = workspace.Take(whole.size() * sizeof(float));
+    std::byte* of_bias = of_weight + classes.count * DepthOfLayer(*this) * sizeof(float);
     std::byte* joined = workspace.Take(whole.size() * sizeof(float));
-    BothParts::Write(*this, region[0], of_weight, of_bias, workspace);
-    const auto join = [&](const float* part, LayerArray array) {
-      Scatter(workspace.stream(), dtype(), reinterpret_cast<const std::byte*>(part), joined, whole,
-              {classes, ColumnsOf(*this, array)});
-    };
-    join(of_weight, LayerArray::kWeight);
-    join(of_bias, LayerArray::kBias);
-    Gather(workspace.stream(), dtype(), joined, whole, {classes, region[1]}, out);
+    BothParts::Write(*this, region[0], Wanted(region[1]), {of_weight, of_bias}, workspace);
+    Stream& stream = workspace.stream();
+    Scatter(stream, dtype(), of_weight, joined, whole, {classes, ColumnsOf(*this, kOfWeight)});
+    Scatter(stream, dtype(), of_bias, joined, whole, {classes, ColumnsOf(*this, kOfBias)});
+    Gather(stream, dtype(), joined, whole, {classes, region[1]}, out);
+  }
+
+ private:
+  BothParts::DTypes Wanted(const Axis& columns) const {
+    BothParts::DTypes dtypes{dtype(), dtype()};
+    if (const std::optional<LayerArray> only = ArrayIn(*this, columns))
+      dtypes[only == kOfWeight ? kOfBias : kOfWeight].reset();
+    return dtypes;
   }
 };
+
+bool KernelRounds(const Expr& gradient, const BothParts::DTypes& dtypes) {
+  const Expr& data = gradient.input(kData);
+  return gradient.context().is_gpu() && dtypes[kOfWeight] == data.dtype() &&
+         RoundsOnGpu(data.dtype(), data.shape()[0], data.shape()[1]);
+}
+
+// How many of an array's values pass through scratch, to be converted.
+int64_t ToConvert(const Expr& gradient, const Axis& classes, const BothParts::DTypes& dtypes,
+                  LayerArray array) {
+  const bool is_direct = dtypes[array].value_or(gradient.dtype()) == gradient.dtype() ||
+                         (array == kOfWeight && KernelRounds(gradient, dtypes));
+  return is_direct ? 0 : classes.count * ColumnsOf(gradient, array).count;
+}
+
+// With all but its outputs.
+ClassSweep ReadSweep(const Expr& gradient, const Axis& classes, Workspace& workspace) {
+  const auto all = [&](size_t number) {
+    return Read(gradient.input(number), WholeRegion(gradient.input(number).shape()), workspace);
+  };
+  const Expr& data = gradient.input(kData);
+  ClassSweep sweep{};
+  LayerPart& layer = sweep.layer;
+  layer.dtype = data.dtype();
+  layer.rows = data.shape()[0];
+  layer.data = LayerLines(data, Axis::Whole(layer.rows)).Read(workspace);
+  layer.weight = LayerLines(gradient.input(kWeight), classes).Read(workspace);
+  if (gradient.inputs().size() > kBias)
+    layer.bias = ReadAs<float>(gradient.input(kBias), {classes}, workspace);
+  layer.classes = classes.count;
+  layer.depth = DepthOfLayer(gradient);
+  layer.labels = reinterpret_cast<const int32_t*>(all(kLabels));
+  layer.cap = Softcap::Of(gradient.As<ClassGradientOp>()->softcap.real);
+  sweep.numbers = classes;
+  sweep.terms = reinterpret_cast<const RowTerms*>(all(kTerms));
+  if (layer.dtype == DType::kFloat16) sweep.bound = reinterpret_cast<const float*>(all(kBound));
+  return sweep;
+}
+
+void RunSweep(const ClassSweep& sweep, Workspace workspace) {
+  if constexpr (kWithCuda) {
+    if (workspace.stream().on_gpu()) return SweepClassesOnGpu(sweep, workspace);
+  }
+  SweepClassesOnCpu(sweep, workspace);
+}
 
 // In pickles of format 1, the inputs before the weight are the data, its transpose, the labels, and
 // the shifts, scales and of_labels in one column.
@@ -105,13 +151,15 @@ ExprPtr PartOf(const ExprPtr& gradient, LayerArray array) {
   return Slice(gradient, {Axis::Whole(gradient->shape()[0]), ColumnsOf(*gradient, array)});
 }
 
-std::optional<LayerArray> AsPart(const Expr& expr) {
-  const auto* slice = expr.As<SliceOp>();
-  if (slice == nullptr || !expr.input().Is<ClassGradientOp>() ||
-      !slice->ranges[0].Covers(expr.input().shape()[0])) {
+std::optional<std::pair<LayerArray, ExprPtr>> AsPart(const Expr& expr) {
+  const Expr& part = expr.Is<CastOp>() && IsFloat(expr.dtype()) ? expr.input() : expr;
+  const auto* slice = part.As<SliceOp>();
+  if (slice == nullptr || !part.input().Is<ClassGradientOp>() ||
+      !slice->ranges[0].Covers(part.input().shape()[0])) {
     return std::nullopt;
   }
-  return ArrayIn(expr.input(), slice->ranges[1]);
+  const std::optional<LayerArray> array = ArrayIn(part.input(), slice->ranges[1]);
+  return array ? std::optional(std::pair(*array, part.inputs()[0])) : std::nullopt;
 }
 
 Shape BothParts::Units(const Expr& gradient) { return {CeilDiv(gradient.shape()[0], kOwnLines)}; }
@@ -128,7 +176,8 @@ int64_t BothParts::LargestTile(const Expr& gradient) {
                            4 * NumThreads());
 }
 
-Scratch BothParts::Needs(const Expr& gradient, const Axis& classes, Survey& survey) {
+Scratch BothParts::Needs(const Expr& gradient, const Axis& classes, const DTypes& dtypes,
+                         Survey& survey) {
   const Expr& data = gradient.input(kData);
   const Axis rows = Axis::Whole(data.shape()[0]);
   const int64_t depth = DepthOfLayer(gradient);
@@ -137,6 +186,8 @@ Scratch BothParts::Needs(const Expr& gradient, const Axis& classes, Survey& surv
   for (const size_t i : {kLabels, kTerms, kBound})
     needs += survey.ToRead(gradient.input(i), WholeRegion(gradient.input(i).shape()));
   if (gradient.inputs().size() > kBias) needs += survey.ToRead(gradient.input(kBias), {classes});
+  for (const LayerArray array : kLayerArrays)
+    needs += Scratch::Local(ToConvert(gradient, classes, dtypes, array) * sizeof(float));
   if constexpr (kWithCuda) {
     if (gradient.context().is_gpu())
       return needs + SweepScratchOnGpu(data.dtype(), classes.count, rows.count, depth);
@@ -144,70 +195,39 @@ Scratch BothParts::Needs(const Expr& gradient, const Axis& classes, Survey& surv
   return needs + NeedsOfThreads(CeilDiv(classes.count, kOwnLines), depth, survey);
 }
 
-void BothParts::Write(const Expr& gradient, const Axis& classes, float* of_weight, float* of_bias,
-                      Workspace workspace) {
-  const auto all = [&](size_t number) {
-    return Read(gradient.input(number), WholeRegion(gradient.input(number).shape()), workspace);
-  };
-  const Expr& data = gradient.input(kData);
-  ClassSweep sweep{};
-  LayerPart& layer = sweep.layer;
-  layer.dtype = data.dtype();
-  layer.rows = data.shape()[0];
-  layer.data = LayerLines(data, Axis::Whole(layer.rows)).Read(workspace);
-  layer.weight = LayerLines(gradient.input(kWeight), classes).Read(workspace);
-  if (gradient.inputs().size() > kBias)
-    layer.bias = ReadAs<float>(gradient.input(kBias), {classes}, workspace);
-  layer.classes = classes.count;
-  layer.depth = DepthOfLayer(gradient);
-  layer.labels = reinterpret_cast<const int32_t*>(all(kLabels));
-  layer.cap = Softcap::Of(gradient.As<ClassGradientOp>()->softcap.real);
-  sweep.numbers = classes;
-  sweep.terms = reinterpret_cast<const RowTerms*>(all(kTerms));
-  sweep.of_weight = of_weight;
-  sweep.of_bias = of_bias;
-  if constexpr (kWithCuda) {
-    if (gradient.context().is_gpu()) {
-      if (layer.dtype == DType::kFloat16) sweep.bound = reinterpret_cast<const float*>(all(kBound));
-      return SweepClassesOnGpu(sweep, workspace);
-    }
+void BothParts::Write(const Expr& gradient, const Axis& classes, const DTypes& dtypes,
+                      const Places& places, Workspace workspace) {
+  ClassSweep sweep = ReadSweep(gradient, classes, workspace);
+  Places sums{};
+  for (const LayerArray array : kLayerArrays) {
+    const int64_t count = ToConvert(gradient, classes, dtypes, array);
+    if (dtypes[array])
+      sums[array] = count > 0 ? workspace.Take(count * sizeof(float)) : places[array];
   }
-  SweepClassesOnCpu(sweep, workspace);
+  if (KernelRounds(gradient, dtypes)) std::swap(sweep.rounded, sums[kOfWeight]);
+  sweep.of_weight = reinterpret_cast<float*>(sums[kOfWeight]);
+  sweep.of_bias = reinterpret_cast<float*>(sums[kOfBias]);
+  RunSweep(sweep, workspace);
+  for (const LayerArray array : kLayerArrays) {
+    if (const int64_t count = ToConvert(gradient, classes, dtypes, array); count > 0)
+      RunCast(workspace.stream(), {sums[array], places[array], count, gradient.dtype(),
+                                   dtypes[array].value_or(gradient.dtype())});
+  }
 }
 
-void BothParts::Store(const Expr& gradient, const std::optional<DenseArray>& of_weight,
-                      const std::optional<DenseArray>& of_bias) {
-  const std::optional<DenseArray>* outputs[] = {&of_weight, &of_bias};
-  const int64_t widths[] = {DepthOfLayer(gradient), 1};
-  const auto is_rounded = [&](int i) {
-    return *outputs[i] && (*outputs[i])->dtype() != gradient.dtype();
-  };
-  const Plan plan(
-      gradient.context(), Units(gradient), LargestTile(gradient),
-      [&](const Region& tile, Survey& survey) {
-        const Axis classes = ClassesIn(gradient, tile[0]);
-        Scratch needs = Needs(gradient, classes, survey);
-        for (const int i : {0, 1})
-          needs += Scratch::Local(is_rounded(i) ? classes.count * widths[i] * sizeof(float) : 0);
-        return needs;
-      });
+void BothParts::Store(const Expr& gradient, const DTypes& dtypes, const Places& places) {
+  const Plan plan(gradient.context(), Units(gradient), LargestTile(gradient),
+                  [&](const Region& tile, Survey& survey) {
+                    return Needs(gradient, ClassesIn(gradient, tile[0]), dtypes, survey);
+                  });
   plan.ForEachTile([&](const Tile& tile, Workspace workspace) {
     const Axis classes = ClassesIn(gradient, tile.region[0]);
-    std::byte* places[2] = {};
-    std::byte* sums[2] = {};
-    for (const int i : {0, 1}) {
-      if (const std::optional<DenseArray>& out = *outputs[i])
-        places[i] = out->data() + classes.start * widths[i] * SizeOf(out->dtype());
-      sums[i] =
-          is_rounded(i) ? workspace.Take(classes.count * widths[i] * sizeof(float)) : places[i];
+    Places own = places;
+    for (const LayerArray array : kLayerArrays) {
+      if (const std::optional<DType> dtype = dtypes[array])
+        own[array] += classes.start * ColumnsOf(gradient, array).count * SizeOf(*dtype);
     }
-    Write(gradient, classes, reinterpret_cast<float*>(sums[0]), reinterpret_cast<float*>(sums[1]),
-          workspace);
-    for (const int i : {0, 1}) {
-      if (!is_rounded(i)) continue;
-      RunCast(workspace.stream(), {sums[i], places[i], classes.count * widths[i], gradient.dtype(),
-                                   (*outputs[i])->dtype()});
-    }
+    Write(gradient, classes, dtypes, own, workspace);
   });
   gradient.CheckFiles();
   ComputeStream(gradient.context()).Synchronize();

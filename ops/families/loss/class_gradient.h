@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "ops/engine/expr/primitive.h"
@@ -29,10 +31,11 @@ ExprPtr ClassGradient(std::vector<ExprPtr> inputs, double softcap);
 std::vector<ExprPtr> ClassGradientsIn(const ExprPtr& expr);
 
 // The two parts of a ClassGradient, or of its stored values. Each is a slice.
-enum class LayerArray { kWeight, kBias };
+enum LayerArray { kOfWeight, kOfBias };
+constexpr LayerArray kLayerArrays[] = {kOfWeight, kOfBias};
 ExprPtr PartOf(const ExprPtr& gradient, LayerArray array);
-// Which part `expr` is, if it is one.
-std::optional<LayerArray> AsPart(const Expr& expr);
+// If `expr` is such a part, in any float dtype: which, and of what.
+std::optional<std::pair<LayerArray, ExprPtr>> AsPart(const Expr& expr);
 
 // For consumers that take both parts from one sweep, each as a plain array.
 class BothParts {
@@ -42,13 +45,16 @@ class BothParts {
   static Axis ClassesIn(const Expr& gradient, const Axis& tile);
   static int64_t LargestTile(const Expr& gradient);
 
-  static Scratch Needs(const Expr& gradient, const Axis& classes, Survey& survey);
-  // Either output may be null.
-  static void Write(const Expr& gradient, const Axis& classes, float* of_weight, float* of_bias,
-                    Workspace workspace);
-  // Fills arrays of any float dtype, on the gradient's device.
-  MXPOOL_API static void Store(const Expr& gradient, const std::optional<DenseArray>& of_weight,
-                               const std::optional<DenseArray>& of_bias);
+  // For each LayerArray: its float dtype if it is wanted, and where it goes.
+  using DTypes = std::array<std::optional<DType>, 2>;
+  using Places = std::array<std::byte*, 2>;
+
+  static Scratch Needs(const Expr& gradient, const Axis& classes, const DTypes& dtypes,
+                       Survey& survey);
+  static void Write(const Expr& gradient, const Axis& classes, const DTypes& dtypes,
+                    const Places& places, Workspace workspace);
+  // Fills whole arrays on the gradient's device.
+  MXPOOL_API static void Store(const Expr& gradient, const DTypes& dtypes, const Places& places);
 };
 
 }  // namespace mxpool

@@ -42,10 +42,8 @@ struct DeepTile {
 
 template <typename T>
 __device__ __forceinline__ T RoundedTo(float factor) {
-  if constexpr (std::is_same_v<T, Half>) {
-    return {static_cast<uint16_t>(PackHalves(factor, 0))};
-  } else if constexpr (std::is_same_v<T, Bfloat16>) {
-    return Bfloat16::From(factor);
+  if constexpr (kIsNarrowFloat<T>) {
+    return {static_cast<uint16_t>(PackPair<T>(factor, 0))};
   } else {
     return factor;
   }
@@ -126,7 +124,8 @@ struct TakeClasses {
 #pragma unroll 4
     for (int row = LaneIndex(); row < layer.rows; row += kWarpLanes) {
       const float score = layer.cap.is_set() ? layer.cap(scores[row] + bias) : scores[row] + bias;
-      const float gradient = GradientOf(score, sweep.terms[row], layer.labels[row] == number) *
+      const auto terms = Vector<float>::Load(reinterpret_cast<const float*>(sweep.terms + row));
+      const float gradient = GradientOf(score, terms, layer.labels[row] == number) *
                              (layer.cap.is_set() ? layer.cap.Slope(score) : 1);
       sum += gradient;
       factors[row] = RoundedTo<T>(gradient * lift);

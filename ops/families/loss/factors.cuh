@@ -3,6 +3,7 @@
 
 #include "ops/families/loss/loss_kernel.h"
 #include "storage/device/cuda/ptx.cuh"
+#include "storage/device/cuda/warp.cuh"
 
 namespace mxpool {
 
@@ -23,8 +24,10 @@ __device__ __forceinline__ float LiftFor(const float* bound) {
   }
 }
 
-// Of a capped score.
-__device__ __forceinline__ float GradientOf(float score, const RowTerms& row, bool is_label) {
+// Of a capped score. `terms` are its row's RowTerms, which came in one load.
+__device__ __forceinline__ float GradientOf(float score, const Vector<float>& terms,
+                                            bool is_label) {
+  const RowTerms row{terms.values[0], terms.values[1], terms.values[2], terms.values[3]};
   return is_label ? row.of_label : std::fma(QuickExp(score - row.shift), row.scale, -row.floor);
 }
 

@@ -22,7 +22,10 @@ struct Unit {
   int own_count;
   FloatLines passing;
   int passing_count;
-  float* out;  // may be null
+  float* out;                    // null unless the sums are wanted as floats
+  std::byte* rounded = nullptr;  // or else in the lines' own type
+  const float* bound = nullptr;
+  bool accumulates = false;
 };
 
 // The first sweep's rule. A block owns some rows, and sees one block of classes.
@@ -41,8 +44,6 @@ class OfRows {
   static int64_t Blocks(const Task& sweep) {
     return sweep.blocks() * CeilDiv<int64_t>(sweep.layer.rows, kLines);
   }
-  __device__ __forceinline__ static bool Accumulates(const Task& /*sweep*/) { return false; }
-  __device__ __forceinline__ static const float* Bound(const Task& /*sweep*/) { return nullptr; }
 
   // Blocks that run together see the same classes, which are then read from memory once.
   __device__ __forceinline__ OfRows(const Task& sweep, unsigned number) : sweep_(sweep) {
@@ -191,17 +192,20 @@ class OfClasses {
   };
 
   static int64_t Blocks(const Task& sweep) { return CeilDiv<int64_t>(sweep.layer.classes, kLines); }
-  __device__ __forceinline__ static bool Accumulates(const Task& sweep) {
-    return sweep.accumulates;
-  }
-  __device__ __forceinline__ static const float* Bound(const Task& sweep) { return sweep.bound; }
 
   __device__ __forceinline__ OfClasses(const Task& sweep, unsigned number)
       : sweep_(sweep), first_(int64_t{number} * kLines) {
     const LayerPart& layer = sweep.layer;
-    unit = {layer.weight.From(first_), AtMost(layer.classes - first_, kLines), layer.data,
+    unit = {layer.weight.From(first_),
+            AtMost(layer.classes - first_, kLines),
+            layer.data,
             static_cast<int>(layer.rows),
-            sweep.of_weight != nullptr ? sweep.of_weight + first_ * layer.depth : nullptr};
+            sweep.of_weight != nullptr ? sweep.of_weight + first_ * layer.depth : nullptr,
+            sweep.rounded != nullptr
+                ? sweep.rounded + first_ * layer.depth * sizeof(typename Lines::T)
+                : nullptr,
+            sweep.bound,
+            sweep.accumulates};
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
       const int64_t line = first_ + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
@@ -233,8 +237,7 @@ class OfClasses {
     const Softcap& cap = sweep_.layer.cap;
     const auto gradient = [&](int i, int j, float score) {
       const Vector<float> row = terms.rows[Lines::SeenLine(j)];
-      return GradientOf(score, {row.values[0], row.values[1], row.values[2], row.values[3]},
-                        terms.labels[Lines::SeenLine(j)] == numbers_[i]);
+      return GradientOf(score, row, terms.labels[Lines::SeenLine(j)] == numbers_[i]);
     };
     if (cap.is_set()) {
       ForEachScore<Lines>([&](int i, int j) {
@@ -293,7 +296,7 @@ struct FusedSweep {
     Rule rule(task, block);
     const Unit& unit = rule.unit;
     const bool has_lines = WarpIndex() * Lines::kWarpLines < unit.own_count;
-    const float lift = LiftFor<T>(Rule::Bound(task));
+    const float lift = LiftFor<T>(unit.bound);
     Lines lines;
     shared.own.template Fetch<kThreads>(reinterpret_cast<const T*>(unit.own.values), depth,
                                         unit.own_count, depth);
@@ -312,22 +315,67 @@ struct FusedSweep {
       typename Lines::Scores scores;
       Lines::Score(shared.own, stage.lines, depth, scores);
       rule.Take(scores, stage.terms, first, lines);
-      if (unit.out == nullptr) continue;
+      if (unit.out == nullptr && unit.rounded == nullptr) continue;
       if constexpr (std::is_same_v<T, Half>)
         ForEachScore<Lines>([&](int i, int j) { scores[i][j] *= lift; });
       lines.Add(stage.lines, scores);
     }
     if (!has_lines) return;
     rule.Finish();
+    if constexpr (kIsNarrowFloat<T>) {
+      if (unit.rounded != nullptr) return StoreRounded(lines, unit, 1 / lift, shared);
+    }
     if (unit.out == nullptr) return;
-    const float drop = 1 / lift;
+    if (!unit.accumulates && depth % 2 == 0 && AddressOf(unit.out) % sizeof(TwoFloats) == 0) {
+      ForEachPair(
+          lines, unit,
+          [&](int line, int column, float a, float b) {
+            if (column < depth)
+              *reinterpret_cast<TwoFloats*>(unit.out + line * depth + column) = {a, b};
+          },
+          1 / lift);
+      return;
+    }
+    ForEachPair(
+        lines, unit,
+        [&](int line, int column, float a, float b) {
+          float* place = unit.out + line * depth + column;
+          if (column < depth) place[0] = unit.accumulates ? place[0] + a : a;
+          if (column + 1 < depth) place[1] = unit.accumulates ? place[1] + b : b;
+        },
+        1 / lift);
+  }
+
+  template <typename Visit>
+  __device__ __forceinline__ static void ForEachPair(Lines& lines, const Unit& unit,
+                                                     const Visit& visit, float drop) {
 #pragma unroll
     for (int i = 0; i < Lines::kOwn; ++i) {
       if (Lines::OwnLine(i) >= unit.own_count) continue;
-      float* row = unit.out + Lines::OwnLine(i) * depth;
       lines.VisitSums(i, [&](int column, float& a, float& b) {
-        StorePair(row + column, depth - column, Rule::Accumulates(task), a * drop, b * drop);
+        visit(Lines::OwnLine(i), column, a * drop, b * drop);
       });
+    }
+  }
+
+  // A warp's sums take the place of its own lines in shared memory, and leave from there in order.
+  __device__ __forceinline__ void StoreRounded(Lines& lines, const Unit& unit, float drop,
+                                               Shared& shared) const {
+    const int depth = static_cast<int>(task.layer.depth);
+    __syncwarp();
+    ForEachPair(
+        lines, unit,
+        [&](int line, int column, float a, float b) {
+          const unsigned pair = PackPair<T>(a, b);
+          memcpy(&shared.own.lines[line][column / 8].values[column % 8], &pair, sizeof(pair));
+        },
+        drop);
+    __syncwarp();
+    const int first = WarpIndex() * Lines::kWarpLines;
+    for (int line = first; line < AtMost(unit.own_count, first + Lines::kWarpLines); ++line) {
+      for (int k = LaneIndex(); k < depth; k += kWarpLanes)
+        reinterpret_cast<T*>(unit.rounded)[line * depth + k] =
+            shared.own.lines[line][k / 8].values[k % 8];
     }
   }
 };

@@ -163,9 +163,10 @@ struct ClassSweep {
   LayerPart layer;
   Axis numbers;  // of the classes
   const RowTerms* terms;
-  const float* bound;  // on the size of any score's gradient. Given only for float16 on a GPU
+  const float* bound;  // on the size of any score's gradient. Given only for float16
   float* of_weight;    // (classes, depth), or null
   float* of_bias;      // may be null
+  std::byte* rounded;  // of_weight in the layer's dtype, instead. See RoundsOnGpu
   bool accumulates;    // to the results of earlier rows. Only on a GPU
 
   ClassSweep Rows(int64_t first, int64_t count) const {
@@ -190,6 +191,10 @@ inline bool IsFusedOnGpu(DType dtype, int64_t depth) {
 }
 // The most lines that pass before a fused kernel's sums go to memory, to bound their rounding.
 constexpr int64_t kLongestPass = 8 * kClassBlock;
+// Whether the second sweep can round its results itself.
+inline bool RoundsOnGpu(DType dtype, int64_t rows, int64_t depth) {
+  return dtype != DType::kFloat32 && IsFusedOnGpu(dtype, depth) && rows <= kLongestPass;
+}
 void FuseRowsOnGpu(Stream& stream, const RowSweep& sweep);
 void FuseClassesOnGpu(Stream& stream, const ClassSweep& sweep);
 

@@ -9,7 +9,6 @@
 #include "ops/engine/region/copy.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
-#include "ops/families/loss/class_gradient.h"
 #include "ops/families/shape/broadcast.h"
 #include "ops/families/shape/reshape.h"
 #include "ops/families/shape/slice.h"
@@ -75,7 +74,7 @@ class GradientStream::Window final : public Primitive<WindowOp> {
   }
 
   Axis rows;
-  std::byte* values = nullptr;
+  const std::byte* values = nullptr;
 };
 
 GradientStream::GradientStream(std::vector<Member> members) : members_(std::move(members)) {
@@ -121,20 +120,23 @@ void GradientStream::Lease() {
   const std::vector<ExprPtr> gradients = WithWeights();
   Replacements replacements;
   for (const ExprPtr& node : AlignedNodes(gradients)) {
-    const std::optional<LayerArray> part = AsPart(*node);
+    const auto part = AsPart(*node);
     if (!part) continue;
-    std::shared_ptr<Window>& window = layers_[node->inputs()[0]][static_cast<size_t>(*part)];
+    // A converted part comes before the slice under it, which then needs no window.
+    LayerSweep& sweep = sweeps_[part->second];
+    if (sweep.dtypes[part->first]) continue;
+    sweep.dtypes[part->first] = node->dtype();
     const NodeSpec spec{node->context(), node->shape(), node->dtype(), {}};
-    if (window == nullptr) window = std::make_shared<Window>(spec, WindowOp{});
-    replacements[node.get()] = window;
+    replacements[node.get()] = sweep.windows[part->first] =
+        std::make_shared<Window>(spec, WindowOp{});
   }
   for (const ExprPtr& gradient : gradients) windowed_.push_back(Substitute(gradient, replacements));
   const auto needs = [this](const Region& tile, Survey& survey) {
     return Needs(RowsIn(tile), survey);
   };
   const Expr& first = *gradients[0];
-  if (!layers_.empty()) {
-    const Expr& layer = *layers_.begin()->first;
+  if (!sweeps_.empty()) {
+    const Expr& layer = *sweeps_.begin()->first;
     plan_.emplace(first.context(), BothParts::Units(layer), BothParts::LargestTile(layer), needs);
     return;
   }
@@ -145,7 +147,7 @@ void GradientStream::Lease() {
 }
 
 Axis GradientStream::RowsIn(const Region& tile) const {
-  return layers_.empty() ? tile[0] : BothParts::ClassesIn(*layers_.begin()->first, tile[0]);
+  return sweeps_.empty() ? tile[0] : BothParts::ClassesIn(*sweeps_.begin()->first, tile[0]);
 }
 
 Scratch GradientStream::Needs(const Axis& rows, Survey& survey) const {
@@ -154,11 +156,11 @@ Scratch GradientStream::Needs(const Axis& rows, Survey& survey) const {
   const auto hold = [&](const Expr& expr) {
     held += Scratch::Local(expr.BytesOf(RowsOf(expr, rows)));
   };
-  for (const auto& [layer, windows] : layers_) {
-    for (const std::shared_ptr<Window>& window : windows) {
+  for (const auto& [layer, sweep] : sweeps_) {
+    for (const std::shared_ptr<Window>& window : sweep.windows) {
       if (window != nullptr) hold(*window);
     }
-    most = most.Max(held + BothParts::Needs(*layer, rows, survey));
+    most = most.Max(held + BothParts::Needs(*layer, rows, sweep.dtypes, survey));
   }
   for (const ExprPtr& gradient : windowed_) {
     if (gradient->Is<WindowOp>()) continue;
@@ -174,16 +176,15 @@ void GradientStream::Run(
   std::vector<const std::byte*> values(windowed_.size());
   plan_->ForEachTile([&](const Tile& tile, Workspace workspace) {
     const Axis rows = RowsIn(tile.region);
-    const auto open = [&](Window* window) -> float* {
-      if (window == nullptr) return nullptr;
-      window->rows = rows;
-      window->values = workspace.Take(window->BytesOf(RowsOf(*window, rows)));
-      return reinterpret_cast<float*>(window->values);
-    };
-    for (const auto& [layer, windows] : layers_) {
-      float* of_weight = open(windows[0].get());
-      float* of_bias = open(windows[1].get());
-      BothParts::Write(*layer, rows, of_weight, of_bias, workspace);
+    for (const auto& [layer, sweep] : sweeps_) {
+      BothParts::Places places{};
+      for (const LayerArray array : kLayerArrays) {
+        Window* window = sweep.windows[array].get();
+        if (window == nullptr) continue;
+        window->rows = rows;
+        window->values = places[array] = workspace.Take(window->BytesOf(RowsOf(*window, rows)));
+      }
+      BothParts::Write(*layer, rows, sweep.dtypes, places, workspace);
     }
     for (size_t i = 0; i < windowed_.size(); ++i) {
       const Expr& gradient = *windowed_[i];

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "ops/engine/array/ndarray.h"
-#include "ops/engine/plan/planner.h"
+#include "ops/families/loss/class_gradient.h"
 
 namespace mxpool {
 
@@ -40,6 +40,12 @@ class GradientStream {
  private:
   class Window;
 
+  // One sweep of a wide loss fills a window onto the current tile of each LayerArray that is read.
+  struct LayerSweep {
+    BothParts::DTypes dtypes;
+    std::array<std::shared_ptr<Window>, 2> windows;
+  };
+
   std::vector<ExprPtr> WithWeights() const;
   Axis RowsIn(const Region& tile) const;
   Scratch Needs(const Axis& rows, Survey& survey) const;
@@ -49,9 +55,7 @@ class GradientStream {
   std::vector<bool> is_taken_;
   std::vector<ExprPtr> stand_ins_;  // for each member's weight, in `gradients_`
   std::vector<ExprPtr> windowed_;
-  // The wide losses' gradients. One sweep fills the windows onto the current tile of each
-  // LayerArray that is read.
-  std::map<ExprPtr, std::array<std::shared_ptr<Window>, 2>> layers_;
+  std::map<ExprPtr, LayerSweep> sweeps_;  // by their ClassGradient
   std::optional<Plan> plan_;
 };
 

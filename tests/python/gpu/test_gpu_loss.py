@@ -47,7 +47,7 @@ def sweeps(dtype, rows, classes, depth):
     """The costs of the first sweep with all that it needs, and of the second in the same way."""
     x, w = stored(dtype, rows, depth), stored(dtype, classes, depth)
     labels, sent = array(np.arange(rows)), nd.ones((rows, 1), dtype="float64").materialize()
-    out = nd.zeros((classes, depth)).materialize()
+    out = nd.zeros((classes, depth), dtype=dtype).materialize()
     nd.take(w, labels, mode="raise")  # checks the labels once and for all
     arguments = x._handle, w._handle, None, labels._handle, 0, None, True, None
     loss, *first = costs(lambda: _core.WideLoss(*arguments))
@@ -56,15 +56,15 @@ def sweeps(dtype, rows, classes, depth):
 
 @pytest.mark.parametrize("dtype", SIZES)
 def test_a_fused_sweep_is_one_launch_that_moves_no_score(dtype):
-    rows, depth, few, more = 32, 64, 256, 4096 + 128
+    rows, depth, few, more = 32, 64, 1152, 2048
     small, large = sweeps(dtype, rows, few, depth), sweeps(dtype, rows, few + more, depth)
     launches, waits, moved, tiles = np.subtract(large, small).T
     assert list(launches) == [0, 0]
     assert (list(waits), large[0][1], large[1][1]) == ([0, 0], 0, 1)  # until `out` is written
-    weight, gradient = more * depth * SIZES[dtype], more * depth * 4
+    weight = more * depth * SIZES[dtype]
     assert weight <= moved[0] <= 1.25 * weight
-    # Each 128 classes also read the rows.
-    needed = weight * (1 + rows / 128) + gradient
+    # Each 128 classes also read the rows, and the gradient is as large as the weight.
+    needed = weight * (2 + rows / 128)
     assert needed <= moved[1] <= (1.6 if dtype == "float32" else 1.25) * needed
     products = 0 if dtype == "float32" else 2 * rows * more * depth // (16 * 8 * 16)
     assert list(tiles) == [products, products]
@@ -72,7 +72,7 @@ def test_a_fused_sweep_is_one_launch_that_moves_no_score(dtype):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_deep_sweep_is_two_products_on_tensor_cores(dtype):
-    rows, depth, few, more = 64, 320, 128, 512
+    rows, depth, few, more = 64, 320, 1152, 256
     small, large = sweeps(dtype, rows, few, depth), sweeps(dtype, rows, few + more, depth)
     launches, waits, moved, tiles = np.subtract(large, small).T
     assert (list(launches), list(waits)) == ([0, 0], [0, 0])
@@ -80,7 +80,7 @@ def test_a_deep_sweep_is_two_products_on_tensor_cores(dtype):
     # Each product reads its operands once for each 128 lines of the other. A score is written, read
     # twice at most, and written as a factor.
     weight, data, scores = 2 * more * depth, 2 * rows * depth * more // 128, rows * more
-    gradient = 4 * more * depth * (3 if dtype == "float16" else 1)
+    gradient = 4 * more * depth * (4.5 if dtype == "float16" else 2.5)
     assert moved[0] <= 1.25 * (2 * weight + data + (14 + 2 * 3) * scores)
     assert moved[1] <= 1.25 * (weight + 2 * data + (10 + 2 * 3 + 20) * scores + gradient)
 

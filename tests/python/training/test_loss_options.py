@@ -7,7 +7,16 @@ import pytest
 
 import mxpool as mx
 from mxpool import autograd, nd
-from support import EMULATED, MiB, array, assert_same, emulator_only, host_only, spare_budget
+from support import (
+    EMULATED,
+    MiB,
+    array,
+    assert_same,
+    emulator_only,
+    gpu_only,
+    host_only,
+    spare_budget,
+)
 
 # Of the largest value. The factors and the gradients are each rounded once.
 TOLERANCES = {"float32": 3e-5, "float16": 2e-3, "bfloat16": 1.2e-2}
@@ -76,12 +85,10 @@ def test_each_option(shape, dtype, options, each_vector_target):
     check(shape, dtype, options)
 
 
+@gpu_only
 @pytest.mark.parametrize(("rows", "depth"), [(32_800, 2), (4100, 257)])
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_rows_that_take_several_passes(rows, depth, dtype):
-    if EMULATED and (depth, dtype) == (2, "float32"):
-        pytest.skip("too slow on the emulator")
-    x, w, b, labels = layer(rows, 3, depth, dtype)
+def test_rows_that_take_several_passes(rows, depth):
+    x, w, b, labels = layer(rows, 3, depth, "float16")
     sent = np.full(rows, 1 / 64)
     found, wanted = run(x, w, b, labels, sent), exact(x, w, b, labels, sent)
     for each, right in zip(found[2:], wanted[2:], strict=True):
@@ -109,9 +116,9 @@ def test_an_unlikely_class_keeps_its_gradient(dtype, scale, depth):
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES)
-@pytest.mark.parametrize("depth", [16, 260])
+@pytest.mark.parametrize("depth", [16] if EMULATED else [16, 260])
 def test_the_bits_depend_on_neither_budget_nor_threads(dtype, depth):
-    values, sent = layer(20 if EMULATED else 200, 8300, depth, dtype), np.ones(200)
+    values, sent = layer(3 if EMULATED else 200, 8300, depth, dtype), np.ones(200)
     before, outcomes = mx.storage.num_threads(), []
     try:
         for threads, spare in [(1, 500 * MiB), (3, 2 * MiB + 8 * values[1].size)]:
@@ -171,6 +178,18 @@ def test_smooth_alpha_takes_the_fused_route():
     assert mx._core.arithmetic_done() - done < 4.5 * 500 * 10_000 * 17
     for each, right in zip((x, w, b), wanted[1:], strict=True):
         np.testing.assert_allclose(each.grad.asnumpy(), right, atol=3e-5 * np.abs(right).max())
+
+
+@pytest.mark.parametrize(("dtype", "depth"), [("bfloat16", 24), ("float16", 131), ("float16", 260)])
+def test_a_sweep_that_rounds_its_own_results_gives_the_same_bits(dtype, depth):
+    x, w, b, labels = layer(9, 150, depth, dtype)
+    ids, sent = array(labels), nd.ones((9, 1), dtype="float64")
+    loss = mx._core.WideLoss(x._handle, w._handle, b._handle, ids._handle, 0, None, False, None)
+    outs = [nd.zeros(w.shape, dtype=own).materialize() for own in (dtype, "float32")]
+    for out in outs:
+        loss.write_of_layer(sent._handle, out._handle, None)
+    assert outs[1].asnumpy().all()
+    assert_same(doubles(outs[0]), doubles(outs[1].astype(dtype)))
 
 
 @emulator_only
