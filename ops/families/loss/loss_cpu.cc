@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "ops/engine/plan/interrupt.h"
 #include "ops/families/loss/loss_kernel.h"
 #include "storage/device/host/threads.h"
 
@@ -352,11 +353,17 @@ void ShareUnits(int64_t units, int64_t depth, Workspace workspace, const Run& ru
   const size_t share = SweepScratchOnCpu(1, depth);
   const size_t room = std::clamp(workspace.room().local, share, SweepScratchOnCpu(units, depth));
   std::byte* scratch = workspace.Take(RoundDown(room, share));
-  std::atomic<int64_t> next{0};
-  ParallelFor(static_cast<int64_t>(room / share), 1, [&](int64_t worker, int64_t /*end*/) {
-    for (int64_t unit = next++; unit < units; unit = next++)
-      run(unit, reinterpret_cast<float*>(scratch + worker * share));
-  });
+  constexpr int64_t kUnitsBetweenChecks = 64;
+  const auto workers = static_cast<int64_t>(room / share);
+  for (int64_t first = 0; first < units; first += workers * kUnitsBetweenChecks) {
+    CheckInterrupt();
+    const int64_t end = std::min(units, first + workers * kUnitsBetweenChecks);
+    std::atomic<int64_t> next{first};
+    ParallelFor(workers, 1, [&](int64_t worker, int64_t /*end*/) {
+      for (int64_t unit = next++; unit < end; unit = next++)
+        run(unit, reinterpret_cast<float*>(scratch + worker * share));
+    });
+  }
 }
 
 }  // namespace
