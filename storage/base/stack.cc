@@ -8,8 +8,8 @@
 namespace mxpool {
 namespace {
 
-// Enough for one level of recursion, and to throw.
-constexpr size_t kMargin = 24 * kKiB;
+// Enough for one level of recursion, for an elementwise kernel's registers, and to throw.
+constexpr size_t kMargin = 56 * kKiB;
 
 struct Stack {
   Stack() {

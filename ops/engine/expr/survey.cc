@@ -18,10 +18,10 @@ bool Overlap(const Axis& a, const Axis& b) {
 
 }  // namespace
 
-std::vector<TracedRead> Survey::Trace(int64_t block_multiplier,
+std::vector<TracedRead> Survey::Trace(int64_t block_multiplier, const Readers* readers,
                                       const std::function<void(Survey&)>& ask) {
   std::vector<TracedRead> requests;
-  Survey survey(block_multiplier);
+  Survey survey(block_multiplier, std::nullopt, nullptr, readers);
   survey.trace_ = &requests;
   ask(survey);
   return requests;
@@ -58,7 +58,7 @@ Scratch Survey::AtLeast(const Expr& expr, Region region) {
   for (Axis& axis : region) axis = axis.Part(0, 1);
   if (takes_elements_) return InOnePiece(expr, region);
   if (of_elements_ == nullptr) {
-    of_elements_ = std::make_unique<Survey>(1, std::nullopt, kept_);
+    of_elements_ = std::make_unique<Survey>(1, std::nullopt, kept_, readers_);
     of_elements_->takes_elements_ = true;
   }
   return of_elements_->InOnePiece(expr, region);

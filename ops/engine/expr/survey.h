@@ -27,15 +27,15 @@ class MXPOOL_API Survey : public Blocks {
 
   // Lists the reads that `ask` makes of costly steps, which take more than one operation an
   // element. Nothing under those steps is visited.
-  static std::vector<TracedRead> Trace(int64_t block_multiplier,
+  static std::vector<TracedRead> Trace(int64_t block_multiplier, const Readers* readers,
                                        const std::function<void(Survey&)>& ask);
   static bool IsCostly(const Expr& expr) { return expr.bulk().arithmetic > 1; }
 
   // With a `scratch_limit`, each input of the surveyed node counts for at most that limit, or for
   // the least scratch in which Evaluate can compute it piece by piece, if that is more.
   explicit Survey(int64_t block_multiplier, std::optional<Scratch> scratch_limit = std::nullopt,
-                  const KeptSteps* kept = nullptr)
-      : Blocks(block_multiplier), kept_(kept), scratch_limit_(scratch_limit) {}
+                  const KeptSteps* kept = nullptr, const Readers* readers = nullptr)
+      : Blocks(block_multiplier), kept_(kept), readers_(readers), scratch_limit_(scratch_limit) {}
 
   // The scratch for an Evaluate, for a Read, and for a Read that the next tile or block is likely
   // to repeat.
@@ -57,6 +57,8 @@ class MXPOOL_API Survey : public Blocks {
 
   // The smallest block multiplier at which no axis is cut into blocks.
   int64_t useful_multiplier() const { return useful_multiplier_; }
+  // Null if they are not known. No steps are fused then.
+  const Readers* readers() const { return readers_; }
   const Shared& shared() const { return shared_; }
   // The operations in the costly steps that were asked for, if nothing under them were shared or
   // repeated.
@@ -78,6 +80,7 @@ class MXPOOL_API Survey : public Blocks {
   std::unordered_multimap<const Expr*, Visit> visits_;
   Shared shared_;
   const KeptSteps* kept_;
+  const Readers* readers_;
   std::vector<TracedRead>* trace_ = nullptr;
   double arithmetic_ = 0;
   std::optional<Scratch> scratch_limit_;

@@ -39,6 +39,7 @@ struct Scratch {
 };
 
 class Memo;
+class Readers;
 class Uploader;
 
 // An operator walks a long axis in blocks, each a whole number of granules. That number is the
@@ -64,19 +65,22 @@ class Blocks {
 class Workspace : public Blocks {
  public:
   Workspace(Stream& stream, std::byte* local, std::byte* staging, Scratch room,
-            int64_t block_multiplier = 1, Memo* memo = nullptr, Uploader* uploader = nullptr)
+            int64_t block_multiplier = 1, Memo* memo = nullptr, const Readers* readers = nullptr,
+            Uploader* uploader = nullptr)
       : Blocks(block_multiplier),
         stream_(&stream),
         local_(local),
         staging_(staging),
         room_(room),
         memo_(memo),
+        readers_(readers),
         uploader_(uploader) {}
 
   Stream& stream() const { return *stream_; }
   Scratch room() const { return room_; }
   Memo* memo() const { return memo_; }
-  // Null outside a Plan.
+  // Both are null outside a Plan.
+  const Readers* readers() const { return readers_; }
   Uploader* uploader() const { return uploader_; }
 
   template <typename T = std::byte>
@@ -101,7 +105,8 @@ class Workspace : public Blocks {
             nullptr,
             {room_.staging, 0},
             block_multiplier(),
-            memo_};
+            memo_,
+            readers_};
   }
 
  private:
@@ -118,6 +123,7 @@ class Workspace : public Blocks {
   std::byte* staging_;
   Scratch room_;
   Memo* memo_;
+  const Readers* readers_;
   Uploader* uploader_;
 };
 

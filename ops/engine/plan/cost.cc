@@ -50,10 +50,11 @@ struct Demand {
 // A node or a consumer, as something that reads other nodes.
 struct Reader {
   std::vector<TracedRead> Trace(const Region& region, int64_t block_multiplier) const {
-    return Survey::Trace(block_multiplier, [&](Survey& survey) { needs(region, survey); });
+    return Survey::Trace(block_multiplier, readers, [&](Survey& survey) { needs(region, survey); });
   }
 
   NeedsOfTile needs;
+  const Readers* readers;
   size_t pass;
   double times;  // how often it is computed
   bool reads_many;
@@ -80,12 +81,13 @@ Region SecondBlock(const Region& all, const Region& first) {
 class Pricer {
  public:
   Price Run(const Pass& pass) {
+    readers_ = pass.readers;
     Flow tiles = FlowOver(pass.tiles, Volume(WholeRegion(pass.shape)), pass.block_multiplier);
     tiles.cuts_inputs = pass.cuts_inputs;
     if (pass.root != nullptr) {
       Descend({pass.root->shared_from_this(), {WholeRegion(pass.shape)}, {tiles}}, 0);
     } else {
-      const Reader consumer{pass.needs, 0, 1, true};
+      const Reader consumer{pass.needs, readers_, 0, 1, true};
       work_ =
           Volume(WholeRegion(pass.shape)) * AddBoxesOfCorners(consumer, WholeRegion(pass.shape));
       AddFlows(consumer, tiles);
@@ -161,8 +163,8 @@ class Pricer {
     const double needed = Volume(demand.boxes);
     work_ += std::min(needed, Computed(demand)) * expr.bulk().own_arithmetic;
     const Reader reader{
-        [&](const Region& region, Survey& survey) { return expr.Needs(region, survey); }, pass,
-        std::max(Computed(demand) / needed, 1.0), expr.bulk().own_arithmetic > 1};
+        [&](const Region& region, Survey& survey) { return expr.Needs(region, survey); }, readers_,
+        pass, std::max(Computed(demand) / needed, 1.0), expr.bulk().own_arithmetic > 1};
     if (!expr.inputs().empty() && expr.Footprint(0, demand.boxes[0]))
       return Rearrange(reader, demand);
     for (const Region& box : demand.boxes) {
@@ -288,6 +290,7 @@ class Pricer {
     return demand;
   }
 
+  const Readers* readers_ = nullptr;
   // The deepest first, so each step follows all of its consumers.
   std::map<std::pair<int, size_t>, Demand> pending_;
   std::unordered_map<ExprPtr, size_t> numbers_;

@@ -20,6 +20,7 @@ struct Pass {
   const Expr* root;  // null for a consumer that reads a box of each input for each element
   const Shape& shape;
   const NeedsOfTile& needs;
+  const Readers* readers;
   const Tiling& tiles;
   int64_t block_multiplier;
   bool cuts_inputs;

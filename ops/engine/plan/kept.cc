@@ -14,7 +14,8 @@ constexpr NamedOwner kKeptOwner("a step that a read keeps, so as to compute it o
 
 }  // namespace
 
-Kept::Kept(Price price) : must_repeat_(price.must_repeat) {
+Kept::Kept(Price price, const Readers* readers)
+    : readers_(readers), must_repeat_(price.must_repeat) {
   for (Step& step : price.steps) {
     Entry& entry = entries_[step.expr.get()];
     entry.step = std::move(step);

@@ -13,7 +13,7 @@ namespace mxpool {
 // that finds no room is computed each time it is asked for.
 class Kept {
  public:
-  explicit Kept(Price price);
+  Kept(Price price, const Readers* readers);
 
   // Stores the steps that the price chose, innermost first, and frees each after its last reader.
   void StoreChosen();
@@ -21,6 +21,7 @@ class Kept {
   bool GiveUp();
 
   const Survey::KeptSteps& stored() const { return stored_; }
+  const Readers* readers() const { return readers_; }
   bool must_repeat() const { return must_repeat_; }
 
   // The region's values, if they are stored in one piece.
@@ -49,6 +50,7 @@ class Kept {
   std::unordered_map<const Expr*, Entry> entries_;
   std::vector<Entry*> chosen_;
   Survey::KeptSteps stored_;
+  const Readers* readers_;
   bool must_repeat_;
 };
 

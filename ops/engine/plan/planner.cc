@@ -63,9 +63,9 @@ Tiling Halves(const Region& region) { return {region, CeilDiv<int64_t>(SizeOf(re
 // as every row reads a layer's weight. Halving would then only read that input more often, so the
 // input has to be cut instead.
 bool HalvingHelps(const Region& region, Context context, const NeedsOfTile& needs,
-                  const Survey::KeptSteps* stored) {
+                  const Survey::KeptSteps* stored, const Readers* readers) {
   const auto total = [&](const Region& part) {
-    Survey survey(1, std::nullopt, stored);
+    Survey survey(1, std::nullopt, stored, readers);
     Scratch scratch = needs(part, survey);
     scratch += Memo::Needs(survey, context);
     return static_cast<double>(scratch.local) + static_cast<double>(scratch.staging);
@@ -78,7 +78,8 @@ bool HalvingHelps(const Region& region, Context context, const NeedsOfTile& need
 bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace,
              std::optional<Scratch> scratch_limit) {
   for (;;) {
-    Survey survey(workspace.block_multiplier(), scratch_limit, StoredOf(workspace));
+    Survey survey(workspace.block_multiplier(), scratch_limit, StoredOf(workspace),
+                  workspace.readers());
     if (expr.Needs(region, survey).FitsIn(workspace.room())) {
       if (workspace.memo() != nullptr && !scratch_limit) workspace.memo()->Note(survey);
       return true;
@@ -91,7 +92,7 @@ bool MakeFit(const Expr& expr, const Region& region, Workspace& workspace,
 }
 
 void Write(const Expr& expr, const Region& region, std::byte* out, const Workspace& workspace) {
-  arithmetic_done += Volume(region) * expr.bulk().own_arithmetic;
+  CountArithmetic(Volume(region) * expr.bulk().own_arithmetic);
   expr.Write(region, out, workspace);
 }
 
@@ -101,7 +102,7 @@ void Compute(const Expr& expr, const Region& region, std::byte* out, Workspace w
   Workspace limited = workspace;
   if (MakeFit(expr, region, workspace, std::nullopt)) return Write(expr, region, out, workspace);
   const auto needs = [&](const Region& part, Survey& survey) { return expr.Needs(part, survey); };
-  if (!HalvingHelps(region, expr.context(), needs, StoredOf(workspace)) &&
+  if (!HalvingHelps(region, expr.context(), needs, StoredOf(workspace), workspace.readers()) &&
       MakeFit(expr, region, limited, workspace.room() / kLimitsPerRoom)) {
     return Write(expr, region, out, limited);
   }
@@ -128,6 +129,7 @@ void Evaluate(const Expr& expr, const Region& region, std::byte* out, Workspace 
 }
 
 double ArithmeticDone() { return arithmetic_done; }
+void CountArithmetic(double operations) { arithmetic_done += operations; }
 
 const std::byte* Read(const Expr& expr, const Region& region, Workspace& workspace) {
   if (const std::byte* values = expr.InPlace(region)) return values;
@@ -179,6 +181,7 @@ Plan::Plan(const Expr& expr, size_t max_tile_bytes, const NeedsOfTile& needs)
 Plan::Plan(const Expr& step, const Region& box, Kept& kept) : Plan(step.context()) {
   kept_ = &kept;
   stored_ = &kept.stored();
+  readers_ = kept.readers();
   takes_larger_tiles_ = kept.must_repeat();
   ChooseTiles(
       ShapeOf(box), ElementsIn(kLargestTile, step),
@@ -191,6 +194,7 @@ Plan::Forecast Plan::Foresee(const Expr& expr) {
   };
   Plan plan(expr.context());
   plan.is_forecast_ = true;
+  plan.CountReaders(&expr, expr.shape(), needs);
   plan.ChooseTiles(expr.shape(), ElementsIn(kLargestTile, expr), needs);
   Price price = plan.PriceOfTiles(&expr, expr.shape(), needs);
   Survey::KeptSteps stored;
@@ -205,11 +209,12 @@ Plan::Forecast Plan::Foresee(const Expr& expr) {
 
 void Plan::Prepare(const Expr* root, const Shape& shape, int64_t max_tile_size,
                    const NeedsOfTile& needs) {
+  CountReaders(root, shape, needs);
   ChooseTiles(shape, max_tile_size, needs);
   if (arithmetic_ < kWorthPricing) return;
   local_.reset();
   staging_.reset();
-  own_kept_ = std::make_unique<Kept>(PriceOfTiles(root, shape, needs));
+  own_kept_ = std::make_unique<Kept>(PriceOfTiles(root, shape, needs), readers_);
   kept_ = own_kept_.get();
   stored_ = &kept_->stored();
   kept_->StoreChosen();
@@ -222,9 +227,16 @@ void Plan::Prepare(const Expr* root, const Shape& shape, int64_t max_tile_size,
   }
 }
 
+void Plan::CountReaders(const Expr* root, const Shape& shape, const NeedsOfTile& needs) {
+  if (root != nullptr) return own_readers_.AddUnder(*root);
+  if (shape.size() == 0) return;
+  const auto ask = [&](Survey& survey) { needs(Tiling(WholeRegion(shape), 1)[0].region, survey); };
+  for (const TracedRead& read : Survey::Trace(1, nullptr, ask)) own_readers_.Add(read.expr);
+}
+
 Price Plan::PriceOfTiles(const Expr* root, const Shape& shape, const NeedsOfTile& needs) const {
   if (arithmetic_ < kWorthPricing) return {};
-  return PriceOf({root, shape, needs, tiles_, block_multiplier_, cuts_inputs_});
+  return PriceOf({root, shape, needs, readers_, tiles_, block_multiplier_, cuts_inputs_});
 }
 
 void Plan::ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs) {
@@ -234,7 +246,7 @@ void Plan::ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfT
   while (tiles_.num_tiles() > 0) {
     const Tile largest = tiles_[0];
     if (LeaseFor(largest.region, needs, std::nullopt)) return;
-    if (!HalvingHelps(largest.region, context_, needs, stored_)) {
+    if (!HalvingHelps(largest.region, context_, needs, stored_, readers_)) {
       if (LeaseWithLimit(largest.region, needs)) return;
       if (!std::exchange(knows_floor, true) && RaiseFloor(shape, needs)) continue;
     }
@@ -244,7 +256,7 @@ void Plan::ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfT
 
 // Without this, a step that reads a large block whole would be repeated for every element.
 bool Plan::RaiseFloor(const Shape& shape, const NeedsOfTile& needs) {
-  Survey survey(1, Scratch{}, stored_);
+  Survey survey(1, Scratch{}, stored_, readers_);
   const Scratch least = needs(Tiling(WholeRegion(shape), 1)[0].region, survey);
   const Scratch modest =
       SizeForSpeed(context_, takes_larger_tiles_).AtMost(ShareOfBudgets(context_));
@@ -263,12 +275,12 @@ bool Plan::IsModest(Scratch room, const Survey& survey) const {
 
 bool Plan::LeaseFor(const Region& tile, const NeedsOfTile& needs,
                     std::optional<Scratch> scratch_limit) {
-  Survey tight(1, scratch_limit, stored_);
+  Survey tight(1, scratch_limit, stored_, readers_);
   const Scratch least = needs(tile, tight);
   if (!IsModest(least, tight)) return false;
   for (int64_t block_multiplier = std::min(tight.useful_multiplier(), MaxBlockMultiplier(context_));
        block_multiplier > 1; block_multiplier /= 2) {
-    Survey survey(block_multiplier, scratch_limit, stored_);
+    Survey survey(block_multiplier, scratch_limit, stored_, readers_);
     const Scratch room = needs(tile, survey);
     if (IsModest(room, survey) && Lease(room, survey, false)) return true;
   }
@@ -283,7 +295,7 @@ bool Plan::LeaseWithLimit(const Region& tile, const NeedsOfTile& needs) {
   if (LeaseFor(tile, needs, scratch_limit)) return true;
   if (SizeOf(tile) > 1) return false;
   for (;; scratch_limit = scratch_limit / 2) {
-    Survey survey(1, scratch_limit, stored_);
+    Survey survey(1, scratch_limit, stored_, readers_);
     const Scratch room = needs(tile, survey);
     if (Lease(room, survey, scratch_limit.FitsIn({}))) return true;
   }

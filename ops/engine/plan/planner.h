@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "ops/engine/expr/readers.h"
 #include "ops/engine/plan/interrupt.h"
 #include "ops/engine/plan/kept.h"
 #include "ops/engine/plan/memo.h"
@@ -17,6 +18,8 @@ void Evaluate(const Expr& expr, const Region& region, std::byte* out, Workspace 
 
 // The operations that this thread's reads have done, by Bulk::own_arithmetic. For tests.
 MXPOOL_API double ArithmeticDone();
+// For steps that are computed inside another's kernel, and so not by Evaluate.
+void CountArithmetic(double operations);
 
 // Returns a region's values in place if possible, or else computes them into scratch taken from
 // `workspace`.
@@ -93,7 +96,7 @@ class Plan {
   Workspace workspace() const {
     stream_->WaitForSharers();
     return {*stream_,          local_.get(), staging_.get(), room_,
-            block_multiplier_, memo_.get(),  &uploader()};
+            block_multiplier_, memo_.get(),  readers_,       &uploader()};
   }
 
   template <typename Visit>
@@ -109,6 +112,7 @@ class Plan {
 
   void Prepare(const Expr* root, const Shape& shape, int64_t max_tile_size,
                const NeedsOfTile& needs);
+  void CountReaders(const Expr* root, const Shape& shape, const NeedsOfTile& needs);
   void ChooseTiles(const Shape& shape, int64_t max_tile_size, const NeedsOfTile& needs);
   Price PriceOfTiles(const Expr* root, const Shape& shape, const NeedsOfTile& needs) const;
   bool RaiseFloor(const Shape& shape, const NeedsOfTile& needs);
@@ -128,6 +132,8 @@ class Plan {
   bool cuts_inputs_ = false;
   bool takes_larger_tiles_ = false;
   bool is_forecast_ = false;
+  Readers own_readers_;
+  const Readers* readers_ = &own_readers_;
   std::unique_ptr<Kept> own_kept_;
   Kept* kept_ = nullptr;
   const Survey::KeptSteps* stored_ = nullptr;

@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "ops/engine/plan/planner.h"
-#include "ops/families/elementwise/cast_kernel.h"
+#include "ops/families/elementwise/chain.h"
 #include "ops/families/elementwise/map.h"
 
 namespace mxpool {
@@ -14,12 +13,11 @@ class CastExpr final : public Primitive<CastOp> {
   using Primitive::Primitive;
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    return survey.ToRead(input(), region);
+    return Chain::Needs(*this, Chain::Top::kComputed, region, survey);
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    const std::byte* values = Read(input(), region, workspace);
-    RunCast(workspace.stream(), {values, out, SizeOf(region), input().dtype(), dtype()});
+    Chain(*this, Chain::Top::kComputed, workspace.readers()).Write(region, out, workspace);
   }
 
   std::optional<FloatLines> AsLines() const override {
@@ -34,13 +32,6 @@ class CastExpr final : public Primitive<CastOp> {
 }  // namespace
 
 const Kind CastOp::kKind = Register<CastExpr>("cast", "astype");
-
-void RunCast(Stream& stream, const CastTask& task) {
-  if constexpr (kWithCuda) {
-    if (stream.on_gpu()) return CastOnGpu(stream, task);
-  }
-  CastOnCpu(task);
-}
 
 ExprPtr Cast(ExprPtr input, DType dtype) {
   if (input->dtype() == dtype) return input;

@@ -1,6 +1,5 @@
-#include "ops/families/elementwise/cast_kernel.h"
 #include "ops/families/elementwise/convert.h"
-#include "storage/device/for_each.h"
+#include "ops/families/elementwise/formula_cpu.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -39,14 +38,16 @@ void CastValues(const From* HWY_RESTRICT in, To* HWY_RESTRICT out, int64_t count
   for (; i < count; ++i) out[i] = Convert<To>(in[i]);
 }
 
+template <typename From, typename To>
+void CastRun(const std::byte* in, const std::byte* /*b*/, std::byte* out, int64_t count) {
+  CastValues(reinterpret_cast<const From*>(in), reinterpret_cast<To*>(out), count);
+}
+
 }  // namespace
 
-void CastRange(const CastTask& task, int64_t begin, int64_t end) {
-  VisitDType(task.from, [&](auto from) {
-    VisitDType(task.to, [&](auto to) {
-      CastValues(reinterpret_cast<const decltype(from)*>(task.in) + begin,
-                 reinterpret_cast<decltype(to)*>(task.out) + begin, end - begin);
-    });
+StepKernel FindCast(DType from, DType to) {
+  return VisitDType(from, [&](auto a) {
+    return VisitDType(to, [](auto b) -> StepKernel { return CastRun<decltype(a), decltype(b)>; });
   });
 }
 
@@ -56,13 +57,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace mxpool {
 
-HWY_EXPORT(CastRange);
+HWY_EXPORT(FindCast);
 
-void CastOnCpu(const CastTask& task) {
-  ParallelFor(task.count, kForEachGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(CastRange)(task, begin, end);
-  });
-}
+StepKernel CastKernel(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(FindCast)(from, to); }
 
 }  // namespace mxpool
 #endif

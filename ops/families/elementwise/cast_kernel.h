@@ -17,7 +17,5 @@ struct CastTask {
 };
 
 void RunCast(Stream& stream, const CastTask& task);
-void CastOnCpu(const CastTask& task);
-void CastOnGpu(Stream& stream, const CastTask& task);
 
 }  // namespace mxpool

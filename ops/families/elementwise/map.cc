@@ -3,9 +3,10 @@
 #include <utility>
 
 #include "ops/engine/array/operands.h"
-#include "ops/engine/plan/planner.h"
 #include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/chain.h"
 #include "ops/families/shape/broadcast.h"
+#include "ops/families/shape/reshape.h"
 
 namespace mxpool {
 namespace {
@@ -17,22 +18,24 @@ class MapExpr final : public Primitive<MapOp> {
   }
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    if (inputs().empty()) return {};
-    const Scratch first = survey.ToRead(input(0), region);
-    if (inputs().size() == 1) return first;
-    const Scratch held = Scratch::Local(input(0).InPlace(region) ? 0 : BytesOf(region));
-    return first.Max(held + survey.ToRead(input(1), region));
+    return Chain::Needs(*this, Chain::Top::kComputed, region, survey);
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    const std::byte* operands[2] = {};
-    for (size_t i = 0; i < inputs().size(); ++i) {
-      operands[op().scalar_first ? 1 : i] = Read(input(i), region, workspace);
-    }
-    RunMap(workspace.stream(),
-           {op().function, dtype(), operands[0], operands[1], op().scalar, out, SizeOf(region)});
+    Chain(*this, Chain::Top::kComputed, workspace.readers()).Write(region, out, workspace);
   }
 };
+
+// A stored operand gains its leading axes before it is cast, since a reshape would end the chain.
+ExprPtr Stretched(const ExprPtr& operand, const Shape& shape) {
+  const int added = shape.rank() - operand->shape().rank();
+  if (added == 0 || !operand->Is<CastOp>() || operand->input().AllInPlace() == nullptr)
+    return Broadcast(operand, shape);
+  Dims aligned;
+  for (int i = 0; i < shape.rank(); ++i)
+    aligned.push_back(i < added ? 1 : operand->shape()[i - added]);
+  return Broadcast(Cast(Reshape(operand->inputs()[0], Shape(aligned)), operand->dtype()), shape);
+}
 
 ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs, Number scalar,
              bool scalar_first) {
@@ -46,7 +49,7 @@ ExprPtr Make(Function function, const Shape& shape, std::vector<ExprPtr> inputs,
   VisitDType(dtype, [&](auto zero) {
     if constexpr (kIsNarrowFloat<decltype(zero)>) scalar.real = zero.From(scalar.real).ToFloat();
   });
-  for (ExprPtr& input : inputs) input = Broadcast(Cast(input, wide), shape);
+  for (ExprPtr& input : inputs) input = Stretched(Cast(input, wide), shape);
   return Cast(MakeExpr<MapExpr>({context, shape, wide, std::move(inputs)},
                                 {function, scalar, scalar_first}),
               dtype);
@@ -93,13 +96,6 @@ Trend TrendOf(const Expr& expr) {
   if (trend != Trend::kBySign && trend != Trend::kRisesIfPositive) return trend;
   if (scalar > 0) return Trend::kRises;
   return scalar < 0 && trend == Trend::kBySign ? Trend::kFalls : Trend::kNone;
-}
-
-void RunMap(Stream& stream, const MapTask& task) {
-  if constexpr (kWithCuda) {
-    if (stream.on_gpu()) return MapOnGpu(stream, task);
-  }
-  MapOnCpu(task);
 }
 
 }  // namespace mxpool

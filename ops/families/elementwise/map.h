@@ -40,8 +40,6 @@ std::optional<Function> UnaryFunctionOf(const Expr& expr);
 // gives kNone.
 Trend TrendOf(const Expr& expr);
 
-void RunMap(Stream& stream, const MapTask& task);
-
 // `dtype` must be a ComputeType.
 inline void Fill(Stream& stream, DType dtype, Number value, std::byte* out, int64_t count) {
   RunMap(stream, {Function::kMaximum, dtype, nullptr, nullptr, value, out, count});

@@ -19,7 +19,6 @@ struct MapTask {
   int64_t count;
 };
 
-void MapOnCpu(const MapTask& task);
-void MapOnGpu(Stream& stream, const MapTask& task);
+void RunMap(Stream& stream, const MapTask& task);
 
 }  // namespace mxpool

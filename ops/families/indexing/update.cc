@@ -27,14 +27,8 @@ bool IsElementwise(const Expr& expr) {
   return expr.Is<MapOp>() || expr.Is<CastOp>() || expr.Is<ReshapeOp>();
 }
 
-// The kernels of +, -, * and / have finished with an element's operands when they write its result.
-// Other kernels, such as the power's, may read them again.
-bool CanOverwriteOperand(const Expr& expr) {
-  const auto* map = expr.As<MapOp>();
-  return map != nullptr &&
-         (map->function == Function::kAdd || map->function == Function::kSubtract ||
-          map->function == Function::kMultiply || map->function == Function::kDivide);
-}
+// A formula has finished with an element's operands when it writes its result.
+bool CanOverwriteOperand(const Expr& expr) { return expr.Is<MapOp>() || expr.Is<CastOp>(); }
 
 // Rewrites an expression so that it reads each element of the target only to compute that same
 // element.

@@ -4,6 +4,7 @@
 
 #include "ops/engine/region/copy.h"
 #include "ops/families/elementwise/cast.h"
+#include "ops/families/elementwise/chain.h"
 #include "ops/families/elementwise/map.h"
 #include "ops/families/sweep/sweep.h"
 
@@ -12,14 +13,18 @@ namespace {
 
 bool Locates(Reduction reduction) { return reduction >= Reduction::kArgmax; }
 
-void Run(Stream& stream, const ReduceTask& task) {
+// Not inlined, so that the formula is not on the stack while the leaves are read.
+[[gnu::noinline]] void Run(Stream& stream, const Chain& chain, const Region& piece,
+                           const ReduceTask& task) {
+  const Formula values = chain.FormulaOf(piece);
   if constexpr (kWithCuda) {
-    if (stream.on_gpu()) return ReduceOnGpu(stream, task);
+    if (stream.on_gpu()) return ReduceOnGpu(stream, values, task);
   }
-  ReduceOnCpu(task);
+  ReduceOnCpu(values, task);
 }
 
-// Reads its input a block at a time, so a lookup under it never holds all of its rows.
+// Reads its input a block at a time, so a lookup under it never holds all of its rows. The
+// elementwise steps under it are computed inside its kernel.
 class ReduceExpr final : public Primitive<ReduceOp> {
  public:
   ReduceExpr(const NodeSpec& node, ReduceOp op)
@@ -27,10 +32,10 @@ class ReduceExpr final : public Primitive<ReduceOp> {
 
   Scratch Needs(const Region& wanted, Survey& survey) const override {
     const Region region = WithoutRepeats(wanted);
-    const Sweep sweep(input(), op().axis, kReduceBlock);
+    const Axis block = survey.FirstBlock(Axis::Whole(length()), granule());
     return Scratch::Local(SizeOf(region) < SizeOf(wanted) ? BytesOf(region) : 0) +
-           Scratch::Local(TotalsBytes(region)) +
-           Scratch::Local(StateBytes(region, sweep.Block(survey))) + sweep.Needs(region, survey);
+           Scratch::Local(TotalsBytes(region)) + Scratch::Local(StateBytes(region, block.count)) +
+           Chain::Needs(input(), Chain::Top::kRead, With(region, op().axis, block), survey);
   }
 
   void Write(const Region& wanted, std::byte* out, Workspace workspace) const override {
@@ -39,28 +44,29 @@ class ReduceExpr final : public Primitive<ReduceOp> {
     std::byte* results = repeats ? workspace.Take(BytesOf(region)) : out;
     ReduceTask task{};
     task.reduction = op().reduction;
-    task.dtype = input().dtype();
     task.inner = ShapeOf(region).SizeFrom(op().axis);
     task.outer = SizeOf(region) / task.inner;
     task.divisor = op().divisor;
     task.along_rows = shape().SizeFrom(op().axis) == 1;
     task.totals = workspace.Take(TotalsBytes(region));
-    const auto sink = [&](const Piece& piece, Workspace room) {
-      task.first = piece.first;
-      task.count = piece.count;
-      task.partials = room.Take(StateBytes(region, piece.count));
-      task.values = piece.values;
-      task.out = piece.end() == length() ? results : nullptr;
-      Run(room.stream(), task);
+    Chain chain(input(), Chain::Top::kRead, workspace.readers());
+    ForEachBlock(length(), granule(), workspace, [&](int64_t first, int64_t count, Workspace room) {
+      const Region piece = With(region, op().axis, {first, 1, count});
+      chain.ReadLeaves(piece, room);
+      task.first = first;
+      task.count = count;
+      task.partials = room.Take(StateBytes(region, count));
+      task.out = first + count == length() ? results : nullptr;
+      Run(room.stream(), chain, piece, task);
       ++task.piece;
-    };
-    Sweep(input(), op().axis, kReduceBlock).Run(region, workspace, sink);
+    });
     if (repeats)
       Repeat(workspace.stream(), dtype(), results, ShapeOf(region), ShapeOf(wanted), out);
   }
 
  private:
   int64_t length() const { return input().shape()[op().axis]; }
+  int64_t granule() const { return Sweep(input(), op().axis, kReduceBlock).granule(); }
 
   // A list can name the one index of an axis of length 1 several times.
   Region WithoutRepeats(const Region& region) const { return OnceOnUnitAxes(shape(), region); }

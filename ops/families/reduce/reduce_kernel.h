@@ -3,10 +3,12 @@
 // pairs. Floats are added as doubles.
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
+#include "ops/families/elementwise/formula.h"
 #include "storage/array/dtype.h"
 #include "storage/base/arithmetic.h"
 #include "storage/device/stream.h"
@@ -17,6 +19,9 @@ namespace mxpool {
 enum class Reduction { kSum, kMax, kMin, kArgmax, kArgmin };
 
 constexpr int64_t kReduceBlock = 256;
+// Along a row, a CPU adds a block in this many interleaved chains, then adds the chains in order,
+// and then the few values that are left.
+constexpr int kSumChains = 8;
 
 // How many totals each result carries from one piece of an axis to the next.
 inline int CarriedTotals(Context context, int64_t length) {
@@ -45,6 +50,7 @@ struct Reducer {
   static constexpr bool kLargest =
       kReduction == Reduction::kMax || kReduction == Reduction::kArgmax;
 
+  using Value = T;
   using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
   using State = std::conditional_t<kSums, Sum, std::conditional_t<kLocates, Located<T>, T>>;
   using Result = std::conditional_t<kLocates, int64_t, T>;
@@ -60,8 +66,24 @@ struct Reducer {
     }
   }
 
+  // Merging with this changes nothing.
+  MXPOOL_HOST_DEVICE static State Empty() {
+    if constexpr (kSums) {
+      return static_cast<State>(static_cast<T>(-0.0));
+    } else if constexpr (std::is_integral_v<T>) {
+      return Of(kLargest ? INT64_MIN : INT64_MAX, INT64_MAX);
+    } else {
+      return Of(kLargest ? -INFINITY : INFINITY, INT64_MAX);
+    }
+  }
+
   MXPOOL_HOST_DEVICE static bool Beats(T a, T b) {
     return !(kLargest ? a <= b : a >= b) && !IsNan(b);
+  }
+
+  MXPOOL_HOST_DEVICE static T Better(T a, T b) {
+    const T better = (kLargest ? b > a : b < a) ? b : a;
+    return IsNan(b) ? b : better;
   }
 
   MXPOOL_HOST_DEVICE static State Merge(State a, State b) {
@@ -70,8 +92,7 @@ struct Reducer {
     } else if constexpr (kLocates) {
       return Beats(b.value, a.value) || (b.index < a.index && !Beats(a.value, b.value)) ? b : a;
     } else {
-      const T better = (kLargest ? b > a : b < a) ? b : a;
-      return IsNan(b) ? b : better;
+      return Better(a, b);
     }
   }
 
@@ -88,11 +109,10 @@ struct Reducer {
   }
 };
 
-// `values` is (outer, count, inner), and its middle axis starts at index `first` of the whole.
+// The formula's values are (outer, count, inner), and their middle axis starts at index `first` of
+// the whole.
 struct ReduceTask {
   Reduction reduction;
-  DType dtype;
-  const std::byte* values;
   int64_t outer;
   int64_t count;
   int64_t inner;
@@ -105,111 +125,29 @@ struct ReduceTask {
   bool along_rows;      // the reduced axis is the array's last, not only this region's
 
   MXPOOL_HOST_DEVICE int64_t blocks() const { return CeilDiv(count, kReduceBlock); }
-};
-
-// Takes up to kWidth neighbours of the inner axis at once: many on a CPU, and one on a GPU.
-template <typename T, Reduction kReduction, int kWidth>
-struct ReduceBlocks {
-  using Rule = Reducer<T, kReduction>;
-  using State = typename Rule::State;
-  // Along a row, this many interleaved chains keep the adders busy.
-  static constexpr int kChains = 8;
-
-  ReduceTask task;
-
-  MXPOOL_HOST_DEVICE int64_t groups() const { return CeilDiv<int64_t>(task.inner, kWidth); }
-  int64_t count() const { return task.outer * task.blocks() * groups(); }
-
-  MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
-    const int64_t block = i / groups();
-    const int64_t column = i % groups() * kWidth;
-    const int64_t first = block % task.blocks() * kReduceBlock;
-    const int64_t length = task.count - first < kReduceBlock ? task.count - first : kReduceBlock;
-    const T* values = reinterpret_cast<const T*>(task.values) +
-                      (block / task.blocks() * task.count + first) * task.inner + column;
-    State* out = reinterpret_cast<State*>(task.partials) + block * task.inner + column;
-    const int64_t index = task.first + first;
-    if (kWidth > 1 && task.along_rows && length >= kChains) {
-      *out = AlongRow(values, length, index);
-    } else if (column + kWidth <= task.inner) {
-      Down<kWidth>(values, length, task.inner, index, 1, 0, out);
-    } else {
-      for (int64_t j = 0; column + j < task.inner; ++j) {
-        Down<1>(values + j, length, task.inner, index, 1, 0, out + j);
-      }
-    }
-  }
-
-  // The value at (step, lane) has the index `index + step * per_step + lane * per_lane`.
-  template <int kLanes>
-  MXPOOL_HOST_DEVICE static void Down(const T* values, int64_t steps, int64_t stride, int64_t index,
-                                      int per_step, int per_lane, State* out) {
-    State states[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane)
-      states[lane] = Rule::Of(values[lane], index + lane * per_lane);
-    for (int64_t step = 1; step < steps; ++step) {
-      MXPOOL_ACROSS_LANES for (int lane = 0; lane < kLanes; ++lane) {
-        const int64_t at = index + step * per_step + lane * per_lane;
-        states[lane] = Rule::Merge(states[lane], Rule::Of(values[step * stride + lane], at));
-      }
-    }
-    for (int lane = 0; lane < kLanes; ++lane) out[lane] = states[lane];
-  }
-
-  MXPOOL_HOST_DEVICE static State AlongRow(const T* values, int64_t length, int64_t index) {
-    State chains[kChains];
-    Down<kChains>(values, length / kChains, kChains, index, kChains, 1, chains);
-    State state = chains[0];
-    for (int lane = 1; lane < kChains; ++lane) state = Rule::Merge(state, chains[lane]);
-    for (int64_t at = RoundDown<int64_t>(length, kChains); at < length; ++at) {
-      state = Rule::Merge(state, Rule::Of(values[at], index + at));
-    }
-    return state;
+  // Whether a kernel that leaves this many partial results for each has the whole results.
+  MXPOOL_HOST_DEVICE bool finishes(int64_t parts) const {
+    return first == 0 && out != nullptr && parts == 1;
   }
 };
 
-template <typename T, Reduction kReduction>
-struct FoldBlocks {
-  using Rule = Reducer<T, kReduction>;
-  using State = typename Rule::State;
-
-  ReduceTask task;
-
-  MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
-    const int64_t blocks = task.blocks();
-    const int64_t start = blocks == 1 ? i : i / task.inner * blocks * task.inner + i % task.inner;
-    const State* partials = reinterpret_cast<const State*>(task.partials) + start;
-    State* total = reinterpret_cast<State*>(task.totals) + i;
-    State state = task.first == 0 ? partials[0] : Rule::Merge(*total, partials[0]);
-    for (int64_t block = 1; block < blocks; ++block)
-      state = Rule::Merge(state, partials[block * task.inner]);
-    if (task.out == nullptr) {
-      *total = state;
-    } else {
-      reinterpret_cast<typename Rule::Result*>(task.out)[i] = Rule::Finish(state, task.divisor);
-    }
+// Calls `visit` with a Reducer of T.
+#ifdef __CUDACC__
+#pragma nv_exec_check_disable
+#endif
+template <typename T, typename Visit>
+MXPOOL_HOST_DEVICE void VisitReducer(Reduction reduction, const Visit& visit) {
+  switch (reduction) {
+    case Reduction::kSum: return visit(Reducer<T, Reduction::kSum>{});
+    case Reduction::kMax: return visit(Reducer<T, Reduction::kMax>{});
+    case Reduction::kMin: return visit(Reducer<T, Reduction::kMin>{});
+    case Reduction::kArgmax: return visit(Reducer<T, Reduction::kArgmax>{});
+    case Reduction::kArgmin: return visit(Reducer<T, Reduction::kArgmin>{});
   }
-};
-
-// Calls run(ReduceBlocks, FoldBlocks) with the task's types.
-template <int kWidth, typename Run>
-void VisitReduction(const ReduceTask& task, const Run& run) {
-  VisitComputeType(task.dtype, [&](auto zero) {
-    const auto with = [&](auto reduction) {
-      constexpr Reduction kReduction = decltype(reduction)::value;
-      if (task.reduction != kReduction) return;
-      run(ReduceBlocks<decltype(zero), kReduction, kWidth>{task},
-          FoldBlocks<decltype(zero), kReduction>{task});
-    };
-    with(std::integral_constant<Reduction, Reduction::kSum>{});
-    with(std::integral_constant<Reduction, Reduction::kMax>{});
-    with(std::integral_constant<Reduction, Reduction::kMin>{});
-    with(std::integral_constant<Reduction, Reduction::kArgmax>{});
-    with(std::integral_constant<Reduction, Reduction::kArgmin>{});
-  });
 }
 
-void ReduceOnCpu(const ReduceTask& task);
-void ReduceOnGpu(Stream& stream, const ReduceTask& task);
+// The formula's dtype is a ComputeType.
+void ReduceOnCpu(const Formula& values, const ReduceTask& task);
+void ReduceOnGpu(Stream& stream, const Formula& values, const ReduceTask& task);
 
 }  // namespace mxpool

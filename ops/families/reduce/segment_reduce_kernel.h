@@ -27,7 +27,6 @@ struct SegmentTask {
 template <typename T>
 struct ReduceSegments {
   static constexpr int kMaxWidth = 16;
-  static constexpr int kChains = 8;
 
   SegmentTask task;
   int width;
@@ -35,18 +34,11 @@ struct ReduceSegments {
   MXPOOL_HOST_DEVICE int64_t groups() const { return CeilDiv<int64_t>(task.columns.count, width); }
 
   MXPOOL_HOST_DEVICE void operator()(int64_t i) const {
-    switch (task.reduction) {
-      case Reduction::kSum: return Reduce<Reduction::kSum>(i);
-      case Reduction::kMax: return Reduce<Reduction::kMax>(i);
-      case Reduction::kMin: return Reduce<Reduction::kMin>(i);
-      case Reduction::kArgmax: return Reduce<Reduction::kArgmax>(i);
-      case Reduction::kArgmin: return Reduce<Reduction::kArgmin>(i);
-    }
+    VisitReducer<T>(task.reduction, [&](auto rule) { Reduce<decltype(rule)>(i); });
   }
 
-  template <Reduction kReduction>
+  template <typename Rule>
   MXPOOL_HOST_DEVICE void Reduce(int64_t i) const {
-    using Rule = Reducer<T, kReduction>;
     const int64_t row = i / groups();
     const int64_t column = i % groups() * width;
     const int64_t lanes = task.columns.count - column < width ? task.columns.count - column : width;
@@ -89,14 +81,14 @@ struct ReduceSegments {
     int64_t at = first + 1;
     if constexpr (std::is_same_v<typename Rule::State, double> && Rule::kSums) {
       if (task.along_rows && last - first > 2) {  // two terms have only one order
-        double chains[kChains];
+        double chains[kSumChains];
         for (double& chain : chains) chain = -0.0;
-        const int64_t chained = RoundDown<int64_t>(task.length, kChains);
+        const int64_t chained = RoundDown<int64_t>(task.length, kSumChains);
         for (at = first; at < last && task.indices[at] < chained; ++at) {
           // Adding -0 changes nothing. Indexing `chains` instead would force it out of registers.
           const double value = entry(at);
-          const int64_t own = task.indices[at] % kChains;
-          for (int chain = 0; chain < kChains; ++chain)
+          const int64_t own = task.indices[at] % kSumChains;
+          for (int chain = 0; chain < kSumChains; ++chain)
             chains[chain] += chain == own ? value : -0.0;
         }
         state = -0.0;

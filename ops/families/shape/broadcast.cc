@@ -33,6 +33,7 @@ const Kind BroadcastOp::kKind = Register<BroadcastExpr>("broadcast", "broadcast"
 
 ExprPtr Broadcast(ExprPtr input, const Shape& shape) {
   const Shape& from = input->shape();
+  if (from == shape) return input;
   const int added = shape.rank() - from.rank();
   Dims aligned;
   for (int i = 0; i < shape.rank(); ++i) aligned.push_back(i < added ? 1 : from[i - added]);

@@ -1,5 +1,5 @@
-// One pass along a long axis, which feeds any number of sinks. Reductions, a softmax's sums, top-k
-// and rank are all sinks, so what needs several of them computes its input once.
+// One pass along a long axis, which feeds any number of sinks. A softmax's sums, top-k and rank are
+// all sinks, so what needs several of them computes its input once.
 #pragma once
 
 #include <algorithm>
@@ -41,6 +41,7 @@ class Sweep {
   Sweep& Limit(int64_t longest_block);
 
   int64_t length() const { return input_.shape()[axis_]; }
+  int64_t granule() const { return granule_; }
   // The longest block, for sinks to size their scratch by.
   int64_t Block(Survey& survey) const {
     return std::min(survey.Block(length(), granule_), longest_block_);

@@ -11,7 +11,6 @@ import sysconfig
 import pytest
 
 import mxpool as mx
-from mxpool import _core
 from support import host_only
 
 pytestmark = host_only
@@ -62,8 +61,8 @@ def named(kernels, pattern):
 def test_no_kernel_spills_or_is_bloated(kernels):
     for name, kernel in kernels.items():
         assert kernel.stack == 0, name
-        # One kernel holds a cast for each pair of dtypes.
-        kibibytes = 1.5 * len(_core.dtypes) ** 2 if "CastPacks" in name else 64
+        # These hold every elementwise function and cast, of which a launch runs a few.
+        kibibytes = 160 if "FormulaIm" in name else 80 if "FormulaIj" in name else 64
         assert 0 < 16 * len(kernel.opcodes) <= kibibytes * 1024, name
 
 
@@ -76,7 +75,13 @@ def test_no_kernel_starts_before_the_one_ahead_of_it_ends(kernels):
 
 @pytest.mark.parametrize(
     ("pattern", "threads"),
-    [("TiledProduct", 256), ("ThinProduct", 256), ("SelectInRow", 256), ("6ScreenE", 128)],
+    [
+        ("TiledProduct", 256),
+        ("ThinProduct", 256),
+        ("SelectInRow", 256),
+        ("6ScreenE", 128),
+        ("(Write|Reduce)Formula", 256),
+    ],
 )
 def test_two_blocks_fit_a_multiprocessor(kernels, pattern, threads):
     for kernel in named(kernels, pattern):
@@ -90,7 +95,8 @@ def test_two_blocks_fit_a_multiprocessor(kernels, pattern, threads):
         ("6ScreenE", [r"HMMA\.16816\.F32\.BF16", r"LDG\.E\.128", r"LDS\.128"]),
         ("TiledProduct", ["LDGSTS", r"LDS\.128", "[FD]FMA"]),
         ("ThinProduct", [r"LDGSTS\.E\.BYPASS\.128"]),
-        ("CopyWordsI5uint4|CopyMisaligned|CastPacks", [r"LDG?\.E\.128", r"STG?\.E\.128"]),
+        ("CopyWordsI5uint4|CopyMisaligned", [r"LDG?\.E\.128", r"STG?\.E\.128"]),
+        ("(Write|Reduce)Formula", [r"LDG\.E", r"LDS\.128", r"STS\.128"]),
     ],
 )
 def test_the_instructions_that_speed_depends_on(kernels, pattern, instructions):
