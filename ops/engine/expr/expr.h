@@ -104,6 +104,8 @@ class MXPOOL_API Expr : public std::enable_shared_from_this<Expr> {
 
   // A slice's values by a cheaper way than computing that region, or null.
   virtual ExprPtr Narrowed(const Region& /*ranges*/) const { return nullptr; }
+  // The same for a transpose. The result's Needs and Write stand in for the transpose's.
+  virtual ExprPtr Transposed(const Dims& /*order*/) const { return nullptr; }
 
   // The region's values, if they already lie somewhere as Write would lay them out.
   virtual const std::byte* InPlace(const Region& /*region*/) const { return nullptr; }

@@ -1,5 +1,7 @@
 #include "ops/families/reduce/softmax.h"
 
+#include <algorithm>
+
 #include "ops/engine/plan/planner.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/map.h"
@@ -35,14 +37,36 @@ class NormaliseExpr final : public Primitive<NormaliseOp> {
   using Primitive::Primitive;
 
   Scratch Needs(const Region& region, Survey& survey) const override {
-    return survey.ToEvaluate(input(0), region).Max(survey.ToRead(input(1), region));
+    const Scratch sums = axis() < shape().rank() ? survey.ToReread(input(1), InSums(region))
+                                                 : survey.ToRead(input(1), region);
+    return survey.ToEvaluate(input(0), region).Max(sums);
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    Evaluate(input(0), region, out, workspace);
-    auto* values = reinterpret_cast<float*>(out);
-    const auto* sums = reinterpret_cast<const ExpSum*>(Read(input(1), region, workspace));
-    Normalise(workspace.stream(), {values, values, SizeOf(region), 1, sums, op().logarithm});
+    const std::byte* stored = input(0).InPlace(region);
+    if (stored == nullptr) Evaluate(input(0), region, out, workspace);
+    NormaliseTask task{reinterpret_cast<const float*>(stored != nullptr ? stored : out),
+                       reinterpret_cast<float*>(out),
+                       SizeOf(region),
+                       1,
+                       reinterpret_cast<const ExpSum*>(Read(input(1), InSums(region), workspace)),
+                       op().logarithm};
+    if (axis() < shape().rank()) {
+      task.columns = region[axis()].count;
+      task.inner = ShapeOf(region).SizeFrom(axis() + 1);
+      task.rows /= task.columns * task.inner;
+    }
+    Normalise(workspace.stream(), task);
+  }
+
+ private:
+  int axis() const {
+    const int64_t* own = shape().begin();
+    return static_cast<int>(std::mismatch(own, shape().end(), input(1).shape().begin()).first -
+                            own);
+  }
+  Region InSums(const Region& region) const {
+    return axis() < shape().rank() ? With(region, axis(), Axis::Whole(1)) : region;
   }
 };
 
@@ -79,6 +103,20 @@ class SoftmaxExpr final : public Primitive<SoftmaxOp> {
       task.sums = totals;
     }
     Normalise(workspace.stream(), task);
+  }
+
+  // A softmax along another axis of a stored array transposes it only to find the sums.
+  ExprPtr Transposed(const Dims& order) const override {
+    if (context().is_gpu() || !input(0).Is<TransposeOp>()) return nullptr;
+    const ExprPtr scores = Transpose(inputs()[0], order);
+    // With fewer neighbours than this after the axis, most lanes of a vector would be idle.
+    constexpr int64_t kFewestNeighbours = 8;
+    const auto axis = std::find(order.begin(), order.end(), order.size() - 1) - order.begin();
+    if (scores->AllInPlace() == nullptr ||
+        scores->shape().SizeFrom(static_cast<int>(axis) + 1) < kFewestNeighbours) {
+      return nullptr;
+    }
+    return Normalised(scores, Transpose(inputs()[1], order), op().logarithm);
   }
 
  private:

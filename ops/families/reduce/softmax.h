@@ -39,7 +39,7 @@ ExprPtr Softmax(const ExprPtr& input, int axis, bool logarithm);
 MXPOOL_API ExprPtr SoftmaxWith(const ExprPtr& scores, const ExprPtr& sums, bool logarithm);
 // Each row's ExpSum. `scores` must be float32.
 MXPOOL_API ExprPtr SumsOfRows(const ExprPtr& scores);
-// `scores` and `sums` must have the same shape.
+// `sums` has the shape of `scores` or, on a CPU, length 1 along one of its axes.
 ExprPtr Normalised(const ExprPtr& scores, const ExprPtr& sums, bool logarithm);
 
 // A sweep's sink, which writes each row's ExpSum after the last piece.

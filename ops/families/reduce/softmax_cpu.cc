@@ -81,6 +81,38 @@ void NormaliseShortRows(const NormaliseTask& task, int64_t begin, int64_t end) {
   }
 }
 
+// Lines of up to kSoftmaxStrip neighbours, numbered by row, then by strip, and then by column.
+template <bool kLogarithm>
+void NormaliseStrips(const NormaliseTask& task, int64_t begin, int64_t end) {
+  float largest[kSoftmaxStrip] = {};
+  float norms[kSoftmaxStrip] = {};
+  while (begin < end) {
+    const auto [strip, top] = Divide(begin, task.columns);
+    const auto [row, part] = Divide(strip, CeilDiv(task.inner, kSoftmaxStrip));
+    const int64_t width = std::min(kSoftmaxStrip, task.inner - part * kSoftmaxStrip);
+    const ExpSum* sums = task.sums + row * task.inner + part * kSoftmaxStrip;
+    for (int64_t i = 0; i < width; ++i) {
+      largest[i] = sums[i].largest;
+      norms[i] = NormOf(sums[i], kLogarithm);
+    }
+    for (int64_t column = top; column < task.columns && begin < end; ++column, ++begin) {
+      const int64_t first = (row * task.columns + column) * task.inner + part * kSoftmaxStrip;
+      for (int64_t i = 0; i < width; i += kLanes) {
+        const Floats results = Normaliser<kLogarithm>::Apply(
+            LoadPadded(task.scores + first + i, width - i, 0), hn::LoadU(kFloats, largest + i),
+            hn::LoadU(kFloats, norms + i));
+        if (i + kLanes <= width) {
+          hn::StoreU(results, kFloats, task.out + first + i);
+        } else {
+          float last[kLanes];
+          hn::StoreU(results, kFloats, last);
+          std::copy_n(last, width - i, task.out + first + i);
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void SumBlocks(const ExpSumTask& task, int64_t begin, int64_t end) {
@@ -101,7 +133,9 @@ void SumBlocks(const ExpSumTask& task, int64_t begin, int64_t end) {
 }
 
 void NormaliseRange(const NormaliseTask& task, int64_t begin, int64_t end) {
-  if (task.columns <= kShortRow) {
+  if (task.inner > 1) {
+    (task.logarithm ? NormaliseStrips<true> : NormaliseStrips<false>)(task, begin, end);
+  } else if (task.columns <= kShortRow) {
     (task.logarithm ? NormaliseShortRows<true> : NormaliseShortRows<false>)(task, begin, end);
   } else {
     (task.logarithm ? NormaliseLongRows<true> : NormaliseLongRows<false>)(task, begin, end);
@@ -124,9 +158,10 @@ void SumExpsOnCpu(const ExpSumTask& task) {
 }
 
 void NormaliseOnCpu(const NormaliseTask& task) {
-  ParallelFor(task.rows * task.columns, kForEachGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(NormaliseRange)(task, begin, end);
-  });
+  const int64_t width = std::min(task.inner, kSoftmaxStrip);
+  ParallelFor(
+      task.rows * task.columns * CeilDiv(task.inner, width), kForEachGrain / width,
+      [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(NormaliseRange)(task, begin, end); });
 }
 
 }  // namespace mxpool

@@ -12,6 +12,8 @@ namespace mxpool {
 
 constexpr int64_t kSoftmaxBlock = 256;
 constexpr int64_t kGpuSoftmaxBlock = 128;
+// The CPU normalises this many neighbours at a time, where the axis is not the last.
+constexpr int64_t kSoftmaxStrip = 1024;
 // Up to this length, one block of a GPU's threads sums a row and normalises it.
 constexpr int64_t kLongestShortRow = 32768;
 
@@ -88,6 +90,7 @@ struct NormaliseTask {
   int64_t columns;
   const ExpSum* sums;  // null for whole short rows on a GPU
   bool logarithm;
+  int64_t inner = 1;  // on the CPU alone: scores are (rows, columns, inner), and sums (rows, inner)
 };
 
 void SumExpsOnCpu(const ExpSumTask& task);

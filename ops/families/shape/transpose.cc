@@ -18,10 +18,12 @@ class TransposeExpr final : public Primitive<TransposeOp> {
 
   // Even a stored input is cut into tiles, since the strided walk needs its values in cache.
   Scratch Needs(const Region& region, Survey& survey) const override {
+    if (shortcut_ != nullptr) return shortcut_->Needs(region, survey);
     return Scratch::Local(BytesOf(region)) + survey.ToEvaluate(input(), InInput(region));
   }
 
   void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    if (shortcut_ != nullptr) return shortcut_->Write(region, out, workspace);
     const Region source = InInput(region);
     const Dims strides = ShapeOf(source).Strides();
     Region walks;
@@ -36,6 +38,8 @@ class TransposeExpr final : public Primitive<TransposeOp> {
     for (int i = 0; i < region.size(); ++i) source[op().order[i]] = region[i];
     return source;
   }
+
+  ExprPtr shortcut_ = input().Transposed(op().order);
 };
 
 }  // namespace
