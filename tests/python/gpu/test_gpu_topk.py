@@ -83,7 +83,7 @@ def test_a_large_catalogue_in_several_blocks(rows, depth):
         (12, lambda scores: scores.topk(k=2), 4, 0),
         (12, lambda scores: scores.softmax().topk(k=2), 8, 1),
         (3, lambda scores: scores.materialize(), 1, 0),
-        (3, lambda scores: scores.sum(1).materialize(), 4, 0),
+        (3, lambda scores: scores.sum(1).materialize(), 3, 0),
         (3, lambda scores: scores.softmax().materialize(), 2, 0),
     ],
 )
