@@ -8,8 +8,9 @@
 namespace mxpool {
 namespace {
 
-// Enough for one level of recursion, for an elementwise kernel's registers, and to throw.
-constexpr size_t kMargin = 56 * kKiB;
+// Enough for one level of recursion, for a product's panel or an elementwise kernel's registers,
+// and to throw.
+constexpr size_t kMargin = 88 * kKiB;
 
 struct Stack {
   Stack() {

@@ -1,4 +1,4 @@
-// Some lines of a matrix in shared memory, laid out as they are in global memory.
+// Lines of a matrix in shared memory, on their way in or out, laid out as in global memory.
 #pragma once
 
 #include "storage/device/cuda/ptx.cuh"
@@ -40,6 +40,42 @@ struct SharedTile {
       for (int i = 0; i < kWide; ++i)
         gathered.values[i] = line < count && i < own ? source[i] : T{};
       lines[line][vector] = gathered;
+    }
+  }
+};
+
+// Some lines of a warp's results on their way to global memory. Lanes bring them in pairs from
+// anywhere, and take them out in order, by a loop that stays small.
+template <int kLines, int kWidth>
+struct Staged {
+  struct alignas(8) Pair {
+    float values[2];
+  };
+  Pair lines[kLines][kWidth / 2 + 4];  // the spare pairs avoid bank conflicts
+
+  __device__ __forceinline__ void Put(int line, int even_column, float first, float second) {
+    lines[line][even_column / 2] = {{first, second}};
+  }
+
+  // Calls visit(line, column, value, fetch(line, column)) for those within `count` lines of
+  // `width`. Several fetches are in flight at a time.
+  template <typename Fetch, typename Visit>
+  __device__ __forceinline__ void ForEach(int count, int width, const Fetch& fetch,
+                                          const Visit& visit) const {
+    constexpr int kBatch = 4;
+#pragma unroll 1
+    for (int top = 0; top < AtMost(count, kLines); top += kBatch) {
+#pragma unroll 1
+      for (int column = LaneIndex(); column < AtMost(width, kWidth); column += kWarpLanes) {
+        float fetched[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) fetched[i] = top + i < count ? fetch(top + i, column) : 0;
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+          if (top + i < count)
+            visit(top + i, column, lines[top + i][column / 2].values[column % 2], fetched[i]);
+        }
+      }
     }
   }
 };

@@ -39,10 +39,14 @@ __device__ __forceinline__ unsigned PackPair(float low, float high) {
   }
 }
 
-// The neighbouring sums that a lane holds.
-struct alignas(8) TwoFloats {
-  float first, second;
-};
+template <typename T>
+__device__ __forceinline__ T RoundedTo(float factor) {
+  if constexpr (kIsNarrowFloat<T>) {
+    return {static_cast<uint16_t>(PackPair<T>(factor, 0))};
+  } else {
+    return factor;
+  }
+}
 
 struct SquareOfSums {
   float halves[2][4];
@@ -63,8 +67,7 @@ struct SquareOfSums {
       MultiplyTiles(halves[0], rows, columns.x, columns.z);
       MultiplyTiles(halves[1], rows, columns.y, columns.w);
     } else {
-      AddByShuffles(make_uint4(rows.x, rows.y, columns.x, columns.y));
-      AddByShuffles(make_uint4(rows.z, rows.w, columns.z, columns.w));
+      AddByShuffles(rows, columns);
     }
   }
 
@@ -76,12 +79,14 @@ struct SquareOfSums {
   }
 
  private:
-  // Eight steps in bfloat16, for tensor cores that lack it. `own` has two rows and two columns.
-  __device__ __forceinline__ void AddByShuffles(const uint4& own) {
+  // For tensor cores that lack bfloat16. Each turn is one step.
+  __device__ __forceinline__ void AddByShuffles(const uint4& left, const uint4& right) {
 #pragma unroll 1
-    for (int turn = 0; turn < 8; ++turn) {
+    for (int turn = 0; turn < kSquare; ++turn) {
+      const uint4 own = turn < 8 ? make_uint4(left.x, left.y, right.x, right.y)
+                                 : make_uint4(left.z, left.w, right.z, right.w);
       const auto value_of = [&](unsigned pair, int line) {
-        const unsigned theirs = __shfl_sync(~0U, pair, line % 8 * 4 + turn / 2);
+        const unsigned theirs = __shfl_sync(~0U, pair, line % 8 * 4 + turn % 8 / 2);
         return BitCast<float>(theirs >> turn % 2 * 16 << 16);
       };
       const float rows[] = {value_of(own.x, Row(0)), value_of(own.y, Row(1))};

@@ -6,19 +6,6 @@
 namespace mxpool {
 namespace {
 
-// Writes or adds two neighbouring results, of which `room` lie within their row.
-__device__ __forceinline__ void StorePair(float* place, int room, bool accumulates, float first,
-                                          float second) {
-  if (room >= 2 && AddressOf(place) % sizeof(TwoFloats) == 0) {
-    TwoFloats& both = *reinterpret_cast<TwoFloats*>(place);
-    const TwoFloats earlier = accumulates ? both : TwoFloats{-0.0F, -0.0F};
-    both = {earlier.first + first, earlier.second + second};
-    return;
-  }
-  if (room > 0) place[0] = accumulates ? place[0] + first : first;
-  if (room > 1) place[1] = accumulates ? place[1] + second : second;
-}
-
 // A block computes 128 by 128 results of one chain, and each of its warps a quarter of them.
 template <typename T, bool kByColumns>
 struct TensorProduct {
@@ -115,19 +102,33 @@ struct TensorProduct {
 
   __device__ __forceinline__ void Store(Sums& sums, float* corner, const float* bias, int rows,
                                         int columns) const {
+    using Staging = Staged<kSquare, kSide / 2>;
+    static_assert(kThreads / kWarpLanes * sizeof(Staging) <= sizeof(Shared));
+    Staging& staged = reinterpret_cast<Staging*>(DynamicShared())[WarpIndex()];
+    __syncthreads();
 #pragma unroll
-    for (int j = 0; j < 4 * kSquares; j += 2) {
-      const int column = j / 4 * kSquare + SquareOfSums::Column(j % 4);
-      const int room = columns - column;
-      const float first = bias != nullptr && room > 0 ? bias[column] : -0.0F;
-      const float second = bias != nullptr && room > 1 ? bias[column + 1] : -0.0F;
+    for (int r = 0; r < kSquares; ++r) {
+      __syncwarp();
 #pragma unroll
-      for (int i = 0; i < 2 * kSquares; ++i) {
-        const int row = i / 2 * kSquare + SquareOfSums::Row(i % 2);
-        SquareOfSums& square = sums[i / 2][j / 4];
-        StorePair(corner + row * out.row_stride + column, row < rows ? room : 0, out.accumulates,
-                  square.At(i % 2, j % 4) + first, square.At(i % 2, j % 4 + 1) + second);
+      for (int j = 0; j < 4 * kSquares; j += 2) {
+        SquareOfSums& square = sums[r][j / 4];
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+          staged.Put(SquareOfSums::Row(i), j / 4 * kSquare + SquareOfSums::Column(j % 4),
+                     square.At(i, j % 4), square.At(i, j % 4 + 1));
+        }
       }
+      __syncwarp();
+      float* top = corner + r * kSquare * out.row_stride;
+      staged.ForEach(
+          rows - r * kSquare, columns,
+          [&](int line, int column) {
+            return out.accumulates ? top[line * out.row_stride + column] : -0.0F;
+          },
+          [&](int line, int column, float sum, float earlier) {
+            top[line * out.row_stride + column] =
+                earlier + (bias != nullptr ? sum + bias[column] : sum);
+          });
     }
   }
 };

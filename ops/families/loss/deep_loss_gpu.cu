@@ -41,15 +41,6 @@ struct DeepTile {
 };
 
 template <typename T>
-__device__ __forceinline__ T RoundedTo(float factor) {
-  if constexpr (kIsNarrowFloat<T>) {
-    return {static_cast<uint16_t>(PackPair<T>(factor, 0))};
-  } else {
-    return factor;
-  }
-}
-
-template <typename T>
 struct TakeScores {
   static constexpr int kThreads = kBlockThreads;
   static constexpr int kBlocksPerSm = 4;

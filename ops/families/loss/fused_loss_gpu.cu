@@ -61,7 +61,8 @@ class OfRows {
       const int64_t row = first_row + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
       labels_[i] = static_cast<int>(layer.labels[row] - sweep.first_class - first_class_);
       bars_[i] = labels_[i] < 0 ? Above(sweep.label_scores[row]) : sweep.label_scores[row];
-      facts_[i] = {sweep.mode == RowMode::kUniform ? 0 : -FLT_MAX, 0, 0, 0};
+      facts_[i] = {sweep.mode == RowMode::kUniform ? 0 : -FLT_MAX, 0, 0};
+      NoteBest(i, 0);
     }
   }
 
@@ -106,18 +107,37 @@ class OfRows {
   __device__ __forceinline__ void Finish() const {
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      const BlockFacts all{
-          facts_[i].largest, Lines::MergeGroup(facts_[i].others, Plus{}),
-          Lines::MergeGroup(facts_[i].ahead, Plus{}),
-          static_cast<int32_t>(sweep_.first_class + first_class_ + facts_[i].best)};
-      if (Lines::LeadsGroup() && Lines::OwnLine(i) < unit.own_count)
-        sweep_.facts[place_ + Lines::OwnLine(i)] = all;
+      const float others = Lines::MergeGroup(facts_[i].others, Plus{});
+      const int ahead = Lines::MergeGroup(facts_[i].ahead, Plus{});
+      if (!Reports(i)) continue;
+      BlockFacts& all = sweep_.facts[place_ + Lines::OwnLine(i)];
+      all.largest = facts_[i].largest;
+      all.others = others;
+      all.ahead = ahead;
     }
   }
 
   Unit unit;
 
  private:
+  // `others` and `ahead` are this lane's share.
+  struct Facts {
+    float largest;
+    float others;
+    int ahead;
+  };
+
+  __device__ __forceinline__ bool Reports(int i) const {
+    return Lines::LeadsGroup() && Lines::OwnLine(i) < unit.own_count;
+  }
+
+  // It seldom changes, and so is not worth a register.
+  __device__ __forceinline__ void NoteBest(int i, int line) const {
+    if (Reports(i))
+      sweep_.facts[place_ + Lines::OwnLine(i)].best =
+          static_cast<int32_t>(sweep_.first_class + first_class_ + line);
+  }
+
   __device__ __forceinline__ static float Above(float score) {
     return std::nextafter(score, INFINITY);
   }
@@ -150,7 +170,7 @@ class OfRows {
     if (!__any_sync(~0U, rises)) return;
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      BlockFacts& facts = facts_[i];
+      Facts& facts = facts_[i];
       float top = facts.largest;
 #pragma unroll
       for (int j = 0; j < Lines::kSeen; ++j) top = std::fmax(top, scores[i][j]);
@@ -162,7 +182,8 @@ class OfRows {
       best = Lines::MergeGroup(best, [](int a, int b) { return b < a ? b : a; });
       if (!(top > facts.largest)) continue;
       const float kept = QuickExp(facts.largest - top);
-      facts = {top, facts.others * kept, facts.ahead, first + best};
+      facts = {top, facts.others * kept, facts.ahead};
+      NoteBest(i, first + best);
       lines.VisitSums(i, [&](int /*column*/, float& a, float& b) {
         a *= kept;
         b *= kept;
@@ -175,7 +196,7 @@ class OfRows {
   int64_t place_;
   int labels_[kOwn];  // counted from this block's first class
   float bars_[kOwn];
-  BlockFacts facts_[kOwn];  // `others` and `ahead` are this lane's share
+  Facts facts_[kOwn];
 };
 
 // The second sweep's rule. A block owns some classes, and sees all of the pass's rows.
@@ -322,60 +343,37 @@ struct FusedSweep {
     }
     if (!has_lines) return;
     rule.Finish();
-    if constexpr (kIsNarrowFloat<T>) {
-      if (unit.rounded != nullptr) return StoreRounded(lines, unit, 1 / lift, shared);
-    }
-    if (unit.out == nullptr) return;
-    if (!unit.accumulates && depth % 2 == 0 && AddressOf(unit.out) % sizeof(TwoFloats) == 0) {
-      ForEachPair(
-          lines, unit,
-          [&](int line, int column, float a, float b) {
-            if (column < depth)
-              *reinterpret_cast<TwoFloats*>(unit.out + line * depth + column) = {a, b};
-          },
-          1 / lift);
-      return;
-    }
-    ForEachPair(
-        lines, unit,
-        [&](int line, int column, float a, float b) {
-          float* place = unit.out + line * depth + column;
-          if (column < depth) place[0] = unit.accumulates ? place[0] + a : a;
-          if (column + 1 < depth) place[1] = unit.accumulates ? place[1] + b : b;
-        },
-        1 / lift);
+    if (unit.out != nullptr || unit.rounded != nullptr) Store(lines, unit, 1 / lift, shared);
   }
 
-  template <typename Visit>
-  __device__ __forceinline__ static void ForEachPair(Lines& lines, const Unit& unit,
-                                                     const Visit& visit, float drop) {
+  // A warp's sums pass through the shared memory of its own lines, and so leave in order.
+  __device__ __forceinline__ void Store(Lines& lines, const Unit& unit, float drop,
+                                        Shared& shared) const {
+    using Staging = Staged<Lines::kGroups, Lines::kDepth>;
+    static_assert(sizeof(Staging) <= Lines::kWarpLines * sizeof(shared.own.lines[0]));
+    const int top = WarpIndex() * Lines::kWarpLines;
+    auto& staged = *reinterpret_cast<Staging*>(shared.own.lines[top]);
+    const int depth = static_cast<int>(task.layer.depth);
 #pragma unroll
     for (int i = 0; i < Lines::kOwn; ++i) {
-      if (Lines::OwnLine(i) >= unit.own_count) continue;
-      lines.VisitSums(i, [&](int column, float& a, float& b) {
-        visit(Lines::OwnLine(i), column, a * drop, b * drop);
-      });
-    }
-  }
-
-  // A warp's sums take the place of its own lines in shared memory, and leave from there in order.
-  __device__ __forceinline__ void StoreRounded(Lines& lines, const Unit& unit, float drop,
-                                               Shared& shared) const {
-    const int depth = static_cast<int>(task.layer.depth);
-    __syncwarp();
-    ForEachPair(
-        lines, unit,
-        [&](int line, int column, float a, float b) {
-          const unsigned pair = PackPair<T>(a, b);
-          memcpy(&shared.own.lines[line][column / 8].values[column % 8], &pair, sizeof(pair));
-        },
-        drop);
-    __syncwarp();
-    const int first = WarpIndex() * Lines::kWarpLines;
-    for (int line = first; line < AtMost(unit.own_count, first + Lines::kWarpLines); ++line) {
-      for (int k = LaneIndex(); k < depth; k += kWarpLanes)
-        reinterpret_cast<T*>(unit.rounded)[line * depth + k] =
-            shared.own.lines[line][k / 8].values[k % 8];
+      __syncwarp();
+      lines.VisitSums(
+          i, [&](int column, float& a, float& b) { staged.Put(Lines::Group(), column, a, b); });
+      __syncwarp();
+      const int first = top + i * Lines::kGroups;
+      const auto place = [&](int line, int column) { return (first + line) * depth + column; };
+      staged.ForEach(
+          unit.own_count - first, depth,
+          [&](int line, int column) {
+            return unit.accumulates ? unit.out[place(line, column)] : -0.0F;
+          },
+          [&](int line, int column, float lifted, float earlier) {
+            if (unit.rounded != nullptr) {
+              reinterpret_cast<T*>(unit.rounded)[place(line, column)] = RoundedTo<T>(lifted * drop);
+            } else {
+              unit.out[place(line, column)] = earlier + lifted * drop;
+            }
+          });
     }
   }
 };

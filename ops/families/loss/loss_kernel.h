@@ -133,6 +133,8 @@ struct FoldFacts {
 
 // Adds the blocks' summed weights to the totals, after FoldFacts. One call for each `run` columns.
 struct FoldWeights {
+  static constexpr int kBlocksPerSm = 2;
+
   RowSweep sweep;
   int64_t run;  // 1, or the depth
 

@@ -20,12 +20,14 @@ class OwnSquares {
   static constexpr int kSquares = kDepth <= 128 ? 2 : 1;
   static constexpr int kWarps = kDepth <= 128 ? 4 : 3;
   static constexpr int kWarpLines = kSquares * kSquare;
+  static constexpr int kGroups = 8;
   static constexpr int kOwn = 2 * kSquares;
   static constexpr int kSeen = 4 * kPassing / kSquare;
   using Scores = float[kOwn][kSeen];
 
+  __device__ __forceinline__ static int Group() { return SquareOfSums::Row(0); }
   __device__ __forceinline__ static int OwnLine(int i) {
-    return WarpIndex() * kWarpLines + i / 2 * kSquare + SquareOfSums::Row(i % 2);
+    return WarpIndex() * kWarpLines + i * kGroups + Group();
   }
   __device__ __forceinline__ static int SeenLine(int j) {
     return j / 4 * kSquare + SquareOfSums::Column(j % 4);
@@ -107,11 +109,13 @@ class OwnFloats {
   static constexpr int kWarps = kDepth <= 64 ? 4 : 3;
   static constexpr int kOwn = 512 / kDepth;
   static constexpr int kSeen = kPassing / kMembers;
-  static constexpr int kWarpLines = kOwn * kWarpLanes / kMembers;
+  static constexpr int kGroups = kWarpLanes / kMembers;
+  static constexpr int kWarpLines = kOwn * kGroups;
   using Scores = float[kOwn][kSeen];
 
+  __device__ __forceinline__ static int Group() { return LaneIndex() / 16 * 2 + LaneIndex() % 2; }
   __device__ __forceinline__ static int OwnLine(int i) {
-    return WarpIndex() * kWarpLines + 4 * i + LaneIndex() / 16 * 2 + LaneIndex() % 2;
+    return WarpIndex() * kWarpLines + i * kGroups + Group();
   }
   __device__ __forceinline__ static int SeenLine(int j) { return j * kMembers + Member(); }
   __device__ __forceinline__ static bool LeadsGroup() { return Member() == 0; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ops/families/elementwise/cast.h"
-#include "ops/families/elementwise/cast_kernel.h"
+#include "ops/families/elementwise/formula_cpu.h"
 #include "ops/families/topk/sort_kernel.h"
 
 namespace mxpool {
@@ -34,7 +34,7 @@ struct SortedResult {
   }
 
   void Finish() const {
-    if (wanted && in != out) CastOnCpu({in, out, count, written, *wanted});
+    if (wanted && in != out) CastKernel(written, *wanted)(in, nullptr, out, count);
   }
 
   DType written;
