@@ -50,11 +50,11 @@ def _is_small(path: _Path) -> bool:
     return size <= stats.budget * _SMALL_SHARE and stats.in_use + size <= stats.budget * _FULL_SHARE
 
 
-def _load(path: _Path, mmap: bool | None, wants: Callable[[str], bool]) -> Any:
+def _load(path: _Path, mmap: bool | None, wants: Callable[[str], bool], keeps: bool) -> Any:
     if mmap is None and _is_small(path):
         with contextlib.suppress(OutOfMemoryError):  # the machine may have less than the budget
-            return _files.load_wanted(path, False, wants)
-    return _files.load_wanted(path, mmap is None or bool(mmap), wants)
+            return _files.load_wanted(path, False, wants, keeps)
+    return _files.load_wanted(path, mmap is None or bool(mmap), wants, keeps)
 
 
 def _read_params(
@@ -62,10 +62,15 @@ def _read_params(
     mmap: bool | None = True,
     epoch: int | None = None,
     wants: Callable[[str], bool] = lambda name: True,
+    graph: sym.Symbol | None = None,
 ) -> tuple[_Params, _Params]:
-    """A name without "arg:" or "aux:" counts as an argument's. `epoch` chooses in an archive."""
+    """A name without "arg:" or "aux:" counts as an argument's. `epoch` chooses in an archive.
+
+    bfloat16 becomes float32, unless the `graph` names floats other than float32 itself.
+    """
+    keeps = graph is not None and _core.names_other_floats(graph._outputs)
     with _archives.Opener() as files:
-        loaded = _load(files.params(path, epoch), mmap, wants)
+        loaded = _load(files.params(path, epoch), mmap, wants, keeps)
     if loaded and not isinstance(loaded, dict):
         raise InvalidValueError(f"the arrays in '{path}' have no names, so they are no checkpoint")
     groups: dict[str, _Params] = {"arg": {}, "aux": {}}
@@ -121,7 +126,8 @@ def load_checkpoint(
     """
     graph, params = _paths(prefix, epoch)
     with _archives.Opener() as files:
-        return sym.load(files.graph(graph)), *_read_params(files.params(params, epoch), mmap)
+        symbol = sym.load(files.graph(graph))
+        return symbol, *_read_params(files.params(params, epoch), mmap, graph=symbol)
 
 
 def save_checkpoint(

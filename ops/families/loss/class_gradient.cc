@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/engine/expr/dag.h"
+#include "ops/engine/plan/boxes.h"
 #include "ops/engine/region/copy.h"
 #include "ops/families/elementwise/cast.h"
 #include "ops/families/elementwise/cast_kernel.h"
@@ -30,42 +31,6 @@ std::optional<LayerArray> ArrayIn(const Expr& gradient, const Axis& columns) {
   }
   return std::nullopt;
 }
-
-class ClassGradientExpr final : public Primitive<ClassGradientOp> {
- public:
-  ClassGradientExpr(const NodeSpec& node, ClassGradientOp op)
-      : Primitive(node, op, 2 * static_cast<double>(node.inputs[kData]->shape()[0])) {}
-
-  Scratch Needs(const Region& region, Survey& survey) const override {
-    const Scratch needs = BothParts::Needs(*this, region[0], Wanted(region[1]), survey);
-    if (ArrayIn(*this, region[1])) return needs;
-    const Scratch whole = Scratch::Local(region[0].count * shape()[1] * sizeof(float));
-    return needs + whole + whole;
-  }
-
-  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
-    if (ArrayIn(*this, region[1]))
-      return BothParts::Write(*this, region[0], Wanted(region[1]), {out, out}, workspace);
-    const Axis classes = Axis::Whole(region[0].count);
-    const Shape whole = shape().With(0, classes.count);
-    std::byte* of_weight = workspace.Take(whole.size() * sizeof(float));
-    std::byte* of_bias = of_weight + classes.count * DepthOfLayer(*this) * sizeof(float);
-    std::byte* joined = workspace.Take(whole.size() * sizeof(float));
-    BothParts::Write(*this, region[0], Wanted(region[1]), {of_weight, of_bias}, workspace);
-    Stream& stream = workspace.stream();
-    Scatter(stream, dtype(), of_weight, joined, whole, {classes, ColumnsOf(*this, kOfWeight)});
-    Scatter(stream, dtype(), of_bias, joined, whole, {classes, ColumnsOf(*this, kOfBias)});
-    Gather(stream, dtype(), joined, whole, {classes, region[1]}, out);
-  }
-
- private:
-  BothParts::DTypes Wanted(const Axis& columns) const {
-    BothParts::DTypes dtypes{dtype(), dtype()};
-    if (const std::optional<LayerArray> only = ArrayIn(*this, columns))
-      dtypes[only == kOfWeight ? kOfBias : kOfWeight].reset();
-    return dtypes;
-  }
-};
 
 bool KernelRounds(const Expr& gradient, const BothParts::DTypes& dtypes) {
   const Expr& data = gradient.input(kData);
@@ -111,6 +76,62 @@ void RunSweep(const ClassSweep& sweep, Workspace workspace) {
   }
   SweepClassesOnCpu(sweep, workspace);
 }
+
+void WriteParts(const Expr& gradient, const Axis& classes, const BothParts::DTypes& dtypes,
+                const BothParts::Places& places, Workspace workspace) {
+  ClassSweep sweep = ReadSweep(gradient, classes, workspace);
+  BothParts::Places sums{};
+  for (const LayerArray array : kLayerArrays) {
+    const int64_t count = ToConvert(gradient, classes, dtypes, array);
+    if (dtypes[array])
+      sums[array] = count > 0 ? workspace.Take(count * sizeof(float)) : places[array];
+  }
+  if (KernelRounds(gradient, dtypes)) std::swap(sweep.rounded, sums[kOfWeight]);
+  sweep.of_weight = reinterpret_cast<float*>(sums[kOfWeight]);
+  sweep.of_bias = reinterpret_cast<float*>(sums[kOfBias]);
+  RunSweep(sweep, workspace);
+  for (const LayerArray array : kLayerArrays) {
+    if (const int64_t count = ToConvert(gradient, classes, dtypes, array); count > 0)
+      RunCast(workspace.stream(), {sums[array], places[array], count, gradient.dtype(),
+                                   dtypes[array].value_or(gradient.dtype())});
+  }
+}
+
+class ClassGradientExpr final : public Primitive<ClassGradientOp> {
+ public:
+  ClassGradientExpr(const NodeSpec& node, ClassGradientOp op)
+      : Primitive(node, op, 2 * static_cast<double>(node.inputs[kData]->shape()[0])) {}
+
+  Scratch Needs(const Region& region, Survey& survey) const override {
+    const Scratch needs = BothParts::Needs(*this, region[0], Wanted(region[1]), survey);
+    if (ArrayIn(*this, region[1])) return needs;
+    const Scratch whole = Scratch::Local(region[0].count * shape()[1] * sizeof(float));
+    return needs + whole + whole;
+  }
+
+  void Write(const Region& region, std::byte* out, Workspace workspace) const override {
+    if (ArrayIn(*this, region[1]))
+      return WriteParts(*this, region[0], Wanted(region[1]), {out, out}, workspace);
+    const Axis classes = Axis::Whole(region[0].count);
+    const Shape whole = shape().With(0, classes.count);
+    std::byte* of_weight = workspace.Take(whole.size() * sizeof(float));
+    std::byte* of_bias = of_weight + classes.count * DepthOfLayer(*this) * sizeof(float);
+    std::byte* joined = workspace.Take(whole.size() * sizeof(float));
+    WriteParts(*this, region[0], Wanted(region[1]), {of_weight, of_bias}, workspace);
+    Stream& stream = workspace.stream();
+    Scatter(stream, dtype(), of_weight, joined, whole, {classes, ColumnsOf(*this, kOfWeight)});
+    Scatter(stream, dtype(), of_bias, joined, whole, {classes, ColumnsOf(*this, kOfBias)});
+    Gather(stream, dtype(), joined, whole, {classes, region[1]}, out);
+  }
+
+ private:
+  BothParts::DTypes Wanted(const Axis& columns) const {
+    BothParts::DTypes dtypes{dtype(), dtype()};
+    if (const std::optional<LayerArray> only = ArrayIn(*this, columns))
+      dtypes[only == kOfWeight ? kOfBias : kOfWeight].reset();
+    return dtypes;
+  }
+};
 
 // In pickles of format 1, the inputs before the weight are the data, its transpose, the labels, and
 // the shifts, scales and of_labels in one column.
@@ -197,22 +218,9 @@ Scratch BothParts::Needs(const Expr& gradient, const Axis& classes, const DTypes
 
 void BothParts::Write(const Expr& gradient, const Axis& classes, const DTypes& dtypes,
                       const Places& places, Workspace workspace) {
-  ClassSweep sweep = ReadSweep(gradient, classes, workspace);
-  Places sums{};
-  for (const LayerArray array : kLayerArrays) {
-    const int64_t count = ToConvert(gradient, classes, dtypes, array);
-    if (dtypes[array])
-      sums[array] = count > 0 ? workspace.Take(count * sizeof(float)) : places[array];
-  }
-  if (KernelRounds(gradient, dtypes)) std::swap(sweep.rounded, sums[kOfWeight]);
-  sweep.of_weight = reinterpret_cast<float*>(sums[kOfWeight]);
-  sweep.of_bias = reinterpret_cast<float*>(sums[kOfBias]);
-  RunSweep(sweep, workspace);
-  for (const LayerArray array : kLayerArrays) {
-    if (const int64_t count = ToConvert(gradient, classes, dtypes, array); count > 0)
-      RunCast(workspace.stream(), {sums[array], places[array], count, gradient.dtype(),
-                                   dtypes[array].value_or(gradient.dtype())});
-  }
+  CountArithmetic(Volume({classes, Axis::Whole(gradient.shape()[1])}) *
+                  gradient.bulk().own_arithmetic);
+  WriteParts(gradient, classes, dtypes, places, workspace);
 }
 
 void BothParts::Store(const Expr& gradient, const DTypes& dtypes, const Places& places) {

@@ -27,8 +27,8 @@ Shape ShapeOfLosses(const Shape& data, const Shape& weight) {
 void CheckLossOptions(double label_smoothing, std::optional<double> softcap) {
   if (!(label_smoothing >= 0 && label_smoothing <= 1))
     throw InvalidArgument(StrCat("label_smoothing must be from 0 to 1, not ", label_smoothing));
-  if (softcap && !(*softcap >= FLT_MIN && *softcap <= 1 / FLT_MIN))
-    throw InvalidArgument(StrCat("softcap must be positive and finite, or None, not ", *softcap));
+  if (softcap && !(*softcap >= 1e-30 && *softcap <= 1e30))
+    throw InvalidArgument(StrCat("softcap must be from 1e-30 to 1e30, or None, not ", *softcap));
 }
 
 ExprPtr Softcapped(const ExprPtr& scores, double limit) {

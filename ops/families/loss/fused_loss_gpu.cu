@@ -16,6 +16,14 @@ __device__ __forceinline__ void ForEachScore(const Visit& visit) {
   }
 }
 
+// Replaces what a thread holds for the passing lines from `count` on.
+template <typename Lines>
+__device__ __forceinline__ void Pad(typename Lines::Scores& scores, int count, float padding) {
+  if (count >= kPassing) return;
+  ForEachScore<Lines>(
+      [&](int i, int j) { scores[i][j] = Lines::SeenLine(j) < count ? scores[i][j] : padding; });
+}
+
 // What a block multiplies, and where the owned lines' sums go.
 struct Unit {
   FloatLines own;
@@ -49,18 +57,17 @@ class OfRows {
   __device__ __forceinline__ OfRows(const Task& sweep, unsigned number) : sweep_(sweep) {
     const LayerPart& layer = sweep.layer;
     const auto [block, tile] = Divide(number, CeilDiv<int64_t>(layer.rows, kLines));
-    const int64_t first_row = tile * kLines;
+    first_row_ = tile * kLines;
     first_class_ = static_cast<int>(block * sweep.block_length);
-    place_ = block * layer.rows + first_row;
-    unit = {layer.data.From(first_row), AtMost(layer.rows - first_row, kLines),
+    place_ = block * layer.rows + first_row_;
+    unit = {layer.data.From(first_row_), AtMost(layer.rows - first_row_, kLines),
             layer.weight.From(first_class_),
             AtMost(layer.classes - first_class_, static_cast<int>(sweep.block_length)),
             sweep.weights != nullptr ? sweep.weights + place_ * layer.depth : nullptr};
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
-      const int64_t row = first_row + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
+      const int64_t row = first_row_ + (Lines::OwnLine(i) < unit.own_count ? Lines::OwnLine(i) : 0);
       labels_[i] = static_cast<int>(layer.labels[row] - sweep.first_class - first_class_);
-      bars_[i] = labels_[i] < 0 ? Above(sweep.label_scores[row]) : sweep.label_scores[row];
       facts_[i] = {sweep.mode == RowMode::kUniform ? 0 : -FLT_MAX, 0, 0};
       NoteBest(i, 0);
     }
@@ -82,9 +89,7 @@ class OfRows {
       ForEachScore<Lines>([&](int i, int j) { scores[i][j] += terms.bias[Lines::SeenLine(j)]; });
     if (cap.is_set()) ForEachScore<Lines>([&](int i, int j) { scores[i][j] = cap(scores[i][j]); });
     LeaveOut(scores, first);
-    if (sweep_.mode == RowMode::kRanked)
-      ForEachScore<Lines>(
-          [&](int i, int j) { facts_[i].ahead += scores[i][j] >= bars_[i] ? 1 : 0; });
+    if (sweep_.mode == RowMode::kRanked) Rank(scores, first);
     const bool is_uniform = sweep_.mode == RowMode::kUniform;
     if (!is_uniform) Raise(scores, first, lines);
     float sums[kOwn] = {};
@@ -138,28 +143,31 @@ class OfRows {
           static_cast<int32_t>(sweep_.first_class + first_class_ + line);
   }
 
-  __device__ __forceinline__ static float Above(float score) {
-    return std::nextafter(score, INFINITY);
-  }
-
-  // Labels and padding become -inf. A tie is ahead of the label only before it, so a row's bar
-  // rises when its label has passed.
+  // Labels and padding become -inf.
   __device__ __forceinline__ void LeaveOut(Scores& scores, int first) {
-    if (const int count = unit.passing_count - first; count < kPassing)
-      ForEachScore<Lines>([&](int i, int j) {
-        scores[i][j] = Lines::SeenLine(j) < count ? scores[i][j] : -INFINITY;
-      });
+    Pad<Lines>(scores, unit.passing_count - first, -INFINITY);
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) {
       const unsigned label = static_cast<unsigned>(labels_[i]) - first;
       if (label >= kPassing) continue;
 #pragma unroll
-      for (int j = 0; j < Lines::kSeen; ++j) {
-        const unsigned line = Lines::SeenLine(j);
-        facts_[i].ahead += line < label && scores[i][j] == bars_[i] ? 1 : 0;
-        scores[i][j] = line == label ? -INFINITY : scores[i][j];
-      }
-      bars_[i] = Above(bars_[i]);
+      for (int j = 0; j < Lines::kSeen; ++j)
+        scores[i][j] = Lines::SeenLine(j) == static_cast<int>(label) ? -INFINITY : scores[i][j];
+    }
+  }
+
+  // A tie is ahead of the label only before it.
+  __device__ __forceinline__ void Rank(const Scores& scores, int first) {
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) {
+      const float own = Lines::OwnLine(i) < unit.own_count
+                            ? sweep_.label_scores[first_row_ + Lines::OwnLine(i)]
+                            : 0;
+      const float above = std::nextafter(own, INFINITY);
+#pragma unroll
+      for (int j = 0; j < Lines::kSeen; ++j)
+        facts_[i].ahead +=
+            scores[i][j] >= (first + Lines::SeenLine(j) < labels_[i] ? own : above) ? 1 : 0;
     }
   }
 
@@ -193,9 +201,9 @@ class OfRows {
 
   const Task& sweep_;
   int first_class_;
+  int64_t first_row_;
   int64_t place_;
   int labels_[kOwn];  // counted from this block's first class
-  float bars_[kOwn];
   Facts facts_[kOwn];
 };
 
@@ -236,25 +244,20 @@ class OfClasses {
     }
   }
 
-  // Rows of padding get terms that make their gradients 0.
   __device__ __forceinline__ void Fetch(Terms& terms, int first) const {
     const int line = ThreadIndex() / 4;
     const int term = ThreadIndex() % 4;
 #pragma unroll
     for (int row = line; row < kPassing; row += Lines::kWarps * kWarpLanes / 4) {
-      if (first + row < unit.passing_count) {
-        CopyAsync(true, &terms.rows[row].values[term],
-                  reinterpret_cast<const float*>(sweep_.terms + first + row) + term);
-        CopyAsync(term == 0, &terms.labels[row], sweep_.layer.labels + first + row);
-      } else {
-        terms.rows[row].values[term] = term == 0 ? INFINITY : 0;
-        if (term == 0) terms.labels[row] = -1;
-      }
+      const bool is_inside = first + row < unit.passing_count;
+      CopyAsync(is_inside, &terms.rows[row].values[term],
+                reinterpret_cast<const float*>(sweep_.terms + first + row) + term);
+      CopyAsync(is_inside && term == 0, &terms.labels[row], sweep_.layer.labels + first + row);
     }
   }
 
   __device__ __forceinline__ void Take(typename Lines::Scores& scores, const Terms& terms,
-                                       int /*first*/, Lines& /*lines*/) {
+                                       int first, Lines& /*lines*/) {
     const Softcap& cap = sweep_.layer.cap;
     const auto gradient = [&](int i, int j, float score) {
       const Vector<float> row = terms.rows[Lines::SeenLine(j)];
@@ -269,6 +272,7 @@ class OfClasses {
       ForEachScore<Lines>(
           [&](int i, int j) { scores[i][j] = gradient(i, j, scores[i][j] + bias_[i]); });
     }
+    Pad<Lines>(scores, unit.passing_count - first, 0);
     if (sweep_.of_bias != nullptr)
       ForEachScore<Lines>([&](int i, int j) { of_bias_[i] += scores[i][j]; });
   }

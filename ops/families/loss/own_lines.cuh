@@ -17,7 +17,7 @@ class OwnSquares {
  public:
   using T = Value;
   static constexpr int kDepth = kMostDepth;
-  static constexpr int kSquares = kDepth <= 128 ? 2 : 1;
+  static constexpr int kSquares = kDepth <= 64 ? 2 : 1;  // more would not fit the registers
   static constexpr int kWarps = kDepth <= 128 ? 4 : 3;
   static constexpr int kWarpLines = kSquares * kSquare;
   static constexpr int kGroups = 8;
@@ -42,7 +42,7 @@ class OwnSquares {
   __device__ __forceinline__ static void Score(const Own& own, const Passing& passing,
                                                int /*depth*/, Scores& scores) {
     SquareOfSums squares[kSquares][kPassing / kSquare] = {};
-#pragma unroll
+#pragma unroll 4
     for (int k = 0; k < kDepth; k += kSquare) {
       const uint4 first = SquareAlong(passing, 0, k);
       const uint4 second = SquareAlong(passing, kSquare, k);

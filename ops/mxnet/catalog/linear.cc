@@ -57,7 +57,8 @@ NDArray BatchDot(In lhs, In rhs, bool transpose_a, bool transpose_b, MaybeText s
   return asked ? nd::AsStorage(product, *asked) : product;
 }
 
-void LossShapes(const Call& /*call*/, Shapes& shapes) {
+void LossShapes(const Call& call, Shapes& shapes) {
+  CheckLossOptions(call.Get<double>("label_smoothing"), call.Get<std::optional<double>>("softcap"));
   const std::optional<Shape>& data = shapes.in[0];
   const std::optional<Shape>& weight = shapes.in[1];
   if (weight && weight->rank() == 2) shapes.Suggest(3, {(*weight)[0]});

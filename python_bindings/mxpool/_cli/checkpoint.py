@@ -104,6 +104,7 @@ class Checkpoint:
                 arg_params, aux_params = model._read_params(
                     files.params(source.params_path, source.epoch),
                     wants=lambda key: with_unused or key.split(":", 1)[-1] in used,
+                    graph=whole,
                 )
                 self.params = arg_params | aux_params
         outputs = self.symbol._outputs

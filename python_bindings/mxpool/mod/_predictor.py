@@ -214,7 +214,7 @@ class Predictor:
 
     def load_params(self, fname: str | os.PathLike[str], mmap: bool | None = None) -> None:
         """Sets the parameters from a file. `mmap` is as in model.load_params."""
-        self.set_params(*model._read_params(fname, mmap))
+        self.set_params(*model._read_params(fname, mmap, graph=self._symbol))
 
     def save_params(self, fname: str | os.PathLike[str]) -> None:
         """Writes the parameters to a file that `load_params` and MXNet read."""

@@ -1,11 +1,12 @@
 """linear_cross_entropy for PyTorch's autograd. All that it holds are saved tensors."""
 
+import numbers
 from typing import Any
 
 import torch
 from torch.nn import functional
 
-from .._checks import choice, finite
+from .._checks import choice
 from .._errors import InvalidTypeError, InvalidValueError
 from . import _torch_operators as operators
 from ._torch_operators import Options
@@ -20,9 +21,10 @@ class _Losses(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(
-        data: Any, weight: Any, bias: Any, target: Any, of_data: bool, smoothing: float, cap: Any
-    ) -> Any:
-        return operators.losses(data, weight, bias, target, of_data, smoothing, cap)
+        data: Any, weight: Any, bias: Any, target: Any, of_data: bool,
+        smoothing: float, cap: Any, rounds: bool,
+    ) -> Any:  # fmt: skip
+        return operators.losses(data, weight, bias, target, of_data, smoothing, cap, rounds)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, Any]) -> None:
@@ -34,7 +36,7 @@ class _Losses(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, sent: Any, _: Any) -> tuple[Any, ...]:
         wanted = [bool(each) for each in ctx.needs_input_grad[:3]]
         found = _Gradients.apply(sent, *ctx.saved_tensors, *wanted, *ctx.options)
-        return *(found[place] if wanted[place] else None for place in range(3)), *[None] * 4
+        return *(found[place] if wanted[place] else None for place in range(3)), *[None] * 5
 
 
 class _Gradients(torch.autograd.Function):  # type: ignore[misc]
@@ -43,10 +45,12 @@ class _Gradients(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(
         sent: Any, data: Any, weight: Any, bias: Any, target: Any, totals: Any,
-        of_data: bool, of_weight: bool, of_bias: bool, smoothing: float, cap: Any,
+        of_data: bool, of_weight: bool, of_bias: bool, smoothing: float, cap: Any, rounds: bool,
     ) -> Any:  # fmt: skip
         wanted = [of_data, of_weight, of_bias]
-        return operators.gradients(sent, data, weight, bias, target, totals, wanted, smoothing, cap)
+        return operators.gradients(
+            sent, data, weight, bias, target, totals, wanted, smoothing, cap, rounds
+        )
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
@@ -56,7 +60,7 @@ class _Gradients(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *back: Any) -> tuple[Any, ...]:
         given = [each if is_real else None for each, is_real in zip(back, ctx.wanted, strict=True)]
-        return *_second_order(ctx.saved_tensors, given, ctx.options), *[None] * 7
+        return *_second_order(ctx.saved_tensors, given, ctx.options), *[None] * 8
 
 
 def _second_order(saved: tuple[Any, ...], back: list[Any], options: Options) -> list[Any]:
@@ -103,11 +107,20 @@ operators.losses.register_autograd(_Losses.backward, setup_context=_Losses.setup
 
 
 def loss(
-    data: Any, weight: Any, target: Any, bias: Any, ignored: int, reduction: str, options: Options
+    data: Any,
+    weight: Any,
+    target: Any,
+    bias: Any,
+    ignored: int,
+    reduction: str,
+    smoothing: Any,
+    softcap: Any,
 ) -> Any:
     choice("reduction", reduction, _REDUCTIONS)
-    softcap = None if options.softcap is None else finite("softcap", options.softcap)
-    options = Options(finite("label_smoothing", options.label_smoothing), softcap)
+    given = {"label_smoothing": smoothing} | ({} if softcap is None else {"softcap": softcap})
+    for name, number in given.items():
+        if isinstance(number, bool) or not isinstance(number, numbers.Real):
+            raise InvalidTypeError(f"{name} must be a number, not {type(number).__name__}")
     layer = {"input": data, "weight": weight} | ({} if bias is None else {"bias": bias})
     for name, tensor in (layer | {"target": target}).items():
         if not isinstance(tensor, torch.Tensor):
@@ -124,7 +137,9 @@ def loss(
             f"input of shape {tuple(data.shape)} needs a target for each row, "
             f"not a target of shape {tuple(target.shape)}"
         )
-    if weight.ndim != 2 or weight.shape[1] != data.shape[-1] or 0 in weight.shape:
+    if 0 in weight.shape:
+        raise InvalidValueError(f"weight must not be empty, but has shape {tuple(weight.shape)}")
+    if weight.ndim != 2 or weight.shape[1] != data.shape[-1]:
         raise InvalidValueError(
             f"input of shape {tuple(data.shape)} needs a weight of shape (classes, "
             f"{data.shape[-1]}), not {tuple(weight.shape)}"
@@ -133,6 +148,11 @@ def loss(
         raise InvalidValueError(f"bias must have shape ({len(weight)},), not {tuple(bias.shape)}")
     rows, labels = data.reshape(-1, data.shape[-1]), target.reshape(-1).long()
     counts = labels != ignored
+    device = data.device.type
+    is_cast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+    rounds = is_cast and operators.sum_type(data, weight) == torch.float32
+    rows = rows.to(torch.get_autocast_dtype(device)) if rounds else rows
+    options = Options(float(smoothing), None if softcap is None else float(softcap), rounds)
     of_data = torch.is_grad_enabled() and data.requires_grad
     losses, _ = _Losses.apply(rows, weight, bias, labels * counts, of_data, *options)
     losses = torch.where(counts, losses, 0)

@@ -12,6 +12,7 @@ from ..nd import _foreign
 class Options(NamedTuple):
     label_smoothing: float
     softcap: float | None
+    rounds_weight: bool  # to the data's dtype, a block at a time, as autocast would all at once
 
 
 def sum_type(data: Tensor, weight: Tensor) -> Any:
@@ -36,9 +37,9 @@ def _as_tensor(array: nd.NDArray, like: Tensor, dtype: Any) -> Tensor:
     return tensor
 
 
-def _layer(data: Tensor, weight: Tensor, bias: Tensor | None) -> list[Any]:
+def _layer(data: Tensor, weight: Tensor, bias: Tensor | None, options: Options) -> list[Any]:
     sums = sum_type(data, weight)
-    operands = data.dtype if data.dtype == weight.dtype else sums
+    operands = data.dtype if data.dtype == weight.dtype or options.rounds_weight else sums
     layer = [_borrowed(data, operands), _borrowed(weight, operands)]
     return [*layer, None if bias is None else _borrowed(bias, sums)]
 
@@ -49,12 +50,19 @@ def _fused(
     data, weight, bias = layer[0]._handle, layer[1]._handle, getattr(layer[2], "_handle", None)
     known = None if totals is None else _borrowed(totals, torch.float64)._handle
     labels = _borrowed(target, torch.int64)._handle
-    return _core.WideLoss(data, weight, bias, labels, *options, of_data, known)
+    return _core.WideLoss(data, weight, bias, labels, *options[:2], of_data, known)
 
 
 def _general(layer: list[Any], target: Tensor, options: Options) -> nd.NDArray:
     labels = _borrowed(target, torch.int64)
-    return nd.linear_cross_entropy(layer[0], layer[1], labels, layer[2], **options._asdict())
+    return nd.linear_cross_entropy(
+        layer[0],
+        layer[1],
+        labels,
+        layer[2],
+        label_smoothing=options.label_smoothing,
+        softcap=options.softcap,
+    )
 
 
 def _totals_width(data: Tensor, weight: Tensor, options: Options, of_data: bool) -> int:
@@ -72,17 +80,17 @@ def _new_totals(data: Tensor, weight: Tensor, options: Options, of_data: bool) -
 @torch.library.custom_op("mxpool::linear_cross_entropy", mutates_args=())  # type: ignore[untyped-decorator]
 def losses(
     data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, of_data: bool,
-    label_smoothing: float = 0.0, softcap: float | None = None,
+    label_smoothing: float = 0.0, softcap: float | None = None, rounds_weight: bool = False,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """Each row's loss, and the sums over the classes that its gradients need.
 
     Those for the data's gradient are left out unless `of_data`.
     """
-    options, dtype = Options(label_smoothing, softcap), sum_type(data, weight)
+    options, dtype = Options(label_smoothing, softcap, rounds_weight), sum_type(data, weight)
     totals = _new_totals(data, weight, options, of_data)
     if len(data) == 0:
         return data.new_empty(0, dtype=dtype), totals
-    layer = _layer(data, weight, bias)
+    layer = _layer(data, weight, bias, options)
     if totals.shape[1] == 0:
         return _as_tensor(_general(layer, target, options), data, dtype), totals
     fused = _fused(layer, target, options, of_data, None)
@@ -93,9 +101,9 @@ def losses(
 @losses.register_fake  # type: ignore[untyped-decorator]
 def _(
     data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, of_data: bool,
-    label_smoothing: float = 0.0, softcap: float | None = None,
+    label_smoothing: float = 0.0, softcap: float | None = None, rounds_weight: bool = False,
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
-    totals = _new_totals(data, weight, Options(label_smoothing, softcap), of_data)
+    totals = _new_totals(data, weight, Options(label_smoothing, softcap, rounds_weight), of_data)
     return data.new_empty(data.shape[0], dtype=sum_type(data, weight)), totals
 
 
@@ -125,13 +133,14 @@ def _by_the_totals(fused: _core.WideLoss, sent: Tensor, outs: list[Any]) -> None
 @torch.library.custom_op("mxpool::linear_cross_entropy_backward", mutates_args=())  # type: ignore[untyped-decorator]
 def gradients(
     sent: Tensor, data: Tensor, weight: Tensor, bias: Tensor | None, target: Tensor, totals: Tensor,
-    wanted: list[bool], label_smoothing: float, softcap: float | None,
+    wanted: list[bool], label_smoothing: float, softcap: float | None, rounds_weight: bool,
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The gradients of the data, the weight and the bias. One that is not `wanted` is empty."""
     found = _empty_gradients(sent, data, weight, bias, target, totals, wanted)
     if len(data) == 0:
         return tuple(each.zero_() for each in found)
-    layer, options = _layer(data, weight, bias), Options(label_smoothing, softcap)
+    options = Options(label_smoothing, softcap, rounds_weight)
+    layer = _layer(data, weight, bias, options)
     outs = [nd.from_dlpack(each) if each.numel() else None for each in found]
     if totals.shape[1] == 0:
         _by_the_tape(layer, target, options, sent, outs)

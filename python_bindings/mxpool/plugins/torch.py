@@ -63,8 +63,6 @@ def linear_cross_entropy(
     The classes are along the last axis. With `softcap=c`, a score s becomes c * tanh(s / c).
     It needs no `install`. See docs/training.md.
     """
-    from ._torch_loss import Options, loss  # it imports PyTorch
+    from ._torch_loss import loss  # it imports PyTorch
 
-    return loss(
-        input, weight, target, bias, ignore_index, reduction, Options(label_smoothing, softcap)
-    )
+    return loss(input, weight, target, bias, ignore_index, reduction, label_smoothing, softcap)

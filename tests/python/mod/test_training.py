@@ -226,6 +226,29 @@ def test_a_checkpoint_resumes_to_the_same_bits(ctx, tmp_path, stype, mmap):
     assert_same_values(values(resumed), values(whole))
 
 
+@pytest.mark.parametrize("has_master", [False, True])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_checkpoint_of_16_bits_resumes_in_its_own_dtype(ctx, tmp_path, dtype, has_master):
+    users = mx.sym.Embedding(mx.sym.var("data"), None, 8, 4, dtype=dtype, name="users")
+    graph = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(users, num_hidden=8), name="softmax")
+    data = mx.io.NDArrayIter(np.arange(8), np.arange(8), batch_size=8)
+    rates = {"learning_rate": 0.1, "multi_precision": has_master}
+    options = {"optimizer": "adam", "optimizer_params": rates, "num_epoch": 3}
+    whole = mx.mod.Module(graph, context=ctx)
+    save = mx.callback.module_checkpoint(whole, tmp_path / "m", save_optimizer_states=True)
+    whole.fit(data, epoch_end_callback=save, **options)
+    resumed = mx.mod.Module.load(tmp_path / "m", 1, True, context=ctx)
+    resumed.fit(data, begin_epoch=1, **options)
+    reloaded = mx.mod.Module(graph, context=ctx)
+    reloaded.bind(data.provide_data, data.provide_label)
+    reloaded.load_params(tmp_path / "m-0003.params")
+    for module in (resumed, reloaded):
+        for name, wanted in whole.get_params()[0].items():
+            found = module.get_params()[0][name]
+            assert found.dtype == wanted.dtype == mx.nd.zeros(1, dtype=dtype).dtype
+            assert_same(found.astype("float32"), wanted.astype("float32"))
+
+
 @pytest.mark.parametrize("stype", ["default", "row_sparse"])
 def test_fine_tuning_with_more_rows(ctx, stype):
     old = started(ctx, network(stype=stype))

@@ -102,6 +102,16 @@ def test_smoothed_labels_a_softcap_and_weights_of_16_bits():
         mx.storage.set_budget(ctx, 8 * MiB)  # a third of the weight
         ours(x, w, torch.arange(128), label_smoothing=0.1, softcap=30).backward()
         assert w.grad.dtype == torch.bfloat16 and w.grad.any(1).all()
+
+        x, w = (each.detach().float().mul_(1.001).requires_grad_() for each in (x, w))
+        with torch.autocast(x.device.type, torch.bfloat16):
+            found = ours(x, w, torch.arange(128))
+        found.backward()
+        rounded = w.detach().bfloat16().requires_grad_()
+        wanted = ours(x.detach().bfloat16(), rounded, torch.arange(128))
+        wanted.backward()
+        assert found == wanted and torch.equal(w.grad.bfloat16(), rounded.grad)
+        assert x.grad.dtype == w.grad.dtype == torch.float32
         assert "softcap must be" in str(error_of(lambda: ours(x, w, torch.arange(128), softcap=-1)))
     """
     check(code, DEVICE="cuda" if ON_GPU else "cpu")
@@ -151,6 +161,9 @@ def test_it_is_an_operator_that_pytorchs_machinery_can_take():
         torch.library.opcheck(torch.ops.mxpool.linear_cross_entropy.default,
                               (x, w, b, target.clamp(min=0), True))
         assert_close(gradients(torch.compile(ours, fullgraph=True, backend="aot_eager")), wanted)
+        dynamic = torch.compile(ours, fullgraph=True, dynamic=True, backend="aot_eager")
+        for options in ({}, {"softcap": 2.5, "label_smoothing": 0.1}):
+            assert_close(dynamic(x, w, target, b, **options), ours(x, w, target, b, **options))
         assert_close(torch.func.grad(ours, (0, 1, 3))(x, w, target, b), wanted)
 
         # A weight that is mapped from a file may lie at any byte.

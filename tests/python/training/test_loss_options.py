@@ -192,6 +192,14 @@ def test_a_sweep_that_rounds_its_own_results_gives_the_same_bits(dtype, depth):
     assert_same(doubles(outs[0]), doubles(outs[1].astype(dtype)))
 
 
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_a_class_whose_score_is_minus_infinity_has_no_gradient(dtype):
+    x, w = nd.ones((1, 2), dtype=dtype), array([[1, 0], [-np.inf, 0], [0, 2]]).astype(dtype)
+    _, _, of_weight, of_bias = run(x, w, nd.zeros(3), [0], np.ones(1))
+    assert_same(doubles(of_weight)[1], np.zeros(2))
+    assert of_bias[1] == 0
+
+
 @emulator_only
 @pytest.mark.parametrize("depth", [16, 260])
 def test_a_gpu_without_bfloat16_has_it_all_the_same(depth):
