@@ -320,7 +320,8 @@ struct FusedSweep {
     const int depth = static_cast<int>(task.layer.depth);
     Rule rule(task, block);
     const Unit& unit = rule.unit;
-    const bool has_lines = WarpIndex() * Lines::kWarpLines < unit.own_count;
+    // As a vote, so that the compiler knows that no warp parts over it.
+    const bool has_lines = __any_sync(~0U, WarpIndex() * Lines::kWarpLines < unit.own_count) != 0;
     const float lift = LiftFor<T>(unit.bound);
     Lines lines;
     shared.own.template Fetch<kThreads>(reinterpret_cast<const T*>(unit.own.values), depth,
@@ -372,7 +373,7 @@ struct FusedSweep {
             return unit.accumulates ? unit.out[place(line, column)] : -0.0F;
           },
           [&](int line, int column, float lifted, float earlier) {
-            if (unit.rounded != nullptr) {
+            if (kIsNarrowFloat<T> && unit.rounded != nullptr) {
               reinterpret_cast<T*>(unit.rounded)[place(line, column)] = RoundedTo<T>(lifted * drop);
             } else {
               unit.out[place(line, column)] = earlier + lifted * drop;
