@@ -12,7 +12,8 @@ import mxpool as mx
 from measure import Row, race
 
 nd = mx.nd
-SLOWEST = 1.5  # times the peer
+SLOWEST = 1  # times the peer
+PAUSE = 0.2  # seconds, for which the threads of NumPy's BLAS spin after a product
 # Of time over arithmetic, from the small size to the large. The large one leaves the caches.
 MOST_GROWTH = 2.0
 
@@ -195,7 +196,7 @@ def measure(program: Program, ctx: mx.Context) -> Iterator[Row]:
             tolerance = 1e-3 * np.abs(expected).max()
             np.testing.assert_allclose(ours(), expected, atol=tolerance, err_msg=program.name)
             del expected
-            times = race({"ours": ours, "peer": peer}, ctx, rounds=5, warm_up=False)
+            times = race({"ours": ours, "peer": peer}, ctx, rounds=5, warm_up=False, pause=PAUSE)
         seconds.append(times["ours"])
         ratio = times["ours"] / times["peer"]
         work, note = f"{program.name}, n = {size:,}", f"{ratio:.2f}x the peer's time"

@@ -83,14 +83,21 @@ def seconds(work: Work, ctx: mx.Context) -> float:
 
 
 def race(
-    entrants: Mapping[str, Work], ctx: mx.Context, rounds: int, warm_up: bool = True
+    entrants: Mapping[str, Work],
+    ctx: mx.Context,
+    rounds: int,
+    warm_up: bool = True,
+    pause: float = 0.05,
 ) -> dict[str, float]:
-    """Median seconds. The entrants take turns, so that a noisy machine hits them alike."""
+    """Median seconds. The entrants take turns, so that a noisy machine hits them alike.
+
+    The `pause` before each is for the last one's threads to stop spinning.
+    """
     times: dict[str, list[float]] = {name: [] for name in entrants}
     for _ in range(rounds + warm_up):
         for name, work in entrants.items():
             if ctx.device_type != "gpu":
-                time.sleep(0.05)  # for the last one's threads to stop spinning
+                time.sleep(pause)
             times[name].append(seconds(work, ctx))
     return {name: statistics.median(each[warm_up:]) for name, each in times.items()}
 

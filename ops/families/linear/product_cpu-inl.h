@@ -76,7 +76,11 @@ HWY_INLINE void PackLanes(const ProductTask& task, const T* right, int count, T*
   const int64_t along = task.right_depth_stride;
   int64_t k = 0;
   if (count == kLanes && across == 1) {
-    for (; k < depth; ++k) hn::Store(hn::LoadU(d, right + k * along), d, panel + k * kWidth);
+    for (; k < depth; ++k) {
+      if (kFetches)
+        __builtin_prefetch(PointerTo(AddressOf(right + k * along) + kWidth * sizeof(T)), 0, 2);
+      hn::Store(hn::LoadU(d, right + k * along), d, panel + k * kWidth);
+    }
   }
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
@@ -169,7 +173,7 @@ struct SingleStep {
 };
 
 // The innermost loop of every product: some lines of `left` times a panel, for at least one step.
-// Each step also calls `meanwhile` with its row of the panel.
+// Each step also calls `meanwhile`.
 template <typename Step, typename T, int kRows, int kVectors, typename Meanwhile>
 HWY_INLINE void SumTile(const T* left, int64_t line_stride, int64_t step_stride, int64_t steps,
                         const T* panel, int64_t panel_stride, VectorOf<T> (&sums)[kRows][kVectors],
@@ -188,7 +192,13 @@ HWY_INLINE void SumTile(const T* left, int64_t line_stride, int64_t step_stride,
       MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
           Step::Add(factor, right[v], sums[r][v]);
     }
-    meanwhile(panel);
+    // The widest panels do not fit the first cache, and pass faster than the hardware fetches them.
+    if constexpr (sizeof(right) == kWidestPanel * sizeof(float)) {
+      constexpr size_t kStepsAhead = 6;
+      MXPOOL_UNROLL for (size_t at = 0; at < sizeof(right); at += 64)
+          __builtin_prefetch(PointerTo(AddressOf(panel) + kStepsAhead * sizeof(right) + at));
+    }
+    meanwhile();
     left += step_stride;
     panel += panel_stride;
   } while (panel != end);
@@ -201,7 +211,7 @@ HWY_INLINE void MultiplyTile(const ProductTask& task, const T* panel, int64_t ro
   const int64_t stride = task.left_row_stride;
   VectorOf<T> sums[kRows][kVectors];
   SumTile<Step>(reinterpret_cast<const T*>(task.left) + row * stride, stride, 1, task.depth, panel,
-                kPanelWidth<T>, sums, [](const T* /*step*/) {});
+                kPanelWidth<T>, sums, [] {});
   if (task.bias != nullptr) {
     MXPOOL_UNROLL for (int v = 0; v < kVectors; ++v) {
       const VectorOf<T> bias = hn::Load(d, panel + task.depth * kPanelWidth<T> + v * kLanesOf<T>);

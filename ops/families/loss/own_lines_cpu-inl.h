@@ -40,13 +40,9 @@ template <typename Step, int kRows, int kVectors>
 HWY_NOINLINE void RunTiles(const PanelTask& given, int64_t first, int64_t end) {
   const PanelTask task = given;
   Lookahead ahead = *task.ahead;
-  const auto prefetch = [&](const float* step) {
+  const auto prefetch = [&] {
     __builtin_prefetch(PointerTo(ahead.next), 0, 2);
     ahead.next += ahead.pace;
-    // The widest panels do not fit the first cache, and pass faster than the hardware fetches them.
-    constexpr uintptr_t kAhead = 6 * kOwnLines * sizeof(float);
-    MXPOOL_UNROLL for (int v = 0; v < (sizeof(Floats) == 64 ? kVectors : 0); ++v)
-        __builtin_prefetch(PointerTo(AddressOf(step) + kAhead + v * sizeof(Floats)));
   };
   for (int64_t line = first; line < end; line += kRows) {
     Floats sums[kRows][kVectors];
