@@ -56,7 +56,7 @@ class Head:
         gradients = self.x.nbytes + self.weight.nbytes
         ctx.empty_cache()
         if ctx.device_type != "gpu":
-            return (resident_growth(work) - gradients) / MiB
+            return float(resident_growth(work) - gradients) / MiB
         mx.storage.reset_peak(ctx)
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated() + mx.storage.stats(ctx).committed
