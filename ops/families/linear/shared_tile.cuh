@@ -23,7 +23,11 @@ struct SharedTile {
     const int own = width - vector * kWide;
     const T* source = values + first * stride + vector * kWide;
     if (AddressOf(values) % 16 == 0 && (stride | width) % kWide == 0) {
+#if __CUDA_ARCH__ >= 800
 #pragma unroll
+#else
+#pragma unroll 2  // here each copy in flight takes registers
+#endif
       for (int above = 0; above < kLines; above += kApart, source += kApart * stride) {
         if (above + kApart > kLines && first + above >= kLines) break;
         const bool is_inside = first + above < count && own > 0;
