@@ -28,11 +28,24 @@ __global__ void ReadNeighbour(int* values, int mark, unsigned distance) {
 
 __global__ void WriteShared(int at) { DynamicShared()[at] = std::byte{1}; }
 
+__global__ void NumberValues(int* values) { values[threadIdx.x] = static_cast<int>(threadIdx.x); }
+
+// Copies two values in two groups, waits for the first alone, and reads one of them.
+__global__ void ReadAGroup(int* values, int group) {
+  __shared__ int staged[2];
+  for (int i = 0; i < 2; ++i) {
+    CopyAsync(true, &staged[i], values + 1 + i);
+    CommitCopies();
+  }
+  AwaitGroups<1>();
+  values[0] = staged[group];
+}
+
 // Row 0 of the left operand times a column of ones. Its one value is at the step that `pair` holds.
-__global__ void MultiplyOne(int* values, int pair, float value, unsigned lanes) {
+__global__ void MultiplyOne(int* values, int pair, float value, float start, unsigned lanes) {
   if (threadIdx.x >= lanes) return;
   const unsigned own = threadIdx.x == 0 ? PackBfloat16(value, 0) : 0;
-  float sums[4] = {};
+  float sums[4] = {start};
   MultiplyTiles(sums, make_uint4(pair == 0 ? own : 0, pair == 1 ? own : 0, pair == 2 ? own : 0, 0),
                 PackBfloat16(1, 1), PackBfloat16(2, 2));
   if (threadIdx.x == 0) values[0] = BitCast<int>(sums[0]);
@@ -71,19 +84,28 @@ BOOST_AUTO_TEST_CASE(dynamic_shared_memory_has_its_limits) {
   BOOST_TEST(run(50000, 50000) == cudaErrorIllegalAddress);
 }
 
+BOOST_AUTO_TEST_CASE(a_group_of_copies_that_may_be_pending_has_not_arrived) {
+  BOOST_TEST(Run(3, NumberValues, values) == cudaSuccess);
+  BOOST_TEST(Run(1, ReadAGroup, values, 0) == cudaSuccess);
+  BOOST_TEST(Read(0) == 1);
+  BOOST_TEST(Run(1, ReadAGroup, values, 1) == cudaSuccess);
+  BOOST_TEST(Read(0) != 2);
+}
+
 BOOST_AUTO_TEST_CASE(tensor_cores_have_their_layout_and_round_loosely) {
-  const auto product = [&](int pair, float value) {
-    BOOST_TEST(Run(32, MultiplyOne, values, pair, value, 32U) == cudaSuccess);
+  const auto product = [&](int pair, float value, float start = 0) {
+    BOOST_TEST(Run(32, MultiplyOne, values, pair, value, start, 32U) == cudaSuccess);
     return BitCast<float>(Read(0));
   };
-  BOOST_TEST((product(0, 3) < 3 && product(0, 3) > 2.9999F));
+  BOOST_TEST((product(0, 3, 1e-9F) < 3 && product(0, 3, 1e-9F) > 2.9999F));
+  BOOST_TEST(product(0, 3, 1) == 4);
   BOOST_TEST(product(1, 3) == 0);
   BOOST_TEST(product(2, 3) > 5.9999F);
-  BOOST_TEST(product(0, 257) < 256);
+  BOOST_TEST(product(0, 257) == 256);
   BOOST_TEST(product(2, FLT_MIN * 0.75F) == 0);
-  BOOST_TEST(Run(32, MultiplyOne, values, 0, 1.0F, 31U) == cudaErrorLaunchFailure);
+  BOOST_TEST(Run(32, MultiplyOne, values, 0, 1.0F, 0.0F, 31U) == cudaErrorLaunchFailure);
   const Setting old("compute_capability", 75);
-  BOOST_TEST(Run(32, MultiplyOne, values, 0, 1.0F, 32U) == cudaErrorLaunchFailure);
+  BOOST_TEST(Run(32, MultiplyOne, values, 0, 1.0F, 0.0F, 32U) == cudaErrorLaunchFailure);
 }
 
 template <typename T>
