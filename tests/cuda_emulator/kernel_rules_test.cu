@@ -28,8 +28,6 @@ __global__ void ReadNeighbour(int* values, int mark, unsigned distance) {
 
 __global__ void WriteShared(int at) { DynamicShared()[at] = std::byte{1}; }
 
-__global__ void NumberValues(int* values) { values[threadIdx.x] = static_cast<int>(threadIdx.x); }
-
 // Copies two values in two groups, waits for the first alone, and reads one of them.
 __global__ void ReadAGroup(int* values, int group) {
   __shared__ int staged[2];
@@ -85,7 +83,7 @@ BOOST_AUTO_TEST_CASE(dynamic_shared_memory_has_its_limits) {
 }
 
 BOOST_AUTO_TEST_CASE(a_group_of_copies_that_may_be_pending_has_not_arrived) {
-  BOOST_TEST(Run(3, NumberValues, values) == cudaSuccess);
+  BOOST_TEST(Run(3, Number, values) == cudaSuccess);
   BOOST_TEST(Run(1, ReadAGroup, values, 0) == cudaSuccess);
   BOOST_TEST(Read(0) == 1);
   BOOST_TEST(Run(1, ReadAGroup, values, 1) == cudaSuccess);

@@ -6,7 +6,6 @@
 #include "ops/families/embedding/take.h"
 #include "ops/families/linear/product.h"
 #include "ops/families/loss/class_gradient.h"
-#include "ops/families/loss/functions.h"
 #include "ops/families/loss/row_totals.h"
 #include "ops/families/reduce/reduce.h"
 #include "ops/families/shape/broadcast.h"
@@ -32,6 +31,10 @@ ExprPtr ColumnsFrom(const ExprPtr& matrix, int64_t first) {
 }
 
 }  // namespace
+
+ExprPtr Softcapped(const ExprPtr& scores, double limit) {
+  return limit == 0 ? scores : (Of(Function::kTanh, Term(scores) * (1 / limit)) * limit).expr;
+}
 
 bool WideLoss::Suits(const Shape& data, const Shape& weight, DType dtype) {
   return ComputeType(dtype) == DType::kFloat32 && data.size() > 0 && weight[0] <= INT32_MAX;

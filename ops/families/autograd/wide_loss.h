@@ -15,6 +15,9 @@ struct LossOptions {
   bool of_data = true;         // whether OfData will be. It costs the first sweep a product
 };
 
+// As Softcap does it in the sweeps.
+ExprPtr Softcapped(const ExprPtr& scores, double limit);
+
 class MXPOOL_API WideLoss {
  public:
   static bool Suits(const Shape& data, const Shape& weight, DType dtype);

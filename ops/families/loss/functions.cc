@@ -31,10 +31,6 @@ void CheckLossOptions(double label_smoothing, std::optional<double> softcap) {
     throw InvalidArgument(StrCat("softcap must be from 1e-30 to 1e30, or None, not ", *softcap));
 }
 
-ExprPtr Softcapped(const ExprPtr& scores, double limit) {
-  return limit == 0 ? scores : (Of(Function::kTanh, Term(scores) * (1 / limit)) * limit).expr;
-}
-
 nd::Array nd::LinearCrossEntropy(const Array& a, const Array& weight, const Array& labels,
                                  const MaybeArray& bias, std::optional<double> ignored_label,
                                  double label_smoothing, std::optional<double> softcap) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "ops/engine/expr/expr.h"
+#include "storage/array/shape.h"
 
 namespace mxpool {
 
@@ -11,8 +11,5 @@ Shape ShapeOfLosses(const Shape& data, const Shape& weight);
 
 // Throws unless LinearCrossEntropy can take these.
 MXPOOL_API void CheckLossOptions(double label_smoothing, std::optional<double> softcap);
-
-// A limit of 0 changes nothing.
-ExprPtr Softcapped(const ExprPtr& scores, double limit);
 
 }  // namespace mxpool
