@@ -106,7 +106,7 @@ Term WideLoss::UnsmoothedLosses() const {
 }
 
 Term WideLoss::LabelWeights() const {
-  const Term weights = Doubles(Take("a gradient", weight_, 0, labels_));
+  Term weights = Doubles(Take("a gradient", weight_, 0, labels_));
   if (options_.softcap == 0) return weights;
   return weights * (1 - Of(Function::kSquare, Term(own_) / options_.softcap));
 }

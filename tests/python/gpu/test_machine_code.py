@@ -61,8 +61,8 @@ def named(kernels, pattern):
 def test_no_kernel_spills_or_is_bloated(kernels):
     for name, kernel in kernels.items():
         assert kernel.stack == 0, name
-        # These hold every elementwise function and cast, of which a launch runs a few.
-        kibibytes = 160 if "FormulaIm" in name else 80 if "FormulaIj" in name else 64
+        # These hold every elementwise function, or option of the loss, and a launch runs a few.
+        kibibytes = 160 if "FormulaIm" in name else 80 if re.search("FormulaIj|Fused", name) else 64
         assert 0 < 16 * len(kernel.opcodes) <= kibibytes * 1024, name
 
 

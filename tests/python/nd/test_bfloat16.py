@@ -8,7 +8,7 @@ import pytest
 import mxpool as mx
 from mxpool import autograd, nd
 from optimizer_cases import DENSE_OPTIMIZERS, OPTIMIZERS
-from support import array, assert_same, normal, run_python
+from support import ON_GPU, array, assert_same, normal, run_python
 
 BF16 = np.dtype(pytest.importorskip("ml_dtypes").bfloat16)
 STEP = 2.0**-7  # between 1 and the next value
@@ -123,7 +123,9 @@ NAMED = {
 @pytest.mark.parametrize("case", [*EXACT, *CLOSE, *NAMED])
 def test_functions(case):
     exact = run(NAMED.get(case, case), np, wide)
-    assert_rounded(run(case, nd, array), exact, steps=case not in EXACT)
+    # Tensor cores truncate their sums, which shows where terms cancel.
+    atol = 1e-4 if ON_GPU and ("@" in NAMED.get(case, case)) else 0
+    assert_rounded(run(case, nd, array), exact, steps=case not in EXACT, atol=atol)
 
 
 def test_sums_are_not_kept_in_bfloat16():
