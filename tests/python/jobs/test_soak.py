@@ -159,7 +159,8 @@ def test_flat_memory_and_exact_accounting(ctx):
 @needs("tensorflow")
 def test_frameworks_share_a_budget_with_flat_memory():
     names, script = ("numpy", "torch", "tensorflow"), WORKLOADS.with_name("soak.py")
-    result = python(*RUN, "--budget", "128MiB", script, SECONDS, *names, timeout=600 + SECONDS)
+    # On Intel's processors, PyTorch's BLAS keeps 90 MiB of buffers for these threads.
+    result = python(*RUN, "--budget", "192MiB", script, SECONDS, *names, timeout=600 + SECONDS)
     report = json.loads(result.stdout)
     rounds = report["rounds"][1:]  # in the first, the frameworks set themselves up
     resident = [each["resident"] // MiB for each in rounds]
