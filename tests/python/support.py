@@ -80,6 +80,22 @@ def emulator_counts(*names):
     counts.update({name: read(name.encode()) - before[name] for name in names})
 
 
+@contextlib.contextmanager
+def emulator_settings(**values):
+    """They hold for the work that the block queues, which is done when it ends."""
+    emulator = ctypes.CDLL("libmxpool.so")
+    before = {name: emulator.cuda_emulator_get(name.encode()) for name in values}
+    mx.nd.waitall()
+    try:
+        for name, value in values.items():
+            emulator.cuda_emulator_set(name.encode(), ctypes.c_int64(value))
+        yield
+        mx.nd.waitall()
+    finally:
+        for name, value in before.items():
+            emulator.cuda_emulator_set(name.encode(), ctypes.c_int64(value))
+
+
 def huge_lookup(batch=1000):
     """A lazy (batch, WIDTH) output with 24 MB behind it. See huge_value."""
     rows = np.arange(WIDTH, dtype=np.float32) + np.float32([[1], [3]])

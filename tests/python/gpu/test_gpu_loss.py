@@ -1,38 +1,20 @@
 """The launches, host waits and bytes of the wide loss and of 16-bit products."""
 
-import contextlib
-import ctypes
-
 import numpy as np
 import pytest
 
 import mxpool as mx
 from mxpool import _core, nd
-from support import WIDTH, array, emulator_counts, emulator_only, normal
+from support import WIDTH, array, emulator_counts, emulator_only, emulator_settings, normal
 
 pytestmark = emulator_only
 SIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 
 
-@contextlib.contextmanager
-def settings(**values):
-    emulator = ctypes.CDLL("libmxpool.so")
-    before = {name: emulator.cuda_emulator_get(name.encode()) for name in values}
-    nd.waitall()
-    try:
-        for name, value in values.items():
-            emulator.cuda_emulator_set(name.encode(), ctypes.c_int64(value))
-        yield
-        nd.waitall()
-    finally:
-        for name, value in before.items():
-            emulator.cuda_emulator_set(name.encode(), ctypes.c_int64(value))
-
-
 def costs(work):
     with (
         emulator_counts("sectors", "matrix_instructions") as done,
-        settings(counts_sectors=1),
+        emulator_settings(counts_sectors=1),
         emulator_counts("launches", "host_waits") as queued,
     ):
         result = work()
@@ -99,7 +81,7 @@ def test_a_narrow_product_is_one_launch_and_its_rounding(dtype, transposed):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_step_over_three_million_classes_takes_few_launches(dtype):
     """The kernels are counted and not run, and their launches do not depend on any value."""
-    with settings(runs_kernels=0, marks_blocks=0, checks_reads=0):
+    with emulator_settings(runs_kernels=0, marks_blocks=0, checks_reads=0):
         x, w = (nd.ones((rows, 64), dtype=dtype).materialize() for rows in (1000, WIDTH))
         update = mx.optimizer.get_updater(mx.optimizer.SGD(learning_rate=0.1))
         x.attach_grad()

@@ -1,12 +1,10 @@
 """Each hot kernel's warps touch at most 1.25 times the bytes that the work has to move."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
 import mxpool as mx
-from support import array, emulator_counts, emulator_only, normal
+from support import array, emulator_counts, emulator_only, emulator_settings, normal
 
 pytestmark = emulator_only
 nd = mx.nd
@@ -15,14 +13,8 @@ TABLE = 4 * ROWS * WIDTH
 
 
 def assert_moves(needed, work, most=1.25):
-    setting = ctypes.CDLL("libmxpool.so").cuda_emulator_set
-    with emulator_counts("sectors") as counts:
-        setting(b"counts_sectors", ctypes.c_int64(1))
-        try:
-            work().materialize()
-            nd.waitall()
-        finally:
-            setting(b"counts_sectors", ctypes.c_int64(0))
+    with emulator_counts("sectors") as counts, emulator_settings(counts_sectors=1):
+        work().materialize()
     assert 0.99 * needed <= 32 * counts["sectors"] <= most * needed
 
 

@@ -1,7 +1,5 @@
 """The wide loss in each dtype, with smoothed labels and a softcap, against float64 NumPy."""
 
-import ctypes
-
 import numpy as np
 import pytest
 
@@ -13,6 +11,7 @@ from support import (
     array,
     assert_same,
     emulator_only,
+    emulator_settings,
     gpu_only,
     host_only,
     spare_budget,
@@ -203,13 +202,8 @@ def test_a_class_whose_score_is_minus_infinity_has_no_gradient(dtype):
 @emulator_only
 @pytest.mark.parametrize("depth", [16, 260])
 def test_a_gpu_without_bfloat16_has_it_all_the_same(depth):
-    setting = ctypes.CDLL("libmxpool.so").cuda_emulator_set
-    nd.waitall()
-    setting(b"compute_capability", ctypes.c_int64(75))
-    try:
+    with emulator_settings(compute_capability=75):
         check((5, 40, depth), "bfloat16", {})
-    finally:
-        setting(b"compute_capability", ctypes.c_int64(90))
 
 
 @pytest.mark.parametrize(
