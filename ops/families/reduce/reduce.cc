@@ -1,5 +1,6 @@
 #include "ops/families/reduce/reduce.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ops/engine/region/copy.h"
@@ -97,15 +98,22 @@ ExprPtr ReduceEach(Reduction reduction, ExprPtr values, Dims axes, bool averages
     }
     return Constant(values->context(), result, wide, Number::Of(averages ? NAN : 0));
   }
-  values = Cast(values, wide);
+  // Sums pass from one axis to the next as doubles, so that they neither round nor overflow there.
+  const auto long_axes = std::count_if(axes.begin(), axes.end(), [&](int64_t axis) {
+    return values->shape()[static_cast<int>(axis)] > 1;
+  });
+  const bool widens = reduction == Reduction::kSum && IsFloat(wide) && long_axes > 1;
+  values = Cast(Cast(values, wide), widens ? DType::kFloat64 : wide);
+  int64_t divisor = averages ? count : 1;
+  int64_t left = count;
   for (const int64_t axis : axes) {
-    const ReduceOp op{reduction, static_cast<int>(axis),
-                      averages && axis == axes.back() ? count : 1};
+    left /= values->shape()[static_cast<int>(axis)];
+    const ReduceOp op{reduction, static_cast<int>(axis), left == 1 ? std::exchange(divisor, 1) : 1};
     const DType dtype = Locates(reduction) ? DType::kInt64 : values->dtype();
     values = MakeExpr<ReduceExpr>(
         {values->context(), values->shape().With(op.axis, 1), dtype, {values}}, op);
   }
-  return values;
+  return widens ? Cast(values, wide) : values;
 }
 
 }  // namespace

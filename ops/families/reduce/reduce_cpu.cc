@@ -158,8 +158,9 @@ class Reduce {
   using T = typename Rule::Value;
   using State = typename Rule::State;
 
-  Reduce(const Formula& values, const ReduceTask& task)
-      : values_(values), task_(task), blocks_(task.blocks()) {}
+  // If it `keeps_states`, the results are the sums as they were added, in doubles.
+  Reduce(const Formula& values, const ReduceTask& task, bool keeps_states)
+      : values_(values), task_(task), blocks_(task.blocks()), keeps_states_(keeps_states) {}
 
   void Run() const {
     const int64_t length = std::min(task_.count, kReduceBlock);
@@ -287,6 +288,13 @@ class Reduce {
 
   template <typename States>
   HWY_INLINE void Finish(int64_t first, int64_t count, const States& state_of) const {
+    if constexpr (Rule::kSums && std::is_same_v<T, float>) {
+      if (keeps_states_) {
+        for (int64_t j = 0; j < count; ++j)
+          reinterpret_cast<State*>(task_.out)[first + j] = state_of(j);
+        return;
+      }
+    }
     auto* out = reinterpret_cast<typename Rule::Result*>(task_.out) + first;
     if (const int64_t divisor = task_.divisor; Rule::kSums && divisor != 1) {
       for (int64_t j = 0; j < count; ++j) out[j] = Rule::Finish(state_of(j), divisor);
@@ -327,14 +335,16 @@ class Reduce {
   const Formula& values_;
   const ReduceTask& task_;
   int64_t blocks_;
+  bool keeps_states_;
 };
 
 }  // namespace
 
-void ReduceAll(const Formula& values, const ReduceTask& task) {
+void ReduceAll(const Formula& values, const ReduceTask& task, bool keeps_states) {
   VisitComputeType(values.last().dtype, [&](auto zero) {
-    VisitReducer<decltype(zero)>(task.reduction,
-                                 [&](auto rule) { Reduce<decltype(rule)>(values, task).Run(); });
+    VisitReducer<decltype(zero)>(task.reduction, [&](auto rule) {
+      Reduce<decltype(rule)>(values, task, keeps_states).Run();
+    });
   });
 }
 
@@ -347,7 +357,15 @@ namespace mxpool {
 HWY_EXPORT(ReduceAll);
 
 void ReduceOnCpu(const Formula& values, const ReduceTask& task) {
-  HWY_DYNAMIC_DISPATCH(ReduceAll)(values, task);
+  // Floats are widened as they are added, so a last cast to doubles needs no pass of its own.
+  const Formula::Step& last = values.last();
+  const bool only_widens = task.reduction == Reduction::kSum && task.divisor == 1 &&
+                           last.action == Formula::Action::kCast && last.from == DType::kFloat32 &&
+                           last.dtype == DType::kFloat64;
+  if (!only_widens) return HWY_DYNAMIC_DISPATCH(ReduceAll)(values, task, false);
+  Formula floats = values;
+  --floats.num_steps;
+  HWY_DYNAMIC_DISPATCH(ReduceAll)(floats, task, true);
 }
 
 }  // namespace mxpool

@@ -59,3 +59,18 @@ def test_sums_keep_their_order(shape):
     values, axis = with_axis(values)
     blocks = np.split(np.moveaxis(values, axis, 0), range(256, shape[1], 256))
     assert_same(array(values).sum(axis), in_order([of_block(block) for block in blocks]))
+
+
+@pytest.mark.parametrize("axes", [None, (0, 2), (1, 2)], ids=str)
+@pytest.mark.parametrize("shape", [(2, 2, 2), (2, 6, 700), (2, 300, 18)], ids=str)
+def test_sums_over_several_axes_round_once(shape, axes):
+    values = np.random.default_rng(0).integers(1, 9, shape).astype("float32")
+    values[:, :, 0] = 2**30 * (-1.0) ** np.add.outer(np.arange(2), np.arange(shape[1]))
+    exact = values.astype("float64")
+    assert_same(array(values).sum(axes).reshape(-1), np.float32(exact.sum(axes)).reshape(-1))
+    assert_same(array(values).mean(axes).reshape(-1), np.float32(exact.mean(axes)).reshape(-1))
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (1, 5), (5, 1)], ids=str)
+def test_a_mean_of_huge_values_does_not_overflow(shape):
+    assert array(np.full(shape, 3e38, "float32")).mean().asscalar() == np.float32(3e38)
