@@ -98,7 +98,7 @@
       a / (1 + std::fabs(a)), g / Of(F::kSquare, Of(F::kAbs, a) + 1), 0) \
   /* y / a is the normal distribution's CDF, which is one half near 0. */ \
   ROW(Gelu, 30, "gelu", "", 1, kReals, kNone, kNone, "", \
-      a * (1 + std::erf(a * static_cast<T>(M_SQRT1_2))) / 2, \
+      a * NormalCdf(a), \
       g * (Unless(1e-20 > Of(F::kAbs, a), y / a) + (1e-20 > Of(F::kAbs, a)) * 0.5 + \
            a * (Of(F::kExp, a * a * -0.5) * (M_2_SQRTPI * M_SQRT1_2 / 2))), 0) \
   ROW(Cbrt, 46, "cbrt", "cbrt", 1, kReals, kRises, kNone, "The cube root", \

@@ -1,6 +1,6 @@
 add_library(cuda_emulator OBJECT block.cc driver.cc launch.cc machine.cc math.cc memory.cc ptx.cc
                                  shadow.cc streams.cc)
-foreach(name cbrt erf exp expm1 log log10 log1p log2 pow tanh)
+foreach(name cbrt erf erfc exp expm1 log log10 log1p log2 pow tanh)
   target_link_options(cuda_emulator PUBLIC LINKER:--wrap=${name},--wrap=${name}f)
 endforeach()
 target_include_directories(cuda_emulator PUBLIC include)

@@ -48,6 +48,7 @@ extern "C" {
 
 WRAP(cbrt, 1, 1)
 WRAP(erf, 2, 2)
+WRAP(erfc, 4, 5)
 WRAP(exp, 2, 1)
 WRAP(expm1, 1, 1)
 WRAP(log, 1, 1)

@@ -74,6 +74,16 @@ MXPOOL_HOST_DEVICE T FlooredQuotient(T a, T b) {
 }
 
 template <typename T>
+MXPOOL_HOST_DEVICE T NormalCdf(T a) {
+  constexpr auto kScale = static_cast<T>(-M_SQRT1_2);
+  const T z = a * kScale;
+  const T tail = std::erfc(z) / 2;
+  // Far out, erfc multiplies what z lost in rounding by about 2z.
+  const T lost = std::fma(a, kScale, -z) + a * static_cast<T>(-M_SQRT1_2 - kScale);
+  return z > 1 && tail > 0 ? tail * (1 - 2 * z * lost) : tail;
+}
+
+template <typename T>
 MXPOOL_HOST_DEVICE T Power(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
     if (b < 0 && a != 1 && a != -1) return 0;

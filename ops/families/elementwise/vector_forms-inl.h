@@ -63,6 +63,25 @@ HWY_INLINE Floats Erf(Floats x) {
   return hn::IfThenElse(hn::Ge(hn::Abs(x), Splat(1)), hn::CopySignToAbs(far, x), near);
 }
 
+// The tail beyond s is exp(-s^2 / 2) t P(t), where t = 1 / (1 + 11s / 32) and P is a minimax fit.
+// 1 + erf would cancel there.
+HWY_INLINE Floats NormalCdf(Floats x) {
+  constexpr float kFit[] = {-0.027367972F, 0.14181714F, -0.26776037F, 0.18668874F, -0.036590386F,
+                            0.11159083F,   0.11699011F, 0.13751057F,  0.13712135F};
+  const Floats s = hn::Min(hn::Abs(x), Splat(15));
+  const Floats t = hn::Div(Splat(1), hn::MulAdd(s, Splat(0.34375F), Splat(1)));
+  // The exponential would magnify the rounding of s^2. The square of s's upper half is exact.
+  const hn::RebindToUnsigned<hn::ScalableTag<float>> bits;
+  const Floats upper = hn::And(s, hn::BitCast(kFloats, hn::Set(bits, 0xFFFFF000U)));
+  const Floats square = hn::Mul(s, s);
+  const Floats lost =
+      hn::MulAdd(hn::Sub(s, upper), hn::Add(s, upper), hn::MulSub(upper, upper, square));
+  const Floats ratio = hn::Mul(Polynomial(kFit, t), t);
+  const Floats tail = hn::Mul(Exp(hn::Mul(square, Splat(-0.5F))),
+                              hn::MulAdd(ratio, hn::Mul(lost, Splat(-0.5F)), ratio));
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), hn::Sub(Splat(1), tail), tail);
+}
+
 template <Function kFunction>
 struct WholeForm {
   HWY_INLINE Floats operator()(Floats x) const {
@@ -80,8 +99,7 @@ struct WholeForm {
       return Erf(x);
     } else {
       static_assert(kFunction == Function::kGelu);
-      const Floats erf = Erf(hn::Mul(x, Splat(static_cast<float>(M_SQRT1_2))));
-      return hn::Mul(hn::Mul(x, hn::Add(Splat(1), erf)), Splat(0.5F));
+      return hn::Mul(x, NormalCdf(x));
     }
   }
 };
