@@ -50,8 +50,9 @@ def set_training(train_mode: bool) -> bool:
 
 @contextlib.contextmanager
 def _scope(recording: bool | None, training: bool) -> Iterator[None]:
-    before = is_recording(), set_training(training)
+    before = is_recording(), is_training()
     try:
+        set_training(training)
         set_recording(before[0] if recording is None else recording)
         yield
     finally:

@@ -21,6 +21,9 @@ constexpr int kLongChain = 32;
 constexpr size_t kSeveral = 4;
 // Left lazy, a part this many times smaller would make the next write copy the whole array.
 constexpr size_t kSmallPart = 8;
+// In operations: beside the first a copy costs nothing, and the second takes up to seconds.
+constexpr double kDearElement = 1 << 10;
+constexpr double kLongWait = 0x1p34;
 
 double DistinctBytesUnder(const ExprPtr& root) {
   std::unordered_set<const Buffer*> seen;
@@ -55,6 +58,11 @@ bool IsWorthStoring(const ExprPtr& expr, Use use, size_t source_bytes) {
   if (use == Use::kReadAgain) {
     return expr->AllInPlace() == nullptr &&
            expr->bytes() <= std::max(kWideBytes, kSeveral * source_bytes) &&
+           expr->bytes() <= Pool::Get(expr->context()).room() / 2;
+  }
+  if (use == Use::kAssigned) {
+    const double each = expr->bulk().arithmetic;
+    return each >= kDearElement && each * static_cast<double>(expr->shape().size()) >= kLongWait &&
            expr->bytes() <= Pool::Get(expr->context()).room() / 2;
   }
   return use == Use::kBorrowed ||

@@ -17,6 +17,7 @@ enum class Use {
   kPart,       // likewise, but it would hold all of a stored array of `source_bytes`
   kBorrowed,   // it reads memory that others may write to
   kReadAgain,  // it will be read several times, as by a backward pass
+  kAssigned,   // it will overwrite an array, and Ctrl-C waits for that
 };
 
 // The stored values if they are worth storing and there is room, and otherwise `expr`.

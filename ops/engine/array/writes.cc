@@ -100,6 +100,7 @@ void NDArray::Modify(bool sets_everything, const std::function<void(const DenseA
     const std::shared_ptr<Buffer>& buffer = old.values.buffer();
     const bool is_held = buffer.use_count() > 2;  // by more than the cell and `old`
     if (buffer->is_external() || !is_held) {
+      const DeferInterrupts whole;
       buffer->ForgetLargestId();
       write(old.values.View(offset_, shape_));
       if (buffer->is_external()) ComputeStream(context()).Synchronize();

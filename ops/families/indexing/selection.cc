@@ -163,6 +163,7 @@ void Assign(NDArray& array, const Selection& selection, const NDArray& value) {
       !offset && context.is_gpu() && value.context().is_gpu() && value.context() != context;
   if (overlaps || is_stranded) values = Stored(Materialize(values, context));
   values = Cast(values, array.dtype());
+  if (!array.is_lazy()) values = Settled(values, Use::kAssigned);
   // Sent first, so that a scalar travels as a scalar.
   if (!value.context().is_gpu()) values = Upload(values, context);
   values = Reshape(Broadcast(values, selection.shape), ShapeOf(region));

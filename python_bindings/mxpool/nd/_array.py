@@ -138,7 +138,11 @@ class NDArray(Readable, Methods):
         # A value may be a view of memory that is shared, and must then be copied first.
         with writing(self, key):
             if is_whole and not own.is_external and not self.is_lazy:
-                _sources.fill(own, value)
+                try:
+                    _sources.fill(own, value)
+                except KeyboardInterrupt:  # must not leave it half written
+                    _sources.fill(own, value)
+                    raise
                 return
             values = handle_or_values(value, own.dtype)
             index = _indexing.on_host(key) if isinstance(key, NDArray) else key

@@ -129,6 +129,37 @@ def test_ctrl_c_stops_a_long_read(read):
     assert output == "0 0.0\n"
 
 
+def interrupted(setup, write):
+    """The distinct values of `a` after Ctrl-C has come in the middle of a write."""
+    return run_python(f"""
+        import signal, numpy as np
+        {setup}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+            {write}
+            while True:
+                pass
+        except KeyboardInterrupt:
+            print(np.unique(a.asnumpy()).tolist())
+    """)
+
+
+@host_only
+@pytest.mark.parametrize(
+    "write", ["a[:] = nd.dot(u, u.T)", "a[:, ::-1] = nd.dot(u, u.T)", "a[:] = x.T"]
+)
+def test_ctrl_c_never_leaves_half_an_assignment(write):
+    setup = "nd = mx.nd; a = nd.zeros((4096, 4096)).copy(); u = nd.ones((4096, 256)).copy()"
+    setup += "; x = np.full(a.shape, 256.0)"
+    assert interrupted(setup, write) in ("[0.0]\n", "[256.0]\n")
+
+
+def test_ctrl_c_stops_a_long_assignment():
+    setup = "a = mx.nd.zeros(64, ctx).copy(); z = mx.nd.zeros((64, 2**44), ctx, stype='row_sparse')"
+    assert interrupted(setup, "a[:] = (z + 1).sum(1)") == "[0.0]\n"
+
+
 def test_exit_with_work_in_flight():
     result = run_python(
         """
