@@ -78,11 +78,6 @@ ExprPtr ValuesTakenBy(const ExprPtr& expr) {
   return Reshape(expr, {expr->shape().size()});
 }
 
-bool IsAllZeros(const ExprPtr& vector) {
-  const int64_t size = vector->shape().size();
-  return size == 0 || FindNonzeroRows(*Reshape(vector, {1, size})).size() == 0;
-}
-
 class Finder {
  public:
   Form Find(const ExprPtr& expr) {
@@ -234,6 +229,11 @@ class Finder {
 };
 
 }  // namespace
+
+bool IsAllZeros(const ExprPtr& values) {
+  const int64_t size = values->shape().size();
+  return size == 0 || FindNonzeroRows(*Reshape(values, {1, size})).size() == 0;
+}
 
 bool MayBeSparse(const Expr& expr) {
   int visits = kMostVisits;

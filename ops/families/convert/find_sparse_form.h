@@ -5,6 +5,7 @@
 
 namespace mxpool {
 
+bool IsAllZeros(const ExprPtr& values);
 // A quick look at the structure: false if the expression surely has no sparse form.
 bool MayBeSparse(const Expr& expr);
 // Takes time proportional to the stored values. Throws if the lists that it needs do not fit the

@@ -83,6 +83,15 @@ ExprPtr MultiplyStored(const Expr& product) {
   return MoveAxis(flipped, 0, 1);
 }
 
+// Whether an absent value could meet an infinity or a NaN, which only the dense product would show.
+bool ZerosMatter(const Expr& product) {
+  for (const int side : {0, 1}) {
+    if (!MayBeSparse(product.input(1 - side))) continue;
+    if (!IsAllZeros(Map(Function::kMultiply, product.inputs()[side], Number::Of(0)))) return true;
+  }
+  return false;
+}
+
 class Rewriter {
  public:
   explicit Rewriter(const std::vector<ExprPtr>& done) : done_(done) {}
@@ -104,6 +113,7 @@ class Rewriter {
       if (node.Is<ReduceOp>()) return ReduceStored(node);
       return node.Is<ProductOp>() ? MultiplyStored(node) : nullptr;
     } catch (const OutOfMemory&) {
+      if (node.Is<ProductOp>() && ZerosMatter(node)) throw;
       return nullptr;
     }
   }

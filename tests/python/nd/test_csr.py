@@ -2,7 +2,16 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import DTYPES, array, assert_same, assert_same_bits, from_chunks, normal, spare_budget
+from support import (
+    DTYPES,
+    array,
+    assert_same,
+    assert_same_bits,
+    from_chunks,
+    host_only,
+    normal,
+    spare_budget,
+)
 
 nd = mx.nd
 
@@ -95,3 +104,16 @@ def test_assigning_zero_needs_no_dense_array(stype):
         huge = mx.nd.sparse.row_sparse_array(([[1.0]], [5]), shape=(2**44, 1))
     huge[:] = 0
     assert (huge.stype, huge.indices.size, max(huge.shape)) == (stype, 0, 2**44)
+
+
+@host_only
+def test_skipping_zeros_never_depends_on_the_budget():
+    rows = np.arange(200_000)
+    c = mx.nd.sparse.csr_matrix((np.ones(len(rows)), (rows, rows % 2000)), (len(rows), 2000))
+    finite, odd = mx.nd.ones((len(rows), 1)).copy(), mx.nd.ones((len(rows), 1)).copy()
+    odd[0] = np.inf
+    assert mx.nd.dot(c.T, odd)[:2, 0].tolist() == [np.inf, 100]
+    with spare_budget(2**19):
+        assert mx.nd.dot(c.T, finite)[:2, 0].tolist() == [100, 100]
+        with pytest.raises(mx.OutOfMemoryError):
+            mx.nd.dot(c.T, odd)
