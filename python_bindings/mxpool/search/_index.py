@@ -35,8 +35,7 @@ class Index:
         if isinstance(items, str | os.PathLike):
             raise InvalidTypeError("items must be an array; Index.load opens a saved index")
         number = _inputs.metric_number(metric)
-        table = _inputs.vectors(items, number, may_be_one=False)
-        copy = False if copy is None and _foreign.is_read_only_mapping(items) else copy
+        table = _foreign.watched_mapping(items) or _inputs.vectors(items, number, may_be_one=False)
         biases = _inputs.bias_of(bias, _inputs.count_of(table))
         self._index = _core.Index(table, number, biases, None if copy is None else bool(copy))
 

@@ -244,3 +244,25 @@ def test_a_write_that_raises_has_not_happened(tmp_path):
     with contextlib.suppress(OSError):
         added = index.add(items)
     assert len(index) == 1100 + len(added)
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[100:, 8:], np.s_[::-2]], ids=str)
+@pytest.mark.parametrize("rows", [4000, 10], ids=["overwritten", "shortened"])
+def test_a_table_that_numpy_mapped_is_watched(tmp_path, part, rows):
+    path, items = tmp_path / "a table.npy", normal(0, 4000, 128)
+    np.save(path, items)
+    with spare_budget(items[part].nbytes * 3 // 4, mx.cpu()):
+        index = Index(np.load(path, mmap_mode="r")[part])
+    assert index.topk(items[part][7], 1)[1].tolist() == [[7]]
+    np.save(path, -items[:rows])
+    with pytest.raises(OSError, match=r"a table\.npy' was changed"):
+        index.topk(items[part][7], 1)
+
+
+def test_a_mapped_table_that_has_lost_its_name(tmp_path):
+    path, items = tmp_path / "table.npy", normal(0, 4000, 128)
+    np.save(path, items)
+    mapped = np.load(path, mmap_mode="r")
+    np.save(tmp_path / "next.npy", -items)
+    os.replace(tmp_path / "next.npy", path)
+    assert Index(mapped).topk(items[7], 1)[1].tolist() == [[7]]
