@@ -32,14 +32,15 @@ def main() -> None:
     weight = mx.nd.sparse.row_sparse_array((stored, [1, 5, 80, 699]), shape=(table_rows, width))
     ids = mx.nd.array(np.arange(1000) % table_rows)
 
-    out = mxpool.nd.Embedding(wrap(ids), wrap(weight), table_rows, width)
+    table = wrap(weight, copy=False)  # MXNet never writes to it again
+    out = mxpool.nd.Embedding(wrap(ids), table, table_rows, width)
     values = unwrap(out[1][:10])
     print(f"Ten values of an output of shape {out.shape}, as a {type(values)}:{values}")
     np.testing.assert_array_equal(values.asnumpy(), stored[0, :10])
 
     head = mx.gluon.nn.Dense(1, use_bias=False, weight_initializer="ones")
     network = mx.gluon.nn.Sequential()
-    network.add(PooledEmbedding(wrap(weight), slice(0, 64)), head)
+    network.add(PooledEmbedding(table, slice(0, 64)), head)
     network.initialize()
     scores = network(mx.nd.array([5, 6]))
     print(f"\nThe network's scores for a stored row and an absent one:{scores}")

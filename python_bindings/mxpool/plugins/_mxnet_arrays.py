@@ -42,9 +42,9 @@ def _borrow(a: Any) -> _core.Array:
 def wrap(a: Any, copy: bool | None = None) -> NDArray:
     """An MXNet array, dense or row_sparse, as an mxpool array, after MXNet's pending writes.
 
-    A dense float32 array on the host is copied unless `copy=False`, since MXNet may rearrange it.
-    Others are shared unless `copy=True`. MXNet must not write to a shared row_sparse array, since
-    that can move its memory.
+    A row_sparse array, and a float32 one on the host, is copied unless `copy=False`, since a write
+    of MXNet's can move the first, and a layer can rearrange the second. Others are shared unless
+    `copy=True`.
     """
     mxnet = sys.modules.get("mxnet")
     if mxnet is None or not isinstance(a, mxnet.nd.NDArray):
@@ -57,7 +57,7 @@ def wrap(a: Any, copy: bool | None = None) -> NDArray:
         rows = a.indices.asnumpy()
         values = _borrow(a) if rows.size else copy_of(a.data.asnumpy(), ctx, a.dtype)._handle
         sparse = RowSparseNDArray(_core.share_row_sparse(a.shape, values, _core.borrow(rows)))
-        return sparse.copy() if copy else sparse
+        return sparse if copy is False else sparse.copy()
     if _cannot_be_shared(a):
         return copy_of(a.asnumpy(), ctx, a.dtype)
     dense = NDArray(_borrow(a))

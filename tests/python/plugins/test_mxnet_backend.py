@@ -236,7 +236,7 @@ def test_wrap_and_unwrap(check):
         mx.nd.waitall()
 
         sparse = mx.nd.sparse.row_sparse_array((np.ones((2, 10**5), "f"), [1, 3]), shape=(5, 10**5))
-        wrapped = wrap(sparse)
+        wrapped = wrap(sparse, copy=False)
         assert eventually(lambda: mxpool.storage.stats().in_use < 1024)
         wrapped.data[:] = 7
         for source in (sparse, mx.nd.sparse.zeros("row_sparse", (3, 2))):
@@ -266,6 +266,17 @@ def test_a_convolution_cannot_scramble_a_weight_that_crossed(check):
                                   num_filter=size, no_bias=True)
                 mx.nd.waitall()
                 assert (seen.asnumpy() == values).all()
+    """)
+
+
+def test_mxnet_may_grow_a_row_sparse_array_that_was_wrapped(check):
+    check("""
+        import mxnet as mx
+        theirs = mx.nd.sparse.row_sparse_array((np.ones((1, 2**18)), [2]), (4, 2**18), dtype="f8")
+        ours, wanted = wrap(theirs), theirs.asnumpy()
+        mx.nd.full((4, 2**18), 7, dtype="f8").copyto(theirs).wait_to_read()
+        mx.nd.full(2**18, 9, dtype="f8").wait_to_read()
+        assert (ours.asnumpy() == wanted).all()
     """)
 
 
