@@ -78,19 +78,18 @@ def train_epoch(
 
 def score(
     self: Any,
-    run: Callable[[Any], Any],
     eval_data: Any,
-    batches: Iterable[Any],
+    batches: Iterable[tuple[Any, Any]],
     eval_metric: EvalMetric,
     epoch: int,
     batch_end: Callbacks,
     score_end: Callbacks,
 ) -> list[tuple[str, Any]]:
+    """`batches` runs each batch, and gives it with the labels that count."""
     nbatch = -1
     eval_metric.reset()
-    for nbatch, eval_batch in enumerate(batches):
-        run(eval_batch)
-        self.update_metric(eval_metric, eval_batch.label)
+    for nbatch, (eval_batch, labels) in enumerate(batches):  # noqa: B007 (callbacks may read it)
+        self.update_metric(eval_metric, labels)
         _call(batch_end, BatchEndParam(epoch, nbatch, eval_metric, locals()))
     _call(score_end, BatchEndParam(epoch, nbatch + 1, eval_metric, locals()))
     return eval_metric.get_name_value()

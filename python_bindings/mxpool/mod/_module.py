@@ -3,7 +3,7 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import metric, model
@@ -16,7 +16,6 @@ from ..io import DataBatch
 from ..nd import NDArray
 from ..sym import Symbol
 from . import _fitting
-from ._feeding import limited
 from ._first_params import first_params
 from ._learner import DEFAULT_RATES, Learner
 from ._predictor import DEFAULT_LABELS
@@ -157,15 +156,17 @@ class Module(Learner):
         epoch: int = 0,
         sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, Any]]:
-        """Evaluates a metric over the data, and gives a list of (name, value).
+        """Evaluates a metric over the data without its padding, and gives (name, value) pairs."""
 
-        Rows that only pad a batch count too, as in MXNet.
-        """
+        def batches() -> Iterator[tuple[DataBatch, Any]]:
+            for samples, outputs in self._runs(eval_data, num_batch, reset):
+                self._outputs = outputs
+                yield samples.batch, samples.labels()
+
         return _fitting.score(
             self,
-            lambda batch: self._run(batch, eval_data),
             eval_data,
-            limited(eval_data, num_batch, reset),
+            batches(),
             metric.create(eval_metric),
             epoch,
             _fitting.callbacks("batch_end_callback", batch_end_callback),

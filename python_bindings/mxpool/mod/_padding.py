@@ -127,7 +127,8 @@ class Samples:
         return next(iter(axes), None), len(axes) == 1 and shape[axes[0]] == size
 
     def run(self) -> tuple[list[NDArray], list[NDArray]]:
-        """The graph's outputs, and the same without padding. The graph runs once."""
+        """The graph's outputs, and the same without padding. The graph runs once, and sees the
+        padding only if it takes no other batch size."""
         executor, pad = self._executor, padding_of(self.batch)
         if not pad:
             outputs = executor.run(self._inputs)
@@ -138,8 +139,7 @@ class Samples:
             raise InvalidValueError(f"the batch's pad is {pad}, but it has {size} samples")
         kept, whole = size - pad, self._inferred(size)
         self._shapes = [shape for shape in whole if shape is not None]
-        is_cut = all(self.place(*each)[1] for each in enumerate(self._shapes))
-        if not is_cut and None not in (*whole, *self._inferred(kept), *self._grown):
+        if None not in (*whole, *self._inferred(kept), *self._grown):
             inputs = {name: _part(self._inputs[name], axis, kept) for name, axis in axes.items()}
             outputs = executor.run(self._inputs | inputs)
             return outputs, list(outputs)
@@ -151,6 +151,25 @@ class Samples:
                 raise self._refuse(number, output.shape)
             parts.append(_part(output, axis, output.shape[axis] // size * kept))
         return outputs, parts
+
+    def labels(self) -> Any:
+        """The batch's labels without padding."""
+        labels, pad = self.batch.label, padding_of(self.batch)
+        if not pad or not labels:
+            return labels
+        size, parts = self._in_inputs[0], []
+        given = described("provide_label", self.batch, self._source)
+        labels = [labels] if isinstance(labels, NDArray) else labels
+        for label, desc in zip(
+            labels, itertools.chain(given, itertools.repeat(None)), strict=False
+        ):
+            layouts = desc, desc and self._feeder.bound.get(desc[0])
+            axis = _stated_axis(*(getattr(each, "layout", None) for each in layouts)) or 0
+            label = label if isinstance(label, NDArray) else nd.array(label)
+            if 0 <= axis < label.ndim and label.shape[axis] % size == 0:
+                label = _part(label, axis, label.shape[axis] // size * (size - pad))
+            parts.append(label)
+        return parts
 
     def axis_to_join(self, number: int) -> int:
         return self.place(number, self._shapes[number])[0] or 0

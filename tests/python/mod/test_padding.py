@@ -39,6 +39,12 @@ HEADS = {
     "time-major": (SWAPPED, lambda x: x.swapaxes(0, 1), 1),
     "time-major rows": (SWAPPED.reshape((-1, 2)), lambda x: x.swapaxes(0, 1).reshape(-1, 2), 0),
     "samples last": (sym.transpose(DATA), lambda x: x.T, 2),
+    "samples that mix": (sym.broadcast_sub(DATA, DATA.max(0, True)), lambda x: x - x.max(0), 0),
+    "time-major ones that mix": (
+        sym.broadcast_sub(SWAPPED, SWAPPED.min(1, True)),
+        lambda x: (x - x.min(0)).swapaxes(0, 1),
+        1,
+    ),
     "sum of samples": (sym.sum(DATA, axis=0), lambda x: x.sum(0), 0),
     "sum of all": (sym.sum(DATA), lambda x: x.sum().reshape(1), 0),
 }
@@ -134,3 +140,24 @@ def test_thousands_of_time_major_batches_are_joined(ctx):
     values = samples(3000, 3)
     batches = mx.io.NDArrayIter(values, batch_size=2)
     assert_same(bound(ctx, SWAPPED, batches.provide_data).predict(batches), values.swapaxes(0, 1))
+
+
+SCORED = {
+    "any size": (DATA, "NT"),
+    "one size": (DATA.reshape((4, -1)), "NT"),
+    "with its label": (sym.LinearRegressionOutput(DATA, name="softmax"), "NT"),
+    "time-major": (DATA, "TN"),
+}
+
+
+@pytest.mark.parametrize("graph", SCORED)
+def test_a_score_counts_each_sample_once(ctx, graph):
+    net, layout = SCORED[graph]
+    values = samples(6, 3)[..., 0]
+    given = values if layout == "NT" else values.T
+    batches = mx.io.NDArrayIter(given, 3 * given, batch_size=4, layout=layout)
+    module = mx.mod.Module(net, context=ctx)
+    module.bind(batches.provide_data, batches.provide_label, for_training=False)
+    module.set_params({})
+    errors = mx.metric.CustomMetric(lambda label, pred: ((label - pred).sum(), label.size))
+    assert module.score(batches, errors)[0][1] == pytest.approx(2 * values.mean())
