@@ -472,3 +472,23 @@ def test_questions_about_a_tensor_leave_it_lazy():
     assert answers(tensor) == expected
     assert str(FITS) in explain(tensor)
     assert is_lazy(tensor)
+
+
+STORING = {
+    "untyped_storage": lambda tensor: tensor.untyped_storage(),
+    "resize_": lambda tensor: tensor.resize_(tensor.numel()),
+    "data": lambda tensor: setattr(torch.nn.Parameter(torch.zeros(3)), "data", tensor),
+}
+
+
+@pytest.mark.parametrize("way", STORING)
+def test_storing_never_cuts_off_an_array_of_a_part(way):
+    tensor = scores()
+    row = tensor[7].numpy()
+    with pytest.raises(RuntimeError, match="Copy or delete that array first"):
+        STORING[way](tensor)
+    row[0] = 100
+    del row
+    STORING[way](tensor)
+    assert not is_lazy(tensor)
+    assert tensor.view(EXPECTED.shape)[7, 0] == 100

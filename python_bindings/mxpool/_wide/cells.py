@@ -20,6 +20,10 @@ NO_MEMORY = (
     "this tensor is wide, so mxpool computes it when it is read, and it has no memory that C++ "
     "code could be given. Run with --eager, or install(lazy=False)"
 )
+_STILL_SHARED = (
+    "this moves a wide tensor to memory of its own, and an array from numpy() or DLPack that "
+    "shares a part of it would not follow. Copy or delete that array first, or run with --eager"
+)
 
 
 def may_stay_lazy(value: Value, is_reduced: bool = False) -> bool:
@@ -64,8 +68,11 @@ class _Window:
         count = distinct(self.tensor).numel()
         return int(nodes.fingerprint(borrowed(self.tensor.as_strided((count,), (1,)))))
 
+    def is_held(self) -> bool:
+        return self._users() > self._users_when_idle
+
     def is_idle(self) -> bool:
-        return not self.is_pinned and self._users() <= self._users_when_idle
+        return not self.is_pinned and not self.is_held()
 
     def has_changed(self) -> bool:
         return self._seen != self._fingerprint()
@@ -207,8 +214,10 @@ class Cell:
         if not self.is_lazy:
             return
         self.catch_up(self.whole())
+        if any(window.is_held() for window in self._windows.values()):
+            raise RuntimeError(_STILL_SHARED)
         memory = self._memory()
         self.storage = memory.computed().untyped_storage()
-        self.is_lazy, self.known, self._windows, self._entries = False, {}, {}, []
+        self.is_lazy, self.known, self._entries = False, {}, []
         del self._unpatched, self._patched, self._pending
         note("stored for", memory.shape, memory.dtype)
