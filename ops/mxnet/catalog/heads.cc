@@ -167,8 +167,7 @@ struct SoftmaxHead {
   std::optional<NDArray> AsWideLoss(In data, In label) const {
     const Shape& shape = data.shape();
     const int64_t rows = label.shape().size();
-    const bool is_plain = IsRecorded(data) && !out_grad && smooth_alpha >= 0 && smooth_alpha <= 1 &&
-                          label.shape() != shape &&
+    const bool is_plain = IsRecorded(data) && !out_grad && label.shape() != shape &&
                           (shape.rank() == 2 || (preserve_shape && !multi_output)) &&
                           shape.rank() > 0 && shape.With(shape.rank() - 1, 1).size() == rows;
     const std::optional<Layer> layer = is_plain ? WideLayerBehind(data, rows) : std::nullopt;
@@ -188,6 +187,8 @@ struct SoftmaxHead {
 NDArray SoftmaxOutput(In data, MaybeIn label, double grad_scale, double ignore_label,
                       bool multi_output, bool use_ignore, bool preserve_shape, Text normalization,
                       bool out_grad, double smooth_alpha) {
+  if (!(smooth_alpha >= 0 && smooth_alpha <= 1))
+    throw InvalidArgument(StrCat("smooth_alpha must be from 0 to 1, not ", smooth_alpha));
   const SoftmaxHead head{grad_scale, ignore_label,   multi_output,
                          use_ignore, preserve_shape, NormalisationOf(normalization),
                          out_grad,   smooth_alpha};

@@ -128,6 +128,8 @@ def loss(
         if tensor.is_floating_point() != (name in layer):
             wanted = "floats" if name in layer else "class numbers"
             raise InvalidTypeError(f"{name} must hold {wanted}, not {tensor.dtype}")
+        if tensor.is_floating_point() and tensor.element_size() < 2:
+            raise InvalidTypeError(f"{name} must have 16 bits or more, not {tensor.dtype}")
         if tensor.layout != torch.strided:
             raise InvalidTypeError(f"{name} must be dense, not {tensor.layout}")
         if tensor.device != data.device:

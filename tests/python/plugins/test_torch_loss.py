@@ -63,6 +63,7 @@ def test_it_is_the_cross_entropy_of_a_linear_layer():
         assert "modified by an inplace operation" in str(error_of(loss.backward))
         assert isinstance(error_of(lambda: ours(x, w, target + 100_000)), IndexError)
         assert "class numbers" in str(error_of(lambda: ours(x, w, target.float())))
+        assert "16 bits" in str(error_of(lambda: ours(x, w.to(torch.float8_e5m2), target)))
         assert "for each row" in str(error_of(lambda: ours(x, w, target[1:])))
     """
     check(code, DEVICE="cuda" if ON_GPU else "cpu")

@@ -165,6 +165,12 @@ def test_frozen_data_spares_a_product():
 
 
 @host_only
+@pytest.mark.parametrize("alpha", [-0.1, 1.5, np.nan])
+def test_smooth_alpha_is_a_share(alpha):
+    with pytest.raises(ValueError, match="smooth_alpha must be from 0 to 1"):
+        nd.SoftmaxOutput(nd.ones((2, 3)), nd.zeros(2), smooth_alpha=alpha)
+
+
 def test_smooth_alpha_takes_the_fused_route():
     x, w, b, labels = layer(500, 10_000, 16, "float32")
     wanted = exact(x, w, b, labels, np.ones(500), 0.1 * 10_000 / 9999)
