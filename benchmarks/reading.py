@@ -25,7 +25,8 @@ def take_in(path: str, users: Ids, items: Ids) -> None:
     """Reads, checks and looks up the pairs, parks them on the disk, and fetches each batch's."""
     with contextlib.closing(Spool()) as spool:
         spool.add_batches(Batch(BATCH, {}) for _ in range(0, USERS, BATCH))
-        spool.add_seen(pairs.by_user(path, users, items, np.arange(USERS), False))
+        served = pairs.RowsOfUsers([np.arange(USERS)], USERS, USERS)
+        spool.add_seen(pairs.by_user(path, users, items, served, False))
         found = sum(len(batch.seen) for batch in spool)
     if found != PAIRS:
         raise RuntimeError(f"{found} pairs were read")

@@ -44,5 +44,6 @@ void BindCustom(nb::module_& module);
 void BindCapsules(nb::module_& module);
 void BindFrameworks(nb::module_& module);
 void BindNodes(nb::module_& module);
+void BindTextList(nb::module_& module);
 
 }  // namespace mxpool::python

@@ -128,6 +128,7 @@ void BindInterop(nb::module_& module) {
     return NDArray(DenseArray(Context::Cpu(), Shape{count}, DType::kUint8,
                               "converting a list, a NumPy array or a SciPy matrix"));
   });
+  Bind(module, "host_room", [] { return Pool::Get(Context::Cpu()).room(); });
   module.def("to_numpy", ToNumpy);
   nb::class_<Chunks>(module, "Chunks").def(nb::init<const NDArray&>()).def("next", &Chunks::Next);
 }

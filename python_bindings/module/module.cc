@@ -69,4 +69,5 @@ NB_MODULE(_core, module) {
   python::BindCapsules(module);
   python::BindFrameworks(module);
   python::BindNodes(module);
+  python::BindTextList(module);
 }

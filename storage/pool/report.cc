@@ -76,13 +76,14 @@ std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusa
   }
   if (!refusal.by_device && sufficient <= attainable) {
     const std::string size = StrCat(CeilDiv(sufficient, kMiB), "MiB");
-    text += StrCat("\n  A budget of ", FormatBytesExactly(sufficient), " would suffice");
+    text += StrCat("\n  A budget of ", FormatBytesExactly(sufficient),
+                   " would suffice for this request");
     if (picture.num_processes > 0) {
-      text += StrCat(" for this request: --budget ", size, '.');
+      text += StrCat(": --budget ", size, '.');
     } else if (is_ours) {
       text += StrCat(": mx.storage.set_budget(mx.", picture.context, ", \"", size, "\").");
     } else {
-      text += StrCat(" for this request: --budget ", size, ", or install(budget=\"", size, "\").");
+      text += StrCat(": --budget ", size, ", or install(budget=\"", size, "\").");
     }
   } else if (sufficient + picture.headroom <= picture.memory.total) {
     text += StrCat("\n  Stop other programs that use this memory",

@@ -119,7 +119,7 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
     ]
     most = max(_MOST_VALUES // (len(numeric) + len(texts)), 1)
     size = min(size, most)
-    at_once = max(most // 8, size, users[1].rows_at_once if users and not numeric else 0)
+    at_once = max(most // 8, size)
     for rows in table.read(at_once // size * size, numeric, texts, size if carried else 0):
         inputs = {}
         for name, shape in shapes.items():

@@ -1,7 +1,6 @@
 """The ids by which people know their users and items, and the rows that those name."""
 
 import contextlib
-import functools
 import itertools
 import os
 import re
@@ -12,17 +11,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import numpy.typing as npt
 
+from .. import _core
 from .._errors import InvalidValueError
 from .._text import is_parquet, numbers
 from .._text.header import IsRow, all_numbers
 from .._text.lines import MAX_TITLES, excerpt
-from .listing import BLANK, Column, Entry, Listing, read_listing, unquoted
+from ..nd._sources import parked_array
+from .listing import BLANK, Column, Entry, Listing, ParkedEntries, read_listing, unquoted
 
 if TYPE_CHECKING:
-    from .._text.table import KnownIds, Rows, Table
+    from .._text.table import Rows, Table
 
 Numbers = npt.NDArray[np.int64]
-_ROWS_AT_ONCE = 1 << 18
 _WHOLE = re.compile(rb"(-?[0-9]+)(\.0)?")  # pandas writes 7.0 in a column that once had a gap
 _WITH_DECIMALS = re.compile(rb"-?(0|[1-9][0-9]*)[.,][0-9]+(e[+-]?[0-9]+)?")
 
@@ -44,49 +44,48 @@ class Ids:
 
     def __init__(self, column: Column, count: int, path: str | None) -> None:
         self.column, self.kind, self.count, self.path = column, column.kind, count, path
-        self.texts: list[bytes] | None = None
-        self._rows: dict[bytes, int] = {}
+        self.texts: _core.TextList | None = None
         if path is not None:
             self._read(read_listing(path, column, lambda _: False))
-        # Each lookup of a column hashes the list again, so it should be longer.
-        self.rows_at_once = max(_ROWS_AT_ONCE, min(8 * len(self._rows), 1 << 20), len(self._rows))
 
-    def _without_header(self, entries: list[Entry]) -> list[Entry]:
+    def _without_header(self, entries: ParkedEntries) -> ParkedEntries:
         """The table's length says where a header would be."""
-        for place in (len(entries) - self.count - 1, 0):
-            if 0 <= place < min(len(entries), MAX_TITLES + 1) and self.column.is_named_by(
-                entries[place][1]
-            ):
-                return list(map(unquoted, entries[place + 1 :]))
+        start = list(itertools.islice(entries, MAX_TITLES + 1))
+        for place in (entries.count - self.count - 1, 0):
+            if 0 <= place < len(start) and self.column.is_named_by(start[place][1]):
+                return ParkedEntries(map(unquoted, itertools.islice(entries, place + 1, None)))
         return entries
 
     def _read(self, listing: Listing) -> None:
         most = 2 * self.count + MAX_TITLES + 1
-        entries = found = list(itertools.islice(listing.entries, most + 1))
+        entries = found = ParkedEntries(itertools.islice(listing.entries, most + 1))
         # A blank line is an id only if the table needs it.
-        if listing.is_lines and len(entries := self._without_header(found)) != self.count:
-            entries = self._without_header([entry for entry in found if entry[1].strip(BLANK)])
-        if len(entries) != self.count:
+        if listing.is_lines and (entries := self._without_header(found)).count != self.count:
+            filled = ParkedEntries(entry for entry in found if entry[1].strip(BLANK))
+            entries = self._without_header(filled)
+        if entries.count != self.count:
+            first = next(iter(entries), None)
             raise InvalidValueError(
-                f"'{self.path}' has {'over ' * (len(found) > most)}{min(len(entries), most)} ids, "
-                f"but there are {self.count} {self.kind}s. It needs one id a line for each, "
+                f"'{self.path}' has {'over ' * (found.count > most)}{min(entries.count, most)} "
+                f"ids, but there are {self.count} {self.kind}s. It needs one id a line for each, "
                 f"in order, and may have the header {self.kind}"
-                + (f". The first that was taken is {excerpt(entries[0][1])}" if entries else "")
+                + (f". The first that was taken is {excerpt(first[1])}" if first else "")
             )
-        for row, (line, text) in enumerate(entries):
-            if not text:
-                raise listing.problem(f"the {self.kind} is missing", line)
-            if self._rows.setdefault(text, row) != row:
-                raise listing.problem(f"the {self.kind} {excerpt(text)} is listed twice", line)
-        self.texts = list(self._rows)
+        self.texts = entries.hashed()
+        if self.texts.first_repeat is not None or self.texts.find(b"") >= 0:
+            for row, (line, text) in enumerate(entries):
+                if not text:
+                    raise listing.problem(f"the {self.kind} is missing", line)
+                if row == self.texts.first_repeat:
+                    raise listing.problem(f"the {self.kind} {excerpt(text)} is listed twice", line)
 
     def _find(self, text: bytes) -> int:
         """Its row, or -1. Raises ValueError, with a clause, for what cannot be an id."""
         if not text:
             raise ValueError("but must not be empty")
         if self.texts is not None:
-            if (row := self._rows.get(text, -1)) < 0:
-                return max(self._rows.get(each, -1) for each in _respelled(text))
+            if (row := self.texts.find(text)) < 0:
+                return max(map(self.texts.find, _respelled(text)))
             return row
         try:
             row = numbers.integer(text.strip())
@@ -106,17 +105,11 @@ class Ids:
             else f"but must be from 0 to {self.count - 1}"
         )
 
-    @functools.cached_property
-    def _known(self) -> "KnownIds | None":
-        from .._text.table import KnownIds
-
-        return None if self.texts is None else KnownIds(self.texts)
-
     def in_column(
         self, table: "Table", rows: "Rows", column: int, may_lack: bool = False
     ) -> Numbers:
         """With `may_lack`, an unknown id gives -1."""
-        found = table.integers(rows, column, self._find, self._known)
+        found = table.integers(rows, column, self._find, self.texts)
         if (unknown := found.view(np.uint64) >= self.count).any():
             if not may_lack:
                 table.refuse(rows, int(unknown.argmax()), column, self._unknown(), self.kind)
@@ -134,7 +127,7 @@ class Ids:
                 start, entries = list(map(unquoted, start[place + 1 :])), map(unquoted, entries)
                 break
         for line, text in itertools.chain(start, entries):
-            if listing.is_lines and text and not text.strip(BLANK) and text not in self._rows:
+            if listing.is_lines and text and not text.strip(BLANK) and not self.is_id(text):
                 continue
             try:
                 if (row := self._find(text)) < 0:
@@ -153,14 +146,15 @@ class Ids:
     def listed_in(self, path: str) -> Numbers:
         """The rows of the ids in a list, in rising order."""
         listing = read_listing(path, self.column, self.is_id)
-        is_listed = np.zeros(self.count, bool)
+        is_listed = parked_array((self.count,), bool)
+        is_listed[:] = False
         for row, (line, text) in self._entries(listing):
             if is_listed[row]:
                 raise listing.problem(f"the {self.kind} {excerpt(text)} is listed twice", line)
             is_listed[row] = True
         if not is_listed.any():
             raise InvalidValueError(f"'{path}' lists no {self.kind}")
-        return np.flatnonzero(is_listed).astype(np.int64)
+        return np.flatnonzero(is_listed)
 
 
 def row_test(*every: Ids) -> IsRow:

@@ -2,22 +2,29 @@
 
 import collections
 import itertools
+import marshal
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import numpy as np
+
+from .. import _core
 from .._errors import InvalidValueError
 from .._text import is_parquet, open_table
 from .._text.header import SEPARATORS, IsRow, as_name, cells_of
 from .._text.lines import MAX_TITLES, Lines
+from ..nd._sources import parked_array
 
 if TYPE_CHECKING:
     from .._text.table import Table
 
 Entry: TypeAlias = tuple[int, bytes]  # a line's number, and an id
 BLANK = b" \t,;"  # a spreadsheet writes an empty row as its separators
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE, _ENTRIES_AT_ONCE = 1 << 16, 1 << 12
 _USUAL_NAMES = {
     "user": ("user", "user_id", "userId"),
     "item": ("item", "item_id", "itemId", "movieId"),
@@ -69,6 +76,40 @@ class Listing(NamedTuple):
     entries: Iterator[Entry]
     problem: Callable[[str, int], InvalidValueError]
     is_lines: bool  # if so, any header is among the entries
+
+
+class ParkedEntries:
+    """Entries in a nameless file, which can be read several times."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self.count = self._bytes = 0
+        self._starts, rest = [], iter(entries)
+        while block := list(itertools.islice(rest, _ENTRIES_AT_ONCE)):
+            self._starts.append(self._file.tell())
+            marshal.dump(block, self._file)
+            self.count += len(block)
+            self._bytes += sum(len(text) for _, text in block)
+
+    def _blocks(self) -> Iterator[list[Entry]]:
+        for start, stop in itertools.pairwise([*self._starts, self._file.seek(0, os.SEEK_END)]):
+            yield marshal.loads(os.pread(self._file.fileno(), stop - start, start))
+
+    def __iter__(self) -> Iterator[Entry]:
+        return itertools.chain.from_iterable(self._blocks())
+
+    def hashed(self) -> _core.TextList:
+        offsets = parked_array((self.count + 1,), np.int64)
+        data, done = parked_array((self._bytes,), np.uint8), 0
+        offsets[0] = 0
+        for block in self._blocks():
+            ends = offsets[done] + np.cumsum([len(text) for _, text in block])
+            joined = b"".join(text for _, text in block)
+            data[offsets[done] : ends[-1]] = np.frombuffer(joined, np.uint8)
+            offsets[done + 1 : done + 1 + len(block)] = ends
+            done += len(block)
+        return _core.TextList(offsets, data, parked_array((2 * self.count + 1,), np.int64))
 
 
 def unquoted(entry: Entry) -> Entry:

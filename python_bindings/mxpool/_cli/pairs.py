@@ -1,7 +1,7 @@
 """Files that pair rows or users with items: what was seen, and what is held out."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from .._errors import InvalidValueError
 from .._text import open_table
 from .._text.lines import excerpt
+from ..nd._sources import BLOCK, blocks, parked_array
 from .batches import Pairs
 from .ids import Ids, Numbers, row_test
 from .listing import Column
@@ -43,45 +44,53 @@ def by_row(path: str, count: int, items: Ids) -> Iterator[Pairs]:
         yield np.column_stack([owners, items.in_column(table, rows, item)])
 
 
-def _spread(user_of_row: Numbers, users: int) -> Callable[[Numbers, Numbers], Iterator[Pairs]]:
-    """Gives a function from users and their items to pairs of rows and items."""
-    order = np.argsort(user_of_row, kind="stable")
-    ordered = user_of_row[order]
+class RowsOfUsers:
+    """Which rows each user has."""
 
-    def pairs_of(owners: Numbers, items: Numbers) -> Iterator[Pairs]:
-        starts = np.searchsorted(ordered, owners)
-        counts = np.searchsorted(ordered, owners, side="right") - starts
+    def __init__(self, users_of_rows: Iterable[Numbers], rows: int, users: int) -> None:
+        if rows * users >= 2**63:
+            raise InvalidValueError("the rows times the users must be below 2^63")
+        self._rows, self._keys, done = rows, parked_array((rows,), np.int64), 0
+        for owners in users_of_rows:
+            self._keys[done : done + len(owners)] = owners * rows + done + np.arange(len(owners))
+            done += len(owners)
+        self._keys.sort()
+        overlapping = (self._keys[at : at + BLOCK + 1] // rows for at in range(0, rows, BLOCK))
+        self.repeats = any(np.any(each[1:] == each[:-1]) for each in overlapping)
+        # A table by user is quicker than a search, unless few of very many users are served.
+        self._row_of = None
+        if not self.repeats and users <= rows + _FEW_USERS:
+            self._row_of = parked_array((users,), np.int64)
+            self._row_of[:] = -1
+            for keys in blocks(self._keys):
+                self._row_of[keys // rows] = keys % rows
+
+    def pairs(self, owners: Numbers, items: Numbers) -> Iterator[Pairs]:
+        """Of rows and items, from those of users and items."""
+        if self._row_of is not None:
+            pairs = np.array([self._row_of.take(owners), items])
+            has_all = self._rows == len(self._row_of)
+            yield (pairs if has_all else pairs.compress(pairs[0] >= 0, axis=1)).T
+            return
+        starts = np.searchsorted(self._keys, owners * self._rows)
+        counts = np.searchsorted(self._keys, (owners + 1) * self._rows) - starts
         # A user may have any number of rows, so the pairs are made a few at a time.
         ends = np.cumsum(counts)
         for first in range(0, counts.sum(), _AT_ONCE):
             places = np.arange(first, min(first + _AT_ONCE, ends[-1]))
             line = np.searchsorted(ends, places, side="right")
-            yield np.column_stack(
-                [order[starts[line] + places - (ends - counts)[line]], items[line]]
-            )
-
-    # A table by user is quicker than a search, unless few of very many users are served.
-    if users > len(order) + _FEW_USERS or np.any(ordered[1:] == ordered[:-1]):
-        return pairs_of
-    row_of = np.full(users, -1)
-    row_of[user_of_row] = np.arange(len(user_of_row))
-
-    def looked_up(owners: Numbers, items: Numbers) -> Iterator[Pairs]:
-        pairs = np.array([row_of.take(owners), items])
-        yield (pairs if len(order) == users else pairs.compress(pairs[0] >= 0, axis=1)).T
-
-    return looked_up
+            keys = self._keys[starts[line] + places - (ends - counts)[line]]
+            yield np.column_stack([keys % self._rows, items[line]])
 
 
 def by_user(
-    path: str, users: Ids, items: Ids, user_of_row: Numbers, skips_unknown_items: bool
+    path: str, users: Ids, items: Ids, served: RowsOfUsers, skips_unknown_items: bool
 ) -> Iterator[Pairs]:
     """A user's items go to each row that has that user, if any does."""
     table, user, item = _open(path, users, items)
-    pairs_of = _spread(user_of_row, users.count)
     numeric = [column for column, ids in ((user, users), (item, items)) if ids.texts is None]
     skipped, total, example = 0, 0, b""
-    for rows in table.read(max(users.rows_at_once, items.rows_at_once), numeric, [user, item]):
+    for rows in table.read(_AT_ONCE, numeric, [user, item]):
         owners = users.in_column(table, rows, user)
         total += len(owners)
         found = items.in_column(table, rows, item, skips_unknown_items)
@@ -89,7 +98,7 @@ def by_user(
             example = example or table.texts(rows, item)[unknown.argmax()]
             skipped += int(unknown.sum())
             owners, found = owners[~unknown], found[~unknown]
-        yield from pairs_of(owners, found)
+        yield from served.pairs(owners, found)
     if skipped:
         hint = ". Does it have the ids that --item-ids lists?" if 2 * skipped > total else ""
         print(

@@ -138,13 +138,14 @@ def _add_pairs(arguments: argparse.Namespace, inputs: Inputs, items: Ids, spool:
     if inputs.users is None or (arguments.seen is None and arguments.held_out is None):
         return
     name, users = inputs.users
-    user_of_row = np.concatenate([batch.inputs[name].ravel() for batch in spool])
+    owners = (batch.inputs[name].ravel() for batch in spool)
+    served = pairs.RowsOfUsers(owners, spool.rows, users.count)
     if arguments.seen is not None:
-        spool.add_seen(pairs.by_user(arguments.seen, users, items, user_of_row, True))
-    if arguments.held_out is not None and len(np.unique(user_of_row)) < len(user_of_row):
+        spool.add_seen(pairs.by_user(arguments.seen, users, items, served, True))
+    if arguments.held_out is not None and served.repeats:
         print("mxpool: --input repeats users, and the metrics count each row", file=sys.stderr)
     if (path := arguments.held_out) is not None and not spool.add_held_out(
-        pairs.by_user(path, users, items, user_of_row, False)
+        pairs.by_user(path, users, items, served, False)
     ):
         raise InvalidValueError(f"'{path}' has no item for these users, so nothing is evaluated")
 
@@ -197,6 +198,7 @@ def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> N
             results = cluster.scores(client, job, pieces, request, arguments.item_shards)
         else:
             results = ((batch, scorer.score(batch, request)) for batch in pieces)
+        results = ((batch, scores.rounded(layout.score_type)) for batch, scores in results)
         if layout.items is None and (arguments.top_k or 1) > 1:
             print("mxpool: the model gives one score a row, so nothing is ranked", file=sys.stderr)
         summary = Summary(layout, stack.enter_context(_progress(spool.rows)))

@@ -22,6 +22,10 @@ class Scores(NamedTuple):
     items: Numbers | None  # None for a range of columns
     values: npt.NDArray[Any]
 
+    def rounded(self, dtype: type) -> "Scores":
+        with np.errstate(over="ignore"):
+            return Scores(self.items, self.values.astype(dtype, copy=False))
+
 
 Results = Iterator[tuple[Batch, Scores]]
 

@@ -164,14 +164,15 @@ class _TableScorer(Scorer):
         self, batch: Batch, request: Request, exclude: NDArray | None, side: Side | None
     ) -> Scores:
         queries, k = self._users[batch.inputs["user"].ravel()], request.k
+        dtype = np.float64 if self._metric == "l2" else np.float32  # as shards must be merged
         if side is None:
             part = slice(request.columns.start, request.columns.stop)
             items, bias = self._items[part], None if self._bias is None else self._bias[part]
             values, found = search.topk(
-                queries, items, k, bias, self._metric, exclude, request.allowed
+                queries, items, k, bias, self._metric, exclude, request.allowed, dtype=dtype
             )
         else:
-            values, found = side.content.topk(queries, k, exclude)
+            values, found = side.content.topk(queries, k, exclude, dtype=dtype)
         return Scores(found, values)
 
     def _prepare(self, batch: Batch, request: Request, room: int) -> Side | None:

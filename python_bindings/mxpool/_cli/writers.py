@@ -4,16 +4,18 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+from .. import _core
 from .._errors import InvalidValueError
 from .._text.lines import excerpt
 from .ids import Ids, Numbers
 from .scoring import Results
 
+_Texts: TypeAlias = list[bytes] | _core.TextList
 _LINES_AT_ONCE = 1 << 14
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
@@ -35,7 +37,7 @@ class Layout(NamedTuple):
 
 class _Column(NamedTuple):
     values: npt.NDArray[Any]
-    texts: list[bytes] | None = None  # if the values are places in this
+    texts: _Texts | None = None  # if the values are places in this
 
 
 def _lines(layout: Layout, results: Results) -> Iterator[list[_Column]]:
@@ -58,7 +60,7 @@ def _lines(layout: Layout, results: Results) -> Iterator[list[_Column]]:
             yield [*columns, _Column(rows, batch.labels)] if layout.carried else columns
 
 
-def _spelled(places: Numbers, texts: list[bytes], spell: Callable[[bytes], str]) -> list[str]:
+def _spelled(places: Numbers, texts: _Texts, spell: Callable[[bytes], str]) -> list[str]:
     order = places.tolist()
     spelled = {place: spell(texts[place]) for place in set(order)}
     return [spelled[place] for place in order]
@@ -74,7 +76,7 @@ def as_cell(raw: bytes) -> str:
 
 
 def _delimited(file: IO[bytes], layout: Layout, results: Results, separator: str) -> None:
-    def cells(values: npt.NDArray[Any], texts: list[bytes] | None) -> list[str]:
+    def cells(values: npt.NDArray[Any], texts: _Texts | None) -> list[str]:
         if texts is not None:
             return _spelled(values, texts, as_cell)
         # Python is quicker with integers, but would give a float32 the digits of a float64.
@@ -100,7 +102,7 @@ def _parquet(file: IO[bytes], layout: Layout, results: Results) -> None:
     import pyarrow as arrow
     from pyarrow import parquet
 
-    def cells(values: npt.NDArray[Any], texts: list[bytes] | None) -> Any:
+    def cells(values: npt.NDArray[Any], texts: _Texts | None) -> Any:
         if texts is not None:
             return arrow.array(_spelled(values, texts, _as_utf8), arrow.string())
         return arrow.array(values)

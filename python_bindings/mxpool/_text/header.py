@@ -136,7 +136,20 @@ def find_layout(lines: Lines, names: Sequence[str], is_row: IsRow) -> Layout:
         words = _trimmed(cells_of(above, each))
         if len(_trimmed(cells)) <= len(words) <= len(cells) and (each == separator or words[1:]):
             return Layout(separator, list(map(as_name, words)), len(words), number)
+    if _may_number_columns(cells, [cells_of(other, separator) for other in below]):
+        raise lines.problem(
+            f"{excerpt(line)} could be a row, or the header that pandas gives to columns without "
+            "names; put names in its place or above it, or save with header=False",
+            number,
+        )
     return Layout(separator, [], width, number)
+
+
+def _may_number_columns(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether it counts from 0, over a column in which every other number has a decimal point."""
+    columns = zip(*(row for row in below if len(row) == len(cells)), strict=True)
+    counts = cells == list(map(str, range(len(cells))))
+    return counts and any(all("." in cell for cell in column) for column in columns)
 
 
 def _without_rows(lines: Lines, titles: list[tuple[int, str]], names: Sequence[str]) -> Layout:

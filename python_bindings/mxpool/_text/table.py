@@ -10,6 +10,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .. import _core
 from .._errors import InvalidValueError
 from . import numbers
 from .header import as_name
@@ -55,19 +56,14 @@ def _as_text(cells: Any) -> Any:
     return cells
 
 
-class KnownIds:
-    """Texts that a column is looked up in."""
-
-    def __init__(self, texts: list[bytes]) -> None:
-        self._texts, self._integers = byte_array(texts), None
-        with contextlib.suppress(pa.ArrowInvalid):
-            if _as_text(integers := _as_integers(self._texts)) == self._texts:
-                self._integers = integers
-
-    def places_of(self, cells: Any) -> Any:
-        if self._integers is not None and pa.types.is_signed_integer(cells.type):
-            return pc.index_in(cells.cast(pa.int64()), self._integers)
-        return pc.index_in(_as_text(cells), self._texts)
+def _places_in(known: _core.TextList, cells: Any) -> Integers:
+    texts, places = _as_text(cells), np.empty(len(cells), np.int64)
+    _, offsets, data = texts.buffers()
+    own = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    known.find_all(own, np.frombuffer(data or b"", np.uint8), places)
+    if texts.null_count:
+        places[texts.is_null().to_numpy(zero_copy_only=False)] = -1
+    return places
 
 
 class Table(abc.ABC):
@@ -135,17 +131,16 @@ class Table(abc.ABC):
         rows: Rows,
         column: int,
         parse: Callable[[bytes], int] = numbers.integer,
-        known: KnownIds | None = None,
+        known: _core.TextList | None = None,
     ) -> Integers:
         """The whole numbers, or the places among `known`. `parse` has the last word on the rest."""
-        cells, found = _column(rows, column), np.broadcast_to(np.nan, len(rows.lines))
+        cells, values = _column(rows, column), np.full(len(rows.lines), -1)
         with contextlib.suppress(pa.ArrowInvalid):
-            plain = _as_integers(cells) if known is None else known.places_of(cells)
-            if plain.null_count == 0:
+            if known is not None:
+                values = _places_in(known, cells)
+            elif (plain := _as_integers(cells)).null_count == 0:
                 return np.asarray(plain.to_numpy(), np.int64)
-            found = found if known is None else plain.to_numpy(zero_copy_only=False)
-        values: Integers = np.nan_to_num(found).astype(np.int64)
-        places = np.flatnonzero(np.isnan(found))
+        places = np.flatnonzero(values < 0)
         values[places] = self._each(rows, column, places.tolist(), parse)
         return values
 

@@ -17,7 +17,7 @@ from ._batches import DataBatch, DataDesc, DataIter, no_batch, positive
 
 
 class _Source:
-    """One input. NumPy's values stay outside the budget until they are in a batch."""
+    """One input, as it was when the iterator was made. NumPy's may be larger than the budget."""
 
     def __init__(self, name: str, given: Any, axis: int) -> None:
         self.name, self._axis, self._ctx = name, axis, current_context()
@@ -27,8 +27,10 @@ class _Source:
         elif isinstance(given, NDArray):
             self._values = shared(given)
         else:
-            values = _sources.as_numbers(given)
-            self._values = values if isinstance(given, np.memmap) else values.copy()
+            self._values = values = _sources.as_numbers(given)
+            if not isinstance(given, np.memmap):
+                self._values = _sources.parked_array(values.shape, values.dtype)
+                self._values[...] = values
         if not self._values.shape:
             raise InvalidValueError(f"'{name}' is a scalar, and has no rows")
         self.shape = self._values.shape
@@ -142,7 +144,9 @@ class NDArrayIter(DataIter):
     def reset(self) -> None:
         self._order: npt.NDArray[Any] | None = None  # so that two orders never exist at once
         if self.shuffle:
-            self._order = np.arange(self.num_data, dtype="i4" if self.num_data < 2**31 else "i8")
+            self._order = _sources.parked_range(
+                self.num_data, "i4" if self.num_data < 2**31 else "i8"
+            )
             np.random.shuffle(self._order)
         self._position, self._pad, self._is_rolled_over = 0, 0, False
         self._batch_rows: npt.NDArray[np.int64] | None = None

@@ -2,9 +2,11 @@
 
 import csv
 import gzip
+import importlib
 import os
 import pathlib
 import signal
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -12,7 +14,8 @@ import pytest
 import mxpool as mx
 from command_line import command, mxpool
 from mxpool._cli import main
-from support import host_only
+from mxpool._cli.pairs import RowsOfUsers
+from support import MiB, host_only, spare_budget
 
 _rng = np.random.default_rng(1)
 USERS, ITEMS = (np.float32(_rng.integers(-9, 10, (rows, 4))) for rows in (5, 12))
@@ -330,3 +333,39 @@ def test_users_whose_scores_are_nan_get_a_notice(run, metric):
     np.savez("f.npz", users=users, items=ITEMS)
     notice = run(f"{RECOMMEND} --metric {metric} --batch-size 2").err
     assert "user '7' and 1 more include NaN" in notice
+
+
+@host_only
+def test_ids_and_rows_take_no_memory_outside_the_budget(run):
+    count = 300_000  # as Python's objects they would take 60 MiB
+    np.savez("f.npz", users=np.ones((count, 1), "f"), items=np.float32([[3], [2], [1]]))
+    write("users.txt", "".join(f"user-{row:x}\n" for row in range(count)))
+    write("seen.csv", f"user,item\nuser-{count - 1:x},0\n")
+    write("rows.csv", f"user\nuser-1\nuser-{count - 1:x}\n")
+    importlib.import_module("mxpool._text.csv_table")
+    tracemalloc.start()
+    run(f"{TABLES} --user-ids users.txt --seen seen.csv --input rows.csv --budget 8MiB")
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [line[2] for line in written()] == ["0", "1", "2", "1", "2"]
+    assert most < 24 * MiB
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_the_rows_of_many_users(repeats):
+    owners = np.random.default_rng(0).permutation(200_000)[:150_000]
+    owners[-1] = owners[0] if repeats else owners[-1]
+    with spare_budget(MiB, mx.cpu()):
+        served = RowsOfUsers(np.split(owners, 3), len(owners), 200_000)
+    pairs = np.concatenate(list(served.pairs(np.arange(200_000), np.arange(200_000))))
+    assert served.repeats == repeats
+    assert pairs[pairs[:, 0].argsort()].tolist() == list(map(list, enumerate(owners.tolist())))
+
+
+@host_only
+def test_shards_order_distances_that_are_equal_in_float32():
+    pytest.importorskip("distributed")
+    items = np.float32([[4096, 0.75], [4096, 0.5], [4096, 0.25], [4096, 0]])
+    np.savez("f.npz", users=np.zeros((1, 2), "f"), items=items)
+    result = mxpool(f"{TABLES} --metric l2 --workers 1 --item-shards 2", ".")
+    assert written() == [("0", rank, str(3 - rank), 2.0**24) for rank in range(3)], result.stderr

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import assert_same, run_mxnet
+from support import MiB, assert_same, run_mxnet, spare_budget
 
 PASSES = """
 def passes(batches, count):
@@ -248,3 +248,17 @@ def test_large_ids_stay_exact_in_a_batch_that_spans_an_empty_file(tmp_path):
         (tmp_path / f"{name}.csv").write_text(text)
     batch = next(mx.io.CSVIter(tmp_path, (1,), 2, dtype="int64"))
     assert batch.data[0].tolist() == [[2**60 + 1], [2**60 + 3]]
+
+
+@pytest.mark.parametrize("room", [2 * MiB, 400 * MiB])
+def test_the_copy_of_a_large_input_is_in_the_budget_or_in_a_file(room):
+    values = np.arange(2**20, dtype="float32")
+    with spare_budget(room, mx.cpu()):
+        tracemalloc.start()
+        batches = mx.io.NDArrayIter(values, batch_size=1000, shuffle=True)
+        outside = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert outside < MiB
+    assert (mx.storage.stats(mx.cpu()).in_use >= 8 * MiB) == (room > 2 * MiB)
+    values[:] = 0
+    assert_same(np.sort(batches.data[0][1].asnumpy()), np.arange(2**20, dtype="float32"))

@@ -80,6 +80,16 @@ def test_what_is_refused(saved, content, message, count):
         numbers_in(saved(content), count)
 
 
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_header_that_pandas_makes_up_is_never_a_row(saved, count, index):
+    frame = pytest.importorskip("pandas").DataFrame(np.ones((4, count)))
+    with pytest.raises(ValueError, match=r"line 1: .* header"):
+        numbers_in(saved(frame.to_csv(index=index)), count + index)
+    counting = ",".join(map(str, range(count)))
+    assert len(numbers_in(saved(f"{counting}\n" * 2), count)) == 2 * count
+
+
 def users_in(path):
     table = open_table(path, ["user"])
     column = table.find_column("user") or 0
