@@ -10,6 +10,7 @@ import pathlib
 import re
 import signal
 
+import numpy as np
 import pytest
 
 import mxpool as mx
@@ -54,6 +55,9 @@ def pytest_report_header():
 @pytest.fixture(autouse=True)
 def ctx():
     """Makes the back end current, and afterwards restores budgets and checks for leaks."""
+    # Iterators shuffle, and initialisers draw, from these, so no test may inherit their state.
+    np.random.seed(0)
+    mx.random.seed(0)
     if mx.storage.stats(mx.cpu()).in_use > 0:
         gc.collect()  # what a failed test or a closed Dask scheduler left behind
     before = {context: mx.storage.stats(context) for context in {CONTEXT, mx.cpu()}}

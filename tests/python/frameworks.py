@@ -34,7 +34,9 @@ def status(field):
 
 def needs(package):
     """CI installs them, so there a missing one fails."""
-    missing = importlib.util.find_spec(package) is None and not os.environ.get("CI")
+    # find_spec raises if a dotted name's parent is missing.
+    names = dict.fromkeys([package.partition(".")[0], package])
+    missing = not os.environ.get("CI") and not all(map(importlib.util.find_spec, names))
     return pytest.mark.skipif(missing, reason=f"{package} is not installed")
 
 
