@@ -53,14 +53,36 @@ class TextList {
                const HostVector<int64_t>& places) const {
     CHECK_EQ(places.size() + 1, offsets.size());
     const PackedTexts asked{offsets, bytes};
-    for (int64_t i = 0; i < asked.size(); ++i) places.data()[i] = SlotOf(asked[i]);
+    // A lookup waits for three loads in a row, so a group of them makes each load together.
+    constexpr int64_t kGroup = 32;
+    for (int64_t first = 0; first < asked.size(); first += kGroup) {
+      const int64_t count = std::min(kGroup, asked.size() - first);
+      size_t homes[kGroup];
+      for (int64_t i = 0; i < count; ++i) {
+        homes[i] = HomeOf(asked[first + i]);
+        __builtin_prefetch(slots_.data() + homes[i]);
+      }
+      for (int64_t i = 0; i < count; ++i)
+        __builtin_prefetch(texts_.offsets.data() + std::max<int64_t>(slots_.data()[homes[i]], 0));
+      for (int64_t i = 0; i < count; ++i) {
+        if (const int64_t slot = slots_.data()[homes[i]]; slot >= 0)
+          __builtin_prefetch(texts_[slot].data());
+      }
+      for (int64_t i = 0; i < count; ++i)
+        places.data()[first + i] = SlotFrom(homes[i], asked[first + i]);
+    }
   }
 
  private:
-  int64_t& SlotOf(std::string_view text) const {
+  size_t HomeOf(std::string_view text) const {
+    return (__uint128_t{std::hash<std::string_view>()(text)} * slots_.shape(0)) >> 64;
+  }
+
+  int64_t& SlotOf(std::string_view text) const { return SlotFrom(HomeOf(text), text); }
+
+  int64_t& SlotFrom(size_t home, std::string_view text) const {
     const size_t count = slots_.shape(0);
-    for (size_t at = (__uint128_t{std::hash<std::string_view>()(text)} * count) >> 64;;
-         at = at + 1 < count ? at + 1 : 0) {
+    for (size_t at = home;; at = at + 1 < count ? at + 1 : 0) {
       int64_t& slot = slots_.data()[at];
       if (slot < 0 || texts_[slot] == text) return slot;
     }

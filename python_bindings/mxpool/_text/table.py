@@ -140,8 +140,8 @@ class Table(abc.ABC):
                 values = _places_in(known, cells)
             elif (plain := _as_integers(cells)).null_count == 0:
                 return np.asarray(plain.to_numpy(), np.int64)
-        places = np.flatnonzero(values < 0)
-        values[places] = self._each(rows, column, places.tolist(), parse)
+        if len(places := np.flatnonzero(values < 0)):
+            values[places] = self._each(rows, column, places.tolist(), parse)
         return values
 
     def require_below(self, rows: Rows, column: int, values: Integers, limit: int) -> Integers:

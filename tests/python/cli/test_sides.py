@@ -67,9 +67,9 @@ def calls(monkeypatch):
     """The number of items in each scan, and in each index that is built."""
     found, scan, index = SimpleNamespace(scans=[], indexes=[]), mx.search.topk, mx.search.Index
 
-    def scanned(queries, items, *others):
+    def scanned(queries, items, *others, **named):
         found.scans.append(len(items))
-        return scan(queries, items, *others)
+        return scan(queries, items, *others, **named)
 
     def indexed(items, *others, **named):
         found.indexes.append(len(items))
@@ -181,16 +181,16 @@ def test_a_batch_that_lacks_memory_gets_that_of_the_index(monkeypatch):
     scan, built, (job, (request, *_)) = mx.search.topk, [], shards()
     is_read, has_failed = threading.Event(), threading.Event()
 
-    def needy(*arguments):
+    def needy(*arguments, **named):
         mx.nd.empty(6 * MiB, dtype="uint8")
-        return scan(*arguments)
+        return scan(*arguments, **named)
 
     class Greedy:
         def __init__(self, items, *others, copy):
             self.items, self.held = items, mx.nd.empty(3 * MiB, dtype="uint8")
             built.append(None)
 
-        def topk(self, queries, k, exclude):
+        def topk(self, queries, k, exclude, dtype):
             if is_read.is_set():
                 has_failed.set()
                 return needy(queries, self.items, k)
