@@ -49,7 +49,7 @@ def test_launches_waits_and_bytes(chain, dtype, size, ending, launches, writes):
         ((2048, 40), 0, 1),
         ((3, 9000), 1, 2),  # the second folds two partial sums for each row
         ((2100, 40), 0, 2),
-        ((40, 1000), (0, 1), 2),  # the second adds the rows' sums
+        ((40, 1000), (0, 1), 3),  # the others add the rows' sums as doubles, and round
     ],
 )
 def test_the_sum_of_a_chain(shape, axis, launches):

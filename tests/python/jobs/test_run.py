@@ -84,7 +84,7 @@ def test_the_scripts_own_modules_and_sitecustomize_are_the_ones_imported(tmp_pat
     (tmp_path / "run").mkdir()
     (tmp_path / "job.py").write_text("import numpy, calendar, csv, signal, argparse")
     path = f"{os.environ.get('PYTHONPATH', '')}:{tmp_path / 'site'}".lstrip(":")
-    result = python(*RUN, "../job.py", cwd=tmp_path / "run", PYTHONPATH=path)
+    result = python(*RUN, "../job.py", cwd=tmp_path / "run", PYTHONPATH=path, PYTHONUNBUFFERED="1")
     assert result.stdout.split() == ["sitecustomize"] * 2 + [
         "calendar",
         "csv",

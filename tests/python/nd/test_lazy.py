@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 
 import mxpool as mx
-from support import MiB, array, assert_same, host_only, huge_lookup, run_python, spare_budget
+from support import (
+    EMULATED,
+    MiB,
+    array,
+    assert_same,
+    host_only,
+    huge_lookup,
+    run_python,
+    spare_budget,
+)
 
 TABLE = np.arange(4 * 9000, dtype="float32").reshape(4, 9000)
 
@@ -155,6 +164,7 @@ def test_ctrl_c_never_leaves_half_an_assignment(write):
     assert interrupted(setup, write) in ("[0.0]\n", "[256.0]\n")
 
 
+@pytest.mark.skipif(EMULATED, reason="it would take minutes to run the launches that are queued")
 def test_ctrl_c_stops_a_long_assignment():
     setup = "a = mx.nd.zeros(64, ctx).copy(); z = mx.nd.zeros((64, 2**44), ctx, stype='row_sparse')"
     assert interrupted(setup, "a[:] = (z + 1).sum(1)") == "[0.0]\n"
