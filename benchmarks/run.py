@@ -26,6 +26,7 @@ import native
 import neighbours
 import operators
 import pairs
+import picture
 import reading
 import scoring
 import search
@@ -45,6 +46,7 @@ def suites(program: str) -> dict[str, tuple[Suite | None, Suite | None]]:
         return functools.partial(run, program=program)
 
     return {
+        "picture": (picture.run, None),
         "main-job": (main_job.run, main_job.run),
         "scoring": (with_program(scoring.run), gpu_scoring.run),
         "training": (with_program(training.run),) * 2,
