@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(mxpool VERSION 0.1.0 LANGUAGES CXX)
+project(mxpool VERSION 0.2.0 LANGUAGES CXX)
 
 set(MXPOOL_CUDA AUTO CACHE STRING "Build for GPUs: ON, OFF, or AUTO (if nvcc is found)")
 set(MXPOOL_PYTHON AUTO CACHE STRING "Build the Python package: ON, OFF, or AUTO (if nanobind is found)")

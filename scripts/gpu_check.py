@@ -1,4 +1,4 @@
-"""Tests and measures mxpool on a real GPU, and writes one report. See docs/gpu.md.
+"""Tests and measures mxpool on a real GPU, and writes one report. See docs/internals/testing.md.
 
 It needs only the standard library, since it runs before anything is installed or built.
 """
@@ -292,7 +292,9 @@ def main() -> int:
     names = f"of {', '.join(SHARES)}; test is cpp and python. Without any, all are run"
     parser.add_argument("steps", nargs="*", metavar="STEP", help=names)
     parser.add_argument("--out", type=pathlib.Path, default=ROOT / "build", metavar="FOLDER")
-    parser.add_argument("--suites", default="", metavar="A,B", help="of those in docs/gpu.md")
+    parser.add_argument(
+        "--suites", default="", metavar="A,B", help="of those in docs/internals/testing.md"
+    )
     parser.add_argument("--seconds", type=int, default=540, metavar="N", help="for all steps")
     arguments = parser.parse_intermixed_args()
     chosen = set(arguments.steps or SHARES)

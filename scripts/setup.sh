@@ -14,7 +14,7 @@ fail() {
 install_tools() {
   local package missing=() sudo=()
   if ! command -v dpkg-query >/dev/null; then
-    echo "Not Debian or Ubuntu: see docs/building.md for what must be installed." >&2
+    echo "Not Debian or Ubuntu: see docs/internals/building.md for what must be installed." >&2
     return
   fi
   for package in g++ make cmake ninja-build ccache python3-dev python3-venv libdmlc-dev libhwy-dev \

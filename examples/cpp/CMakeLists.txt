@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(examples LANGUAGES CXX)
 
-find_package(mxpool 0.1 REQUIRED)
+find_package(mxpool 0.2 REQUIRED)
 
 add_executable(sliced_embedding sliced_embedding.cc)
 target_link_libraries(sliced_embedding PRIVATE mxpool::mxpool)

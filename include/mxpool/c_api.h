@@ -1,5 +1,5 @@
 /* The pools, for other libraries' allocators. Every function is safe on any thread.
- * On failure they return NULL or -1, and mxpool_last_error says why. See docs/frameworks.md. */
+ * On failure they return NULL or -1, and mxpool_last_error says why. */
 #pragma once
 
 #include <stddef.h>

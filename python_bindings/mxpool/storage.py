@@ -27,7 +27,7 @@ __all__ = [
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stats:
-    """A pool at one moment. Sizes are in bytes; docs/memory.md explains each field."""
+    """A pool at one moment. Sizes are in bytes; docs/jobs.md explains each field."""
 
     budget: int
     in_use: int

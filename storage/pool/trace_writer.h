@@ -10,7 +10,7 @@
 
 namespace mxpool {
 
-// Writes the trace format of docs/memory.md.
+// Writes the trace format of docs/internals/formats.md.
 class TraceWriter final : public PoolObserver {
  public:
   explicit TraceWriter(std::string path);

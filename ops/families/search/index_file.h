@@ -1,4 +1,4 @@
-// An index as a file. docs/serving.md describes the format.
+// An index as a file. docs/internals/formats.md describes the format.
 #pragma once
 
 #include <optional>

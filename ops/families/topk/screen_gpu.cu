@@ -1,5 +1,6 @@
-// Bounds a product's scores from its operands rounded to bfloat16, on tensor cores. docs/gpu.md
-// derives the bound. For ascending order everything is negated, so here the best is the largest.
+// Bounds a product's scores from its operands rounded to bfloat16, on tensor cores.
+// docs/internals/bounds.md derives the bound. For ascending order everything is negated, so here
+// the best is the largest.
 #include <algorithm>
 
 #include "ops/families/topk/screen_rounding.cuh"

@@ -1,5 +1,6 @@
-// What the CPU's screens work out once for each query, and once for a table. docs/search.md derives
-// their bounds. In an ascending order they negate queries and biases, so higher is always better.
+// What the CPU's screens work out once for each query, and once for a table.
+// docs/internals/bounds.md derives their bounds. In an ascending order they negate queries and
+// biases, so higher is always better.
 #pragma once
 
 #include <algorithm>

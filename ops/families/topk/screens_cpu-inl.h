@@ -1,7 +1,7 @@
 // A screen proves, for less than the exact product costs, that scores cannot reach their rows'
 // thresholds. Each has a `Narrow`, which takes pairs out of a panel's Candidates. What is left is
-// computed exactly, so no screen changes a result. docs/search.md derives the bounds. The screen in
-// 8 bits has a file of its own. Included once for each vector target.
+// computed exactly, so no screen changes a result. docs/internals/bounds.md derives the bounds. The
+// screen in 8 bits has a file of its own. Included once for each vector target.
 #if defined(MXPOOL_SCREENS_CPU_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef MXPOOL_SCREENS_CPU_INL_H_
 #undef MXPOOL_SCREENS_CPU_INL_H_

@@ -100,7 +100,7 @@ class Framework(NamedTuple):
                 raise error(
                     f"a tensor of {size} bytes did not land in the pool, so no budget would hold "
                     f"for {self.name} {self.version()}. Use a build from PyPI that docs/"
-                    "frameworks.md lists as tested"
+                    "jobs.md lists as tested"
                 )
 
     def explain_in(

@@ -1,4 +1,4 @@
-"""PyTorch's wide tensors as the engine's expressions. See docs/architecture.md.
+"""PyTorch's wide tensors as the engine's expressions. See docs/internals/architecture.md.
 
 `_adapters/torch.py` imports this when a result may first be wide.
 """

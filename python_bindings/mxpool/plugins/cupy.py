@@ -1,4 +1,4 @@
-"""The GPUs' pools as the storage of CuPy's arrays. See docs/frameworks.md."""
+"""The GPUs' pools as the storage of CuPy's arrays. See docs/jobs.md."""
 
 from .._adapters import cupy as _adapter
 from ._serving import Budget, Folder, Stats, install_with, stats_of

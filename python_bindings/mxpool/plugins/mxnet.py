@@ -1,4 +1,4 @@
-"""The pool as libmxnet's storage, and MXNet's arrays as mxpool's. See docs/mxnet.md."""
+"""The pool as libmxnet's storage, and MXNet's arrays as mxpool's. See docs/from-mxnet.md."""
 
 from .. import _core
 from .._adapters import framework as _framework

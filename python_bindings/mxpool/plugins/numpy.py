@@ -1,4 +1,4 @@
-"""The pool as the storage of NumPy's arrays. See docs/frameworks.md."""
+"""The pool as the storage of NumPy's arrays. See docs/jobs.md."""
 
 from .._adapters import numpy as _adapter
 from ._serving import Budget, Folder, Stats, install_with, stats_of

@@ -1,4 +1,4 @@
-"""The host's pool as the storage of TensorFlow's tensors. See docs/frameworks.md."""
+"""The host's pool as the storage of TensorFlow's tensors. See docs/jobs.md."""
 
 from .._adapters import tensorflow as _adapter
 from ._serving import Budget, Folder, Stats, install_with, stats_of

@@ -1,4 +1,4 @@
-"""The pools as the storage of PyTorch's tensors, and a loss for it. See docs/frameworks.md."""
+"""The pools as the storage of PyTorch's tensors, and a loss for it. See docs/jobs.md."""
 
 import sys
 from typing import Any
@@ -61,7 +61,7 @@ def linear_cross_entropy(
     """`cross_entropy(linear(input, weight, bias), target)`, without holding the scores.
 
     The classes are along the last axis. With `softcap=c`, a score s becomes c * tanh(s / c).
-    It needs no `install`. See docs/training.md.
+    It needs no `install`. See docs/pytorch.md.
     """
     from ._torch_loss import loss  # it imports PyTorch
 

@@ -1,4 +1,4 @@
-"""The accuracy that docs/scoring.md states, against float64."""
+"""The accuracy that docs/arrays.md states, against float64."""
 
 import numpy as np
 import pytest

@@ -182,7 +182,7 @@ def test_a_storage_type_does_not_depend_on_free_memory(ctx, stype):
     assert {result.stype for result in ballast} == {stype}
 
 
-# For a csr x and a row_sparse one. docs/arrays.md lists where the two libraries differ.
+# For a csr x and a row_sparse one. docs/from-mxnet.md lists where the two libraries differ.
 STORAGE_CASES = """x.T; nd.dot(x, d); nd.dot(x, x); nd.dot(x, d, transpose_a=True); x.max(axis=1);
 x.sum(axis=1); nd.L2Normalization(x); nd.norm(x); x * d[:1]; x / d[:, :1]; d[:1] * x; x * d; x + d;
 x + x; x * x; x * 2; x + 1; x > 0; nd.tanh(x); nd.clip(x, -1, 1); nd.concat(x, x, dim=0);

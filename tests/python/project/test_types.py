@@ -12,7 +12,7 @@ import pytest
 from mxpool import nd, sym
 from support import ROOT, assert_same, host_only
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 pytestmark = host_only
 
@@ -85,7 +85,7 @@ def test_the_manuals_examples_and_every_public_name_type_check(script, tmp_path)
     sources = {"typed_use": TYPED_USE, "names": "\n".join(["import mxpool as mx", *paths])}
     for page in PAGES:
         examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-        sources[f"page_{page.stem.replace('-', '_')}"] = "\n".join(examples)
+        sources[f"{page.parent.name}_{page.stem}".replace("-", "_")] = "\n".join(examples)
     for name, code in sources.items():
         (tmp_path / f"{name}.py").write_text(code)
     result = subprocess.run(
