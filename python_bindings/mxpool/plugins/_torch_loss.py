@@ -148,7 +148,7 @@ def loss(
         )
     if bias is not None and bias.shape != weight.shape[:1]:
         raise InvalidValueError(f"bias must have shape ({len(weight)},), not {tuple(bias.shape)}")
-    rows, labels = data.reshape(-1, data.shape[-1]), target.reshape(-1).long()
+    rows, labels = data.reshape(target.numel(), data.shape[-1]), target.flatten().long()
     counts = labels != ignored
     device = data.device.type
     is_cast = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)

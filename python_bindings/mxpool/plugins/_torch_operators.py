@@ -1,11 +1,13 @@
 """The wide loss and its gradients as PyTorch operators, which keep nothing between calls."""
 
+import functools
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _core, autograd, nd
+from .._errors import InvalidValueError
 from ..nd import _foreign
 
 
@@ -170,3 +172,22 @@ def _empty_gradients(
 
 
 gradients.register_fake(_empty_gradients)
+
+
+def _sample_by_sample(
+    operator: Any, info: Any, axes: tuple[Any, ...], *arguments: Any
+) -> tuple[tuple[Tensor, ...], int]:
+    """The rule for vmap. Samples cannot be rows of one call, which sums their layer's gradients."""
+    if info.batch_size == 0:
+        raise InvalidValueError("vmap of linear_cross_entropy needs at least one sample")
+
+    def sample(index: int) -> list[Any]:
+        pairs = zip(arguments, axes, strict=True)
+        return [each.select(axis, index) if isinstance(axis, int) else each for each, axis in pairs]
+
+    results = [operator(*sample(index)) for index in range(info.batch_size)]
+    return tuple(torch.stack(each) for each in zip(*results, strict=True)), 0
+
+
+losses.register_vmap(functools.partial(_sample_by_sample, losses))
+gradients.register_vmap(functools.partial(_sample_by_sample, gradients))

@@ -118,6 +118,37 @@ def test_smoothed_labels_a_softcap_and_weights_of_16_bits():
     check(code, DEVICE="cuda" if ON_GPU else "cpu")
 
 
+@host_only
+def test_vmap_gives_each_samples_loss_and_gradients_without_a_warning():
+    check("""
+        import torch, warnings
+        from torch.nn import functional
+        ours = plugins.torch.linear_cross_entropy
+        torch.manual_seed(0)
+        warnings.filterwarnings("error", ".*batching rule")
+
+        def theirs(x, w, target, b):
+            return functional.cross_entropy(functional.linear(x, w, b), target)
+
+        def mapped(loss, axes):
+            return torch.vmap(torch.func.grad_and_value(loss, (0, 1, 3)), axes)
+
+        x, w, b = torch.randn(2, 3, 5, 8), torch.randn(50, 3, 8), torch.randn(50)
+        target, per_sample = torch.randint(50, (2, 3, 5)), (0, None, 0, None)
+        for run in (
+            lambda loss: mapped(loss, per_sample)(x[0], w[:, 0], target[0], b),
+            lambda loss: mapped(loss, (None, 1, None, None))(x[0, 0], w, target[0, 0], b),
+            lambda loss: torch.vmap(mapped(loss, per_sample), per_sample)(x, w[:, 0], target, b),
+            lambda loss: torch.func.grad(
+                lambda x: torch.vmap(loss, per_sample)(x, w[:, 0], target[0], b).sum()
+            )(x[0]),
+        ):
+            torch.testing.assert_close(run(ours), run(theirs))
+        empty = x[0, :0], w[:, 0], target[0, :0], b
+        assert "one sample" in str(error_of(lambda: mapped(ours, per_sample)(*empty)))
+    """)
+
+
 @hardware_only
 def test_it_follows_pytorchs_work_on_a_second_stream():
     check("""
