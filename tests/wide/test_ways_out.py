@@ -492,3 +492,12 @@ def test_storing_never_cuts_off_an_array_of_a_part(way):
     STORING[way](tensor)
     assert not is_lazy(tensor)
     assert tensor.view(EXPECTED.shape)[7, 0] == 100
+
+
+def test_storing_never_cuts_off_the_address_of_a_part():
+    tensor = scores()
+    address = tensor[7].data_ptr()
+    with pytest.raises(RuntimeError, match="--eager"):
+        tensor.untyped_storage()
+    ctypes.c_float.from_address(address).value = 100
+    assert tensor[7, 0] == 100

@@ -21,8 +21,8 @@ NO_MEMORY = (
     "code could be given. Run with --eager, or install(lazy=False)"
 )
 _STILL_SHARED = (
-    "this moves a wide tensor to memory of its own, and an array from numpy() or DLPack that "
-    "shares a part of it would not follow. Copy or delete that array first, or run with --eager"
+    "this moves a wide tensor to memory of its own, and a part that was shared by numpy(), DLPack "
+    "or data_ptr() would not follow. Copy or delete that array first, or run with --eager"
 )
 
 
@@ -68,11 +68,8 @@ class _Window:
         count = distinct(self.tensor).numel()
         return int(nodes.fingerprint(borrowed(self.tensor.as_strided((count,), (1,)))))
 
-    def is_held(self) -> bool:
-        return self._users() > self._users_when_idle
-
     def is_idle(self) -> bool:
-        return not self.is_pinned and not self.is_held()
+        return not self.is_pinned and self._users() <= self._users_when_idle
 
     def has_changed(self) -> bool:
         return self._seen != self._fingerprint()
@@ -214,7 +211,7 @@ class Cell:
         if not self.is_lazy:
             return
         self.catch_up(self.whole())
-        if any(window.is_held() for window in self._windows.values()):
+        if self._windows:
             raise RuntimeError(_STILL_SHARED)
         memory = self._memory()
         self.storage = memory.computed().untyped_storage()
