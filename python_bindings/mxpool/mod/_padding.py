@@ -155,14 +155,12 @@ class Samples:
     def labels(self) -> Any:
         """The batch's labels without padding."""
         labels, pad = self.batch.label, padding_of(self.batch)
+        labels = [labels] if isinstance(labels, NDArray) else labels
         if not pad or not labels:
             return labels
         size, parts = self._in_inputs[0], []
         given = described("provide_label", self.batch, self._source)
-        labels = [labels] if isinstance(labels, NDArray) else labels
-        for label, desc in zip(
-            labels, itertools.chain(given, itertools.repeat(None)), strict=False
-        ):
+        for label, desc in itertools.zip_longest(labels, given[: len(labels)]):
             layouts = desc, desc and self._feeder.bound.get(desc[0])
             axis = _stated_axis(*(getattr(each, "layout", None) for each in layouts)) or 0
             label = label if isinstance(label, NDArray) else nd.array(label)

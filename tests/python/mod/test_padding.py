@@ -161,3 +161,9 @@ def test_a_score_counts_each_sample_once(ctx, graph):
     module.set_params({})
     errors = mx.metric.CustomMetric(lambda label, pred: ((label - pred).sum(), label.size))
     assert module.score(batches, errors)[0][1] == pytest.approx(2 * values.mean())
+
+
+def test_a_padded_batch_may_have_a_bare_label(ctx):
+    batch = mx.io.DataBatch([nd.array([1, 2, 50])], pad=1)
+    batch.label = nd.array([2, 5, 0])
+    assert bound(ctx, DATA, [("data", (3,))]).score([batch], "mae") == [("mae", 2)]
