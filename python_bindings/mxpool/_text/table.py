@@ -134,12 +134,13 @@ class Table(abc.ABC):
         known: _core.TextList | None = None,
     ) -> Integers:
         """The whole numbers, or the places among `known`. `parse` has the last word on the rest."""
-        cells, values = _column(rows, column), np.full(len(rows.lines), -1)
+        cells, found = _column(rows, column), None
         with contextlib.suppress(pa.ArrowInvalid):
             if known is not None:
-                values = _places_in(known, cells)
+                found = _places_in(known, cells)
             elif (plain := _as_integers(cells)).null_count == 0:
                 return np.asarray(plain.to_numpy(), np.int64)
+        values = np.full(len(rows.lines), -1) if found is None else found
         if len(places := np.flatnonzero(values < 0)):
             values[places] = self._each(rows, column, places.tolist(), parse)
         return values

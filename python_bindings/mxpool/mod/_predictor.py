@@ -231,10 +231,10 @@ class Predictor:
                 self._arg_params, self._aux_params, self._data_shapes, self._label_shapes, False
             )
 
-    def _run(self, batch: DataBatch, source: Any = None) -> tuple[Params, list[NDArray]]:
+    def _run(self, batch: DataBatch) -> tuple[Params, list[NDArray]]:
         """The inputs and the outputs. Only get_outputs reads `_outputs`, as any thread sets it."""
         feeder = self._feeder or self._ready()
-        inputs = feeder.inputs(batch, source)
+        inputs = feeder.inputs(batch)
         self._outputs = outputs = feeder.executor.run(inputs)
         return inputs, outputs
 

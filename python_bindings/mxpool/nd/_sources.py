@@ -47,7 +47,7 @@ def parked_array(shape: tuple[int, ...], dtype: Any) -> npt.NDArray[Any]:
         return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
 
 
-def parked_range(count: int, dtype: Any = np.int64) -> npt.NDArray[Any]:
+def parked_range(count: int, dtype: Any) -> npt.NDArray[Any]:
     values = parked_array((count,), dtype)
     for first in range(0, count, BLOCK):
         values[first : first + BLOCK] = np.arange(first, min(first + BLOCK, count))
