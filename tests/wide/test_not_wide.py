@@ -5,7 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+import mxpool as mx
 from lazy_support import eagerly
+from mxpool.plugins.torch import is_lazy
 from stock_support import (
     CLASSES,
     ROWS,
@@ -76,3 +78,24 @@ def test_small_results_of_a_lazy_tensor_are_plain():
     loss, gradients = with_gradients(F.cross_entropy(scores, targets), hidden, weight)
     results = [loss, *gradients, *scores.topk(3), scores.sum(1), scores[3] + 1, scores @ weight]
     assert {type(each) for each in results} == {torch.Tensor}
+
+
+@pytest.mark.parametrize("rows", [80, 120, 140])
+def test_a_loss_is_lazy_from_about_as_many_rows_as_the_depth(rows):
+    """Stored, these scores and their gradients would not fit."""
+
+    def program():
+        torch.manual_seed(0)
+        hidden, weight = (torch.randn(n, 64, requires_grad=True) for n in (rows, 40_000))
+        scores = F.linear(hidden, weight)
+        loss = F.cross_entropy(scores, torch.arange(rows))
+        return is_lazy(scores), loss, torch.autograd.grad(loss, (hidden, weight))[0]
+
+    budget = mx.storage.stats(mx.cpu()).budget
+    mx.storage.set_budget(mx.cpu(), "1GiB")
+    with eagerly():
+        expected = program()
+    mx.storage.set_budget(mx.cpu(), budget)
+    found = program()
+    assert found[0]
+    assert_close(found[1:], expected[1:], rtol=1e-4, atol=1e-5)

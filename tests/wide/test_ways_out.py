@@ -180,6 +180,16 @@ def test_writes_to_two_arrays_that_overlap_both_reach_the_tensor():
     assert (tensor[7, 9].item(), tensor[0, 9].item()) == (100, 200)
 
 
+@pytest.mark.parametrize("second", [1, 2])
+def test_no_write_is_lost_when_two_arrays_change_one_element(second):
+    tensor = scores(TOO_MANY)
+    row, column = tensor[7].numpy(), tensor[:, 9].numpy()
+    row[9] += 1
+    column[7] += second
+    with pytest.raises(RuntimeError, match=r"both changed one element.*--eager"):
+        tensor[7, 9].item()
+
+
 def test_an_array_of_a_part_still_shares_writes_after_the_whole_is_stored():
     tensor = scores()
     row = tensor[7].numpy()

@@ -14,9 +14,9 @@ import numpy.typing as npt
 from .. import _core
 from .._errors import InvalidValueError
 from .._text import is_parquet, numbers
-from .._text.header import IsRow, all_numbers
+from .._text.header import NUMBERED, IsRow, all_numbers, may_number_columns
 from .._text.lines import MAX_TITLES, excerpt
-from ..nd._sources import parked_array
+from ..nd._sources import BLOCK, parked_array
 from .listing import BLANK, Column, Entry, Listing, ParkedEntries, read_listing, unquoted
 
 if TYPE_CHECKING:
@@ -65,6 +65,12 @@ class Ids:
             entries = self._without_header(filled)
         if entries.count != self.count:
             first = next(iter(entries), None)
+            if first and first[1] == b"0" and listing.is_lines and entries.count == self.count + 1:
+                raise listing.problem(
+                    f"there is one id more than the {self.count} {self.kind}s. If '0' is the "
+                    "header that pandas gives to a column without a name, save with header=False",
+                    first[0],
+                )
             raise InvalidValueError(
                 f"'{self.path}' has {'over ' * (found.count > most)}{min(entries.count, most)} "
                 f"ids, but there are {self.count} {self.kind}s. It needs one id a line for each, "
@@ -120,6 +126,9 @@ class Ids:
         """Each id of a list, after its row."""
         entries = listing.entries
         start = list(itertools.islice(entries, MAX_TITLES + 1))
+        texts = [text.decode(errors="replace") for _, text in start]
+        if listing.is_lines and texts[:1] == ["0"] and may_number_columns("0", texts[1:]):
+            raise listing.problem(f"'0' {NUMBERED}", start[0][0])
         for place, (_, text) in enumerate(start if listing.is_lines else ()):
             if self.is_id(text):
                 break
@@ -154,7 +163,12 @@ class Ids:
             is_listed[row] = True
         if not is_listed.any():
             raise InvalidValueError(f"'{path}' lists no {self.kind}")
-        return np.flatnonzero(is_listed)
+        rows, done = parked_array((int(np.count_nonzero(is_listed)),), np.int64), 0
+        for first in range(0, self.count, BLOCK):
+            own = first + np.flatnonzero(is_listed[first : first + BLOCK])
+            rows[done : done + len(own)] = own
+            done += len(own)
+        return rows
 
 
 def row_test(*every: Ids) -> IsRow:

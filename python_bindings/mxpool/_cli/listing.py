@@ -15,7 +15,7 @@ import numpy as np
 from .. import _core
 from .._errors import InvalidValueError
 from .._text import is_parquet, open_table
-from .._text.header import SEPARATORS, IsRow, as_name, cells_of
+from .._text.header import SEPARATORS, IsRow, as_name, cells_of, heads_index
 from .._text.lines import MAX_TITLES, Lines
 from ..nd._sources import parked_array
 
@@ -58,6 +58,11 @@ class Column(NamedTuple):
 
     def find_in(self, table: "Table") -> int | None:
         """Raises if the column was asked for, and the table lacks it."""
+        if table.has_index and self.position is not None:
+            raise table.problem(
+                f"--{self.kind}-column {self.position} could count the index that pandas wrote, or "
+                "not; name the columns, or save with index=False and header=False"
+            )
         found = next((c for c in map(table.find_column, self.names) if c is not None), None)
         # One position serves all tables, and must not choose the unnamed index that pandas writes.
         if (place := self.position) is not None and (
@@ -143,6 +148,8 @@ def _of_table(path: str, column: Column, is_row: IsRow) -> Listing:
     # In a text file, a header that names no ids could be the first of them.
     if len(named) == 1 and (is_parquet(path) or column.is_named_by(table.header[named[0]])):
         found = named[0] if found is None else found
+    if table.has_index and table.num_columns == 1:
+        found = 0
     if found is None and (found := table.find_column("id")) is None:
         raise InvalidValueError(
             f"'{path}' is a table, but has no column named {column.kind}. "
@@ -162,9 +169,10 @@ def read_listing(path: str, column: Column, is_id: Callable[[bytes], bool]) -> L
     if not is_parquet(path):
         rest = iter(lines := Lines(path))
         start = list(itertools.islice(rest, _ROWS_AT_ONCE))
-        texts = [text for _, text in start if text.strip(BLANK)]
-        if texts and not is_id(texts[0]):
-            width = _width([text.decode(errors="replace") for text in texts], column)
+        filled = [text for _, text in start if text.strip(BLANK)]
+        texts = [text.decode(errors="replace") for text in filled]
+        if texts and (heads_index(texts[0], texts[1:]) or not is_id(filled[0])):
+            width = _width(texts, column)
         if width <= 1:
             return Listing(itertools.chain(start, rest), lines.problem, True)
         if not os.path.isfile(path):

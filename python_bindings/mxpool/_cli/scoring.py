@@ -14,6 +14,7 @@ from .. import nd, storage
 from .._errors import OutOfMemoryError
 from ..context import Context, cpu
 from ..nd import NDArray, _pickling
+from ..nd._sources import parked_array
 from .batches import Batch, Inputs
 from .ids import Numbers
 
@@ -30,6 +31,10 @@ class Scores(NamedTuple):
 Results = Iterator[tuple[Batch, Scores]]
 
 
+def _shifted(items: Numbers, by: int) -> Numbers:
+    return np.add(items, by, out=parked_array(items.shape, np.int64)) if by else items
+
+
 class Request(NamedTuple):
     batch_size: int  # shorter batches are padded, since a graph may depend on it
     columns: range
@@ -42,13 +47,13 @@ class Request(NamedTuple):
         allowed, skipped = self.allowed, columns.start - self.columns.start
         if allowed is not None:
             start, stop = np.searchsorted(allowed, [skipped, skipped + len(columns)])
-            allowed = allowed[start:stop] - skipped
+            allowed = _shifted(allowed[start:stop], -skipped)
         return self._replace(columns=columns, k=min(self.k, len(columns)), allowed=allowed)
 
     def items(self) -> slice | Numbers:
         """Those that may appear, as an index into all of them."""
         start, stop = self.columns.start, self.columns.stop
-        return slice(start, stop) if self.allowed is None else self.allowed + start
+        return slice(start, stop) if self.allowed is None else _shifted(self.allowed, start)
 
     def item_count(self) -> int:
         return len(self.columns if self.allowed is None else self.allowed)
@@ -71,7 +76,7 @@ class _Shard:
         own = self.request
         if (own.columns, own.batch_size) != (request.columns, request.batch_size):
             return False
-        if own.allowed is None or request.allowed is None:
+        if own.allowed is None or request.allowed is None or own.allowed is request.allowed:
             return own.allowed is request.allowed
         return np.array_equal(own.allowed, request.allowed)
 

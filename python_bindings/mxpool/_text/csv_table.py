@@ -21,9 +21,10 @@ from .table import Integers, Rows, Table, byte_array
 class CsvTable(Table):
     def __init__(self, path: str, names: Sequence[str], is_row: IsRow) -> None:
         self._lines, self._unclosed = Lines(path), (0, 0)
-        separator, self.header, self.num_columns, self.line = find_layout(
+        separator, self.header, self.num_columns, self.line, self.has_index = find_layout(
             self._lines, names, is_row
         )
+        self._width = self.has_index + self.num_columns
         self._given, self._separator = separator.encode(), separator.replace("::", COLONS).encode()
         end = rb"\x%02x" % self._separator[0]
         self._padding = b" \t".replace(self._separator, b"")
@@ -49,7 +50,7 @@ class CsvTable(Table):
         return [each.replace(self._separator, self._given) for each in found]
 
     def _blocks(self, columns: list[int], first_is_number: bool) -> Iterator[Rows]:
-        names = list(map(str, range(self.num_columns)))
+        names = list(map(str, range(-self.has_index, self.num_columns)))
         kinds = dict.fromkeys(map(str, columns), pa.large_binary())
         split = functools.partial(
             pyarrow.csv.read_csv,
@@ -65,15 +66,17 @@ class CsvTable(Table):
                 column_types=kinds, include_columns=list(kinds)
             ),
         )
+        read = [self.has_index + column for column in columns]
+        first_is_number &= not self.has_index
         while self.num_columns:
             line = self._lines.number + 1
             if not (block := self._lines.take()):
                 return
             if self._given != self._separator:
                 block = block.replace(self._given, self._separator)
-            if line == self._unclosed[0] and self._row_at(block, 0, line, columns) is None:
+            if line == self._unclosed[0] and self._row_at(block, 0, line, read) is None:
                 continue  # before the costly look at each line
-            tidied = functools.partial(self._tidied, block, line, columns, first_is_number)
+            tidied = functools.partial(self._tidied, block, line, read, first_is_number)
             try:
                 unclosed, runs = self._unclosed, list(tidied(self._odd_lines(block)))
                 cells = runs and split(pa.BufferReader(b"".join(text for _, text in runs)))
@@ -131,7 +134,7 @@ class CsvTable(Table):
                 raise self.problem(what, line)
             cells.append(quoted or rest)
             if match[3] == b"\n":
-                while len(cells) > self.num_columns and cells[-1] in (b"", b'""'):
+                while len(cells) > self._width and cells[-1] in (b"", b'""'):
                     cells.pop()
                 return cells, match.end()
         if len(block) - start > MAX_LINE or (line, len(block) - start) == self._unclosed:
@@ -144,7 +147,7 @@ class CsvTable(Table):
         self, cells: list[bytes], line: int, reads_first: bool, first_is_number: bool
     ) -> bool:
         """False for a blank row, a rule or a comment. Raises for a row that leaves doubt."""
-        row, width = self._separator.join(cells), self.num_columns
+        row, width = self._separator.join(cells), self._width
         is_value = width == 1 and row in (b'""', b"-", b"--")
         if not (is_value or row.strip(b'"-=,;' + self._separator)):
             return False
@@ -158,7 +161,6 @@ class CsvTable(Table):
                 raise self.problem(f"{excerpt(row)} could be a comment or a row; {advice}", line)
         if len(cells) != width:
             has = f"the row has {len(cells)} field{'s' * (len(cells) != 1)}"
-            raise self.problem(
-                f"{has}, but the {'header' if self.header else 'first'} has {width}", line
-            )
+            above = "header" if self.header or self.has_index else "first"
+            raise self.problem(f"{has}, but the {above} has {width}", line)
         return True

@@ -13,6 +13,10 @@ from .numbers import looks_numeric
 SEPARATORS = ("::", ";", "\t", "|", ",", " ")  # a comma comes late, since it may be a decimal one
 PADDING = " \t\xa0"
 COLONS = "\x1f"  # stands for "::", since parsers take a separator of one character
+NUMBERED = (
+    "could be a row, or the header that pandas gives to columns without names; put names in its "
+    "place or above it, or save with header=False"
+)
 IsRow: TypeAlias = Callable[[list[str]], bool]  # given a line's cells
 
 
@@ -21,6 +25,7 @@ class Layout(NamedTuple):
     header: list[str]  # as `as_name` spells them. Empty if there is none
     num_columns: int
     line: int  # where that number was found
+    has_index: bool = False  # pandas' index comes before those columns, which have no names
 
 
 def as_name(cell: str) -> str:
@@ -107,6 +112,9 @@ def find_layout(lines: Lines, names: Sequence[str], is_row: IsRow) -> Layout:
     for number, line, below in _with_lines_below(lines, ahead):
         separator = _separator_of(line, below)
         cells = cells_of(line, separator)
+        if heads_index(line, below) and len(cells_of(above, separator)) != len(cells):
+            lines.put_back(b"".join(ahead[1:]))
+            return Layout(separator, [], len(cells) - 1, number, has_index=True)
         is_comment = line[0] == "#" and not (line.strip("#") and looks_numeric(cells[0]))
         found, named_by, header = _naming(line, names)
         later = (_naming(each, names) for each in below if len(cells) == 1 or header)
@@ -136,20 +144,33 @@ def find_layout(lines: Lines, names: Sequence[str], is_row: IsRow) -> Layout:
         words = _trimmed(cells_of(above, each))
         if len(_trimmed(cells)) <= len(words) <= len(cells) and (each == separator or words[1:]):
             return Layout(separator, list(map(as_name, words)), len(words), number)
-    if _may_number_columns(cells, [cells_of(other, separator) for other in below]):
-        raise lines.problem(
-            f"{excerpt(line)} could be a row, or the header that pandas gives to columns without "
-            "names; put names in its place or above it, or save with header=False",
-            number,
-        )
+    if may_number_columns(line, below, separator):
+        raise lines.problem(f"{excerpt(line)} {NUMBERED}", number)
     return Layout(separator, [], width, number)
 
 
-def _may_number_columns(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether it counts from 0, over a column in which every other number has a decimal point."""
-    columns = zip(*(row for row in below if len(row) == len(cells)), strict=True)
-    counts = cells == list(map(str, range(len(cells))))
-    return counts and any(all("." in cell for cell in column) for column in columns)
+def _counts(cells: list[str], first: int = 0) -> bool:
+    return cells == list(map(str, range(first, first + len(cells))))
+
+
+def heads_index(line: str, below: Sequence[str]) -> bool:
+    """Whether it is `,0,1`, as pandas heads its index and columns without names."""
+    if not (start := re.match(r'(?:"")?([,;\t|])"?0', line)):
+        return False
+    cells, *rows = (cells_of(each, start[1]) for each in (line, *below[:MAX_TITLES]))
+    return _counts(cells[1:]) and all(row[0] for row in rows if any(row))
+
+
+def may_number_columns(line: str, below: Sequence[str], separator: str = ",") -> bool:
+    """Whether it counts from 0, as pandas' header does, and is unlike the rows below it."""
+    if not _counts(cells := cells_of(line, separator)):
+        return False
+    texts = (each for each in below if each.strip(PADDING + ',;|"-=') and each[0] != "#")
+    rows = [row for each in texts if len(row := cells_of(each, separator)) == len(cells)]
+    if len(cells) > 2 and rows and not _counts(rows[0], len(cells)):  # as arange would go on
+        return True
+    is_whole = re.compile("[-+]?[0-9]+").fullmatch
+    return any(not any(map(is_whole, column)) for column in zip(*rows, strict=True))
 
 
 def _without_rows(lines: Lines, titles: list[tuple[int, str]], names: Sequence[str]) -> Layout:

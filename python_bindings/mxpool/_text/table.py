@@ -69,6 +69,7 @@ def _places_in(known: _core.TextList, cells: Any) -> Integers:
 class Table(abc.ABC):
     header: list[str]  # as `as_name` spells them. Empty if there is none
     num_columns: int
+    has_index = False  # pandas' index, which is left out, stands before columns without names
     implied: Collection[int] = ()  # columns that the file describes, but does not store
     _has_decimal_commas = _has_points_like_thousands = False
 

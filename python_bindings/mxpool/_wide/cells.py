@@ -24,6 +24,10 @@ _STILL_SHARED = (
     "this moves a wide tensor to memory of its own, and a part that was shared by numpy(), DLPack "
     "or data_ptr() would not follow. Copy or delete that array first, or run with --eager"
 )
+_WRITTEN_TWICE = (
+    "two arrays that share parts of this wide tensor have both changed one element, and which came "
+    "last is not known. Use the tensor between such writes, or run with --eager"
+)
 
 
 def may_stay_lazy(value: Value, is_reduced: bool = False) -> bool:
@@ -131,6 +135,9 @@ class Cell:
                 for place, window in self._windows.items()
                 if window.has_changed()
             ]
+            places = torch.cat([place.places(numbers) for place, numbers, _ in changes])
+            if len(changes) > 1 and len(places.unique()) < len(places):
+                raise RuntimeError(_WRITTEN_TWICE)
             for change in changes:
                 self._patch(*change)
             self._changed(self.whole())

@@ -49,8 +49,8 @@ _KEYS = torch._C.DispatchKey
 _VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 _IN_PLACE_VIEWS = {"t_", "transpose_", "squeeze_", "unsqueeze_", "as_strided_"}
 # With the pointwise ones, the operators whose result may be wide when their operands are not.
-_BEARERS = {"mm", "bmm", "addmm", "baddbmm", "_euclidean_dist", "_cdist_forward"}
-_BEARERS |= {"embedding", "index_select", "index", "repeat", "eye", "zeros"}
+_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "_euclidean_dist", "_cdist_forward"}
+_BEARERS = _PRODUCTS | {"embedding", "index_select", "index", "repeat", "eye", "zeros"}
 # These read no values.
 _QUESTIONS = {"is_same_size", "is_set_to", "_has_same_storage_numel", "record_stream"}
 _QUESTIONS |= {"rand_like", "randn_like"}
@@ -215,9 +215,8 @@ def _born(call: Call, result: Any) -> Any:
         raise Declined
     value, strides = _laid(call, result)
     of_inputs = sum(distinct(each).nbytes for each in call.tensors())
-    if not (
-        policy.is_wide(value.nbytes, of_inputs, value.device) and torch_gate.serves(value.device)
-    ):
+    is_wide = policy.is_wide(value.nbytes, of_inputs, value.device, call.name in _PRODUCTS)
+    if not (is_wide and torch_gate.serves(value.device)):
         raise Declined
     if policy.is_plain_gradient(value.shape):
         raise Declined

@@ -26,10 +26,10 @@ def is_several_times(size: int, of_inputs: int) -> bool:
     return size > SEVERAL * of_inputs
 
 
-def is_wide(size: int, of_inputs: int, device: Any) -> bool:
-    """What the whole budget could never hold need only be larger than its inputs."""
-    if size > max(of_inputs, nodes.budget(context_of(device))):
-        return True
+def is_wide(size: int, of_inputs: int, device: Any, is_product: bool) -> bool:
+    """A product, or what the whole budget could never hold, need only be larger than its inputs."""
+    if is_product or size > nodes.budget(context_of(device)):
+        return is_large(size, device) and size > of_inputs
     return is_large(size, device) and is_several_times(size, of_inputs)
 
 

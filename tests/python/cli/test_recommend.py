@@ -14,7 +14,10 @@ import pytest
 import mxpool as mx
 from command_line import command, mxpool
 from mxpool._cli import main
+from mxpool._cli.ids import Ids
+from mxpool._cli.listing import Column
 from mxpool._cli.pairs import RowsOfUsers
+from mxpool._cli.scoring import Request
 from support import MiB, host_only, spare_budget
 
 _rng = np.random.default_rng(1)
@@ -369,3 +372,62 @@ def test_shards_order_distances_that_are_equal_in_float32():
     np.savez("f.npz", users=np.zeros((1, 2), "f"), items=items)
     result = mxpool(f"{TABLES} --metric l2 --workers 1 --item-shards 2", ".")
     assert written() == [("0", rank, str(3 - rank), 2.0**24) for rank in range(3)], result.stderr
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_lists_and_pairs_as_pandas_saves_them(run, real):
+    pandas = pytest.importorskip("pandas")
+    users, items = (USER_IDS, ITEM_IDS) if real else (range(5), range(12))
+    seen = [(users[user], items[item]) for user, item in SEEN if item > 1 and user == 3]
+    pandas.Series(USER_IDS).to_csv("users.txt")
+    pandas.Series(ITEM_IDS).to_csv("items.txt")
+    pandas.Series([users[3], users[1]], index=[8, 2]).to_csv("rows.csv")
+    pandas.Series(items[1:]).to_csv("allow.txt")
+    pandas.DataFrame(seen).to_csv("seen.csv")
+    words = f"{RECOMMEND if real else TABLES} --input rows.csv --allow allow.txt --seen seen.csv"
+    run(words)
+    left_out = [(user, item) for user, item in SEEN if item > 1 and user == 3]
+    assert left_out
+    assert written() == expected(seen=left_out, allowed=range(1, 12), users=[3, 1], real=real)
+    assert "index that pandas" in run(f"{words} --item-column 1", fails=True).err
+
+
+@pytest.mark.parametrize(
+    ("options", "content"),
+    [
+        ("--user-ids", "0\n9\n8\n7\n6\n5\n"),
+        ("--user-ids users.txt --input", "0\nann\n"),
+        ("--allow", "0\n3.0\n2.0\n"),
+        ("--user-ids users.txt --seen", "0,1\nann,3\n"),
+        ("--user-column 0 --item-column 1 --seen", "0,1,2\n2,3,5\n"),
+    ],
+)
+def test_a_first_line_that_may_be_pandas_header_is_refused(run, options, content):
+    write("saved.csv", content)
+    error = run(f"{TABLES} {options} saved.csv", fails=True).err
+    assert "line 1" in error
+    assert "header=False" in error
+
+
+@host_only
+def test_allowed_items_take_no_memory_outside_the_budget():
+    count = 400_000
+    write("allow.txt", "1\n" + "".join(f"{row}\n" for row in range(count - 70_000, count)))
+    allowed = Ids(Column("item"), count, None).listed_in("allow.txt")
+    assert allowed.tolist() == [1, *range(count - 70_000, count)]
+    tracemalloc.start()
+    part = Request(1, range(count), 1, allowed, False).within(range(2, count))
+    items = part.items()
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(items, allowed[1:])
+    assert np.array_equal(part.allowed, allowed[1:] - 2)
+    assert not allowed.flags.owndata
+    assert most < allowed.nbytes // 4
+
+
+@host_only
+def test_a_small_budget_is_advised_by_its_option_and_without_a_promise():
+    error = mxpool(f"{TABLES} --budget 64", ".").stderr
+    assert "--budget 1MiB holds this step, and later ones may need more" in error
+    assert "suffice" not in error

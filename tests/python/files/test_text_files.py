@@ -80,14 +80,30 @@ def test_what_is_refused(saved, content, message, count):
         numbers_in(saved(content), count)
 
 
-@pytest.mark.parametrize("index", [False, True])
-@pytest.mark.parametrize("count", [1, 3])
-def test_the_header_that_pandas_makes_up_is_never_a_row(saved, count, index):
-    frame = pytest.importorskip("pandas").DataFrame(np.ones((4, count)))
-    with pytest.raises(ValueError, match=r"line 1: .* header"):
-        numbers_in(saved(frame.to_csv(index=index)), count + index)
-    counting = ",".join(map(str, range(count)))
-    assert len(numbers_in(saved(f"{counting}\n" * 2), count)) == 2 * count
+@pytest.mark.parametrize("marks", [",.", ";,", "\t."])
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize(
+    "values",
+    [[[0.5], [1e-5]], [[7, 0.5], [8, 2.0]], [[0, 1, 2], [3, 4, 5]], [[4], [5]]],
+    ids=range(4),
+)
+def test_the_header_that_pandas_makes_up_is_never_a_row(saved, values, marks, quoting):
+    frame = pytest.importorskip("pandas").DataFrame(values)
+    options = {"sep": marks[0], "decimal": marks[1], "quoting": quoting}
+    batch = next(mx.io.CSVIter(saved(frame.to_csv(**options)), frame.shape[1:], 2))
+    assert batch.pad == 0
+    np.testing.assert_array_equal(batch.data[0].asnumpy(), np.float32(values))
+    if values != [[4], [5]]:  # which would have the bytes of three rows
+        with pytest.raises(ValueError, match=r"line 1: .* pandas"):
+            numbers_in(saved(frame.to_csv(index=False, **options)))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (4, 1), (4, 2), (4, 3)])
+@pytest.mark.parametrize("form", ["%d", "%.18e"])
+def test_rows_may_count_from_zero(saved, shape, form):
+    values = np.arange(np.prod(shape))
+    np.savetxt(path := saved(""), values.reshape(shape), form, ",")
+    assert numbers_in(path) == values.tolist()
 
 
 def users_in(path):
