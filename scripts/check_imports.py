@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 # From the bottom up. A module or package may import those of the layers below it.
 LAYERS = [
-    "_core _hooks _errors _warnings _site",
+    "_core _hooks _errors _warnings _site _temporary",
     "_adapters _archives _arithmetic _checks _dtypes _plot _text _transaction attribute base",
     "_custom _registry _trace_file context lr_scheduler",
     "_traces _wide nd test_utils",

@@ -7,12 +7,12 @@ import os
 import re
 import shutil
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+from . import _temporary
 from ._errors import InvalidValueError
 
 _INNER = "model_algo-1"
@@ -204,7 +204,7 @@ def _is_wanted(name: str) -> bool:
 
 @contextlib.contextmanager
 def _unpacked(path: str) -> Iterator[Contents]:
-    with tempfile.TemporaryDirectory(prefix="mxpool-") as folder:
+    with _temporary.folder() as folder:
         contents = Contents(path, folder)
         with loading(path, _DAMAGE, "truncated, damaged or no archive"):
             contents.unpack()

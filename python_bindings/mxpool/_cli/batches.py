@@ -33,6 +33,13 @@ class Inputs:
     shapes: Shapes
     limits: dict[str, int | None]  # what the values must be below, of each input that holds ids
     users: tuple[str, Ids] | None = None  # the input that names a row's user, if that matters
+    items: tuple[str, Ids] | None = None  # the same for its item, in a model of pairs
+
+    def owners(self) -> dict[str, Ids]:
+        return dict(each for each in (self.users, self.items) if each)
+
+    def with_real_ids(self) -> dict[str, Ids]:
+        return {name: ids for name, ids in self.owners().items() if ids.path}
 
 
 def _no_pairs() -> Pairs:
@@ -88,35 +95,35 @@ def _shaped(values: _Values, shape: tuple[int, ...] | None) -> _Values:
     return values.reshape(len(values), *shape)
 
 
-def _real_users(wanted: Inputs) -> tuple[str, Ids] | None:
-    return wanted.users if wanted.users and wanted.users[1].path else None
-
-
 def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> Iterator[Batch]:
-    shapes, limits, users = wanted.shapes, wanted.limits, _real_users(wanted)
-    if users and len(shapes) == 1 and not carried and (listed := users[1].in_bare_list(path)):
-        while part := list(itertools.islice(listed, size)):
-            yield Batch(len(part), {users[0]: _shaped(np.array(part)[:, None], shapes[users[0]])})
-        return
-    user = wanted.users[1].column if wanted.users else None
-    names = [*shapes, *([carried] if carried else []), *(user.names if user else [])]
-    table = open_table(path, names, row_test(*wanted.users[1:] if wanted.users else ()))
+    shapes, limits, owners = wanted.shapes, wanted.limits, wanted.owners()
+    real = wanted.with_real_ids()
+    if real and len(shapes) == 1 and not carried:
+        ((name, ids),) = real.items()
+        if listed := ids.in_bare_list(path):
+            while part := list(itertools.islice(listed, size)):
+                yield Batch(len(part), {name: _shaped(np.array(part)[:, None], shapes[name])})
+            return
+    usual = [name for ids in owners.values() for name in ids.column.names]
+    names = [*shapes, *([carried] if carried else []), *usual]
+    table = open_table(path, names, row_test(*owners.values()))
     if table.num_columns == 0:
         return
     text = table.find_column(carried) if carried else None
     if carried and text is None:
         raise InvalidValueError(f"'{path}' has no header with the column {carried}")
-    known = {}
-    if wanted.users and user and (user.asked or table.find_column(wanted.users[0]) is None):
-        known = {} if (place := user.find_in(table)) is None else {wanted.users[0]: [place]}
+    known = {
+        name: [place]
+        for name, ids in owners.items()
+        if (ids.column.asked or table.find_column(name) is None)
+        and (place := ids.column.find_in(table)) is not None
+    }
     if table.header or known.keys() == shapes.keys():
         columns = by_name(path, table, shapes, limits, text, known)
     else:
         columns = by_position(path, table.num_columns, shapes, known)
-    texts = [*(columns[users[0]] if users else []), *([] if text is None else [text])]
-    numeric = [
-        column for name in shapes if not users or name != users[0] for column in columns[name]
-    ]
+    texts = [*(columns[name][0] for name in real), *([] if text is None else [text])]
+    numeric = [column for name in shapes if name not in real for column in columns[name]]
     most = max(_MOST_VALUES // (len(numeric) + len(texts)), 1)
     size = min(size, most)
     at_once = max(most // 8, size)
@@ -124,8 +131,8 @@ def _from_table(path: str, wanted: Inputs, size: int, carried: str | None) -> It
         inputs = {}
         for name, shape in shapes.items():
             own, limit = columns[name], limits[name]
-            if users and name == users[0]:
-                values: _Values = users[1].in_column(table, rows, own[0])[:, None]
+            if name in real:
+                values: _Values = real[name].in_column(table, rows, own[0])[:, None]
             elif limit:
                 values = np.column_stack(
                     [table.require_below(rows, c, table.integers(rows, c), limit) for c in own]
@@ -170,8 +177,8 @@ def _mapped_rows(path: str) -> _Values:
 
 
 def _from_npy(path: str, wanted: Inputs, size: int, carried: str | None) -> Iterator[Batch]:
-    if _real_users(wanted):
-        raise InvalidValueError("--user-ids needs CSV or Parquet as the input")
+    for ids in wanted.with_real_ids().values():
+        raise InvalidValueError(f"--{ids.kind}-ids needs CSV or Parquet as the input")
     table, shapes = _mapped_rows(path), wanted.shapes
     fields = table.dtype.names or ()
     for name in [*(shapes if fields else ()), *([carried] if carried else [])]:
@@ -196,7 +203,7 @@ def _from_npy(path: str, wanted: Inputs, size: int, carried: str | None) -> Iter
 
 def _from_libsvm(path: str, wanted: Inputs, size: int, carried: str | None) -> Iterator[Batch]:
     shapes = wanted.shapes
-    if len(shapes) != 1 or carried or wanted.users:
+    if len(shapes) != 1 or carried or wanted.owners():
         raise InvalidValueError(
             "a LibSVM file feeds one input and has no id column; "
             f"the inputs are {', '.join(shapes)}"

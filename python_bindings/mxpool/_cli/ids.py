@@ -16,7 +16,8 @@ from .._errors import InvalidValueError
 from .._text import is_parquet, numbers
 from .._text.header import NUMBERED, IsRow, all_numbers, may_number_columns
 from .._text.lines import MAX_TITLES, excerpt
-from ..nd._sources import BLOCK, parked_array
+from ..nd._parking import parked_array
+from ..nd._sources import BLOCK
 from .listing import BLANK, Column, Entry, Listing, ParkedEntries, read_listing, unquoted
 
 if TYPE_CHECKING:

@@ -5,19 +5,18 @@ import itertools
 import marshal
 import os
 import re
-import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .. import _core
+from .. import _core, _temporary
 from .._errors import InvalidValueError
 from .._text import is_parquet, open_table
 from .._text.header import SEPARATORS, IsRow, as_name, cells_of, heads_index
 from .._text.lines import MAX_TITLES, Lines
-from ..nd._sources import parked_array
+from ..nd._parking import parked_array
 
 if TYPE_CHECKING:
     from .._text.table import Table
@@ -87,7 +86,7 @@ class ParkedEntries:
     """Entries in a nameless file, which can be read several times."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file = _temporary.nameless_file()
         weakref.finalize(self, self._file.close)
         self.count = self._bytes = 0
         self._starts, rest = [], iter(entries)

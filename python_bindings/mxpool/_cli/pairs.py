@@ -9,7 +9,8 @@ import numpy as np
 from .._errors import InvalidValueError
 from .._text import open_table
 from .._text.lines import excerpt
-from ..nd._sources import BLOCK, blocks, parked_array
+from ..nd._parking import parked_array
+from ..nd._sources import BLOCK, blocks
 from .batches import Pairs
 from .ids import Ids, Numbers, row_test
 from .listing import Column

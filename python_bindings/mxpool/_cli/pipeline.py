@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import math
 import os
 import signal
@@ -33,12 +34,12 @@ def names_users(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, name) is not None for name in names)
 
 
-def _check(arguments: argparse.Namespace, model: Model, output_format: str, first: str) -> None:
-    """`first` names the output's first column."""
+def _given(arguments: argparse.Namespace, *names: str) -> list[str]:
+    return ["--" + name.replace("_", "-") for name in names if getattr(arguments, name)]
 
-    def given(*names: str) -> list[str]:
-        return ["--" + name.replace("_", "-") for name in names if getattr(arguments, name)]
 
+def _check(arguments: argparse.Namespace, model: Model, output_format: str) -> None:
+    given = functools.partial(_given, arguments)
     if arguments.columns and not arguments.top_k:
         for option in given("exclude", "seen", "allow", "held_out"):
             raise InvalidValueError(f"{option} needs --top-k")
@@ -55,10 +56,6 @@ def _check(arguments: argparse.Namespace, model: Model, output_format: str, firs
     if arguments.item_shards > 1 and not (arguments.scheduler or arguments.workers):
         raise InvalidValueError("--item-shards needs --scheduler or --workers")
     carried = arguments.id_column or ""
-    if not carried.isprintable() or carried.lower() in (first, "rank", "item", "score"):
-        raise InvalidValueError(f"the output cannot have a further column named {carried!a}")
-    if arguments.item_column and not given("exclude", "item_ids", "seen", "allow", "held_out"):
-        raise InvalidValueError("--item-column needs a table, such as --seen or --item-ids")
     if arguments.user_column and not given("input", "user_ids", "seen", "held_out"):
         raise InvalidValueError("--user-column needs a table, such as --seen or --user-ids")
     if carried and arguments.input is None:
@@ -101,13 +98,33 @@ def _job(arguments: argparse.Namespace, model: Model, is_remote: bool) -> Job:
     return Job(model, fingerprints, device, arguments.budget, arguments.threads or share)
 
 
-def _with_users(inputs: Inputs, arguments: argparse.Namespace) -> Inputs:
-    """The user is the input of that name, or else the only one that is a single id."""
-    counts = {
+def _single_ids(inputs: Inputs) -> dict[str, int]:
+    """The length of each such input's table."""
+    return {
         name: limit
         for name, limit in inputs.limits.items()
         if limit and math.prod(inputs.shapes[name] or ()) == 1
     }
+
+
+def _with_items(scorer: Scorer, arguments: argparse.Namespace) -> Inputs:
+    """If a row has one score, its item is not a column of the output, but the input named item."""
+    inputs = scorer.inputs
+    for name, count in _single_ids(inputs).items():
+        if name.lower() != "item":
+            continue
+        size = arguments.batch_size or 2
+        zeros = {each: np.zeros((1, *(shape or ()))) for each, shape in inputs.shapes.items()}
+        if scorer.form(Batch(1, zeros), size, arguments.batch_size is not None)[0] == 1:
+            items = Ids(Column("item", arguments.item_column), count, arguments.item_ids)
+            shapes = inputs.shapes | {name: inputs.shapes[name] or ()}
+            return dataclasses.replace(inputs, shapes=shapes, items=(name, items))
+    return inputs
+
+
+def _with_users(inputs: Inputs, arguments: argparse.Namespace) -> Inputs:
+    """The user is the input of that name, or else the only one that is a single id."""
+    counts = _single_ids(inputs)
     names = [name for name in counts if name.lower() == "user"] or list(counts)
     if len(names) != 1:
         raise InvalidValueError(
@@ -117,7 +134,7 @@ def _with_users(inputs: Inputs, arguments: argparse.Namespace) -> Inputs:
     (name,) = names
     shapes = inputs.shapes | {name: inputs.shapes[name] or ()}
     users = Ids(Column("user", arguments.user_column), counts[name], arguments.user_ids)
-    return Inputs(shapes, inputs.limits, (name, users))
+    return dataclasses.replace(inputs, shapes=shapes, users=(name, users))
 
 
 def _rows(arguments: argparse.Namespace, inputs: Inputs) -> Iterator[Batch]:
@@ -155,6 +172,15 @@ def _take_in(
 ) -> tuple[Request, writers.Layout]:
     """Reads and checks every input. Returns what to compute, and what to write."""
     inputs, path = scorer.inputs, arguments.input
+    if arguments.item_ids or arguments.item_column:
+        inputs = _with_items(scorer, arguments)
+    tables = "exclude", "item_ids", "seen", "allow", "held_out"
+    if not inputs.items and arguments.item_column and not _given(arguments, *tables):
+        raise InvalidValueError("--item-column needs a table, such as --seen or --item-ids")
+    if inputs.items and (ranking := _given(arguments, "exclude", "seen", "allow", "held_out")):
+        raise InvalidValueError(
+            f"{ranking[0]} needs --all {inputs.items[0]}, which ranks the items"
+        )
     if by_user or names_users(arguments):
         inputs = _with_users(inputs, arguments)
     spool.add_batches(_rows(arguments, inputs))
@@ -167,22 +193,27 @@ def _take_in(
     except InvalidValueError as error:
         raise InvalidValueError(f"the rows of '{path}' do not suit the graph: {error}") from None
     columns = _columns(arguments.columns, width)
-    items = Ids(Column("item", arguments.item_column), width, arguments.item_ids)
+    listed = None if inputs.items else arguments.item_ids
+    items = Ids(Column("item", arguments.item_column), width, listed)
     _add_pairs(arguments, inputs, items, spool)
     k = min(arguments.top_k or (0 if arguments.columns else DEFAULT_K), len(columns))
     allowed = None if arguments.allow is None else items.listed_in(arguments.allow)
     request = Request(size, range(width), k, allowed, scorer.lowest_wins).within(columns)
     has_items = bool(arguments.columns or by_user or items.path) or len(columns) > 1
     users = inputs.users if by_user or arguments.user_ids is not None else None
-    return request, writers.Layout(
-        spool.rows, columns, k, score_type, items if has_items else None, users, arguments.id_column
+    carried = arguments.id_column or ""
+    layout = writers.Layout(
+        spool.rows, columns, k, score_type, items if has_items else None, users, carried
     )
+    if carried and (not carried.isprintable() or carried.lower() in layout.names()[:-1]):
+        raise InvalidValueError(f"the output cannot have a further column named {carried!a}")
+    return request, layout
 
 
 def run(arguments: argparse.Namespace, model: Model, by_user: bool = False) -> None:
     """With `by_user` or --user-ids, a line of the output starts with its user and not its row."""
     output_format = output.format_of(arguments.output)
-    _check(arguments, model, output_format, "user" if by_user or arguments.user_ids else "row")
+    _check(arguments, model, output_format)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     is_remote = bool(arguments.scheduler or arguments.workers)
     job = _job(arguments, model, is_remote)

@@ -14,7 +14,7 @@ from .. import nd, storage
 from .._errors import OutOfMemoryError
 from ..context import Context, cpu
 from ..nd import NDArray, _pickling
-from ..nd._sources import parked_array
+from ..nd._parking import parked_array
 from .batches import Batch, Inputs
 from .ids import Numbers
 

@@ -2,12 +2,12 @@
 and memory does not grow with their length."""
 
 import pickle
-import tempfile
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 import numpy.typing as npt
 
+from .. import _temporary
 from .._errors import InvalidValueError
 from .batches import Batch, Pairs
 
@@ -17,7 +17,7 @@ class _Grouped:
     + item, after the place in it where each batch starts."""
 
     def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the spool)
+        self.file = _temporary.nameless_file()
         self._runs: list[tuple[int, int, int]] = []  # where its places and keys start; its width
 
     def fill(self, chunks: Iterable[Pairs], first_rows: npt.NDArray[np.int64]) -> bool:
@@ -49,7 +49,7 @@ class _Grouped:
 
 class Spool:
     def __init__(self) -> None:
-        self._batches = tempfile.TemporaryFile()  # noqa: SIM115 (closed by close)
+        self._batches = _temporary.nameless_file()
         self._seen, self._held_out = _Grouped(), _Grouped()
         self.add_batches([])
 

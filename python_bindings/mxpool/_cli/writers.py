@@ -27,7 +27,7 @@ class Layout(NamedTuple):
     score_type: type
     items: Ids | None  # None if a row has one score
     users: tuple[str, Ids] | None  # the input whose ids start a line, in place of the row
-    carried: str | None
+    carried: str  # the name of a column of the input, if any
 
     def names(self) -> list[str]:
         places = [] if self.items is None else ["rank", "item"] if self.k else ["item"]

@@ -11,7 +11,7 @@ from .._checks import choice
 from .._dtypes import DTYPES
 from .._errors import InvalidTypeError, InvalidValueError
 from ..context import current_context
-from ..nd import NDArray, _csr, _sources
+from ..nd import NDArray, _csr, _parking, _sources
 from ..nd._array import shared
 from ._batches import DataBatch, DataDesc, DataIter, no_batch, positive
 
@@ -29,7 +29,7 @@ class _Source:
         else:
             self._values = values = _sources.as_numbers(given)
             if not isinstance(given, np.memmap):
-                self._values = _sources.parked_array(values.shape, values.dtype)
+                self._values = _parking.parked_array(values.shape, values.dtype)
                 self._values[...] = values
         if not self._values.shape:
             raise InvalidValueError(f"'{name}' is a scalar, and has no rows")
@@ -144,7 +144,7 @@ class NDArrayIter(DataIter):
     def reset(self) -> None:
         self._order: npt.NDArray[Any] | None = None  # so that two orders never exist at once
         if self.shuffle:
-            self._order = _sources.parked_range(
+            self._order = _parking.parked_range(
                 self.num_data, "i4" if self.num_data < 2**31 else "i8"
             )
             np.random.shuffle(self._order)

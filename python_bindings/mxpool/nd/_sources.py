@@ -3,9 +3,7 @@
 import contextlib
 import math
 import numbers
-import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +12,7 @@ import numpy.typing as npt
 
 from .. import _core
 from .._dtypes import DTYPES, FLOAT32, NUMPY_CODES, ROWS, code_if_known, dtype_code, is_float
-from .._errors import FileError, InvalidTypeError, InvalidValueError
+from .._errors import InvalidTypeError, InvalidValueError
 
 _FLOAT32_EXACT = 2**24
 # NumPy's own temporaries lie outside the budget, so they get no more elements than this.
@@ -28,30 +26,6 @@ def working_array(shape: tuple[int, ...], dtype: Any) -> npt.NDArray[Any]:
         return np.empty(shape, dtype)
     memory = _core.working_bytes(size * np.dtype(dtype).itemsize)
     return np.ndarray(shape, dtype, _core.numpy_view(memory).data)
-
-
-def parked_array(shape: tuple[int, ...], dtype: Any) -> npt.NDArray[Any]:
-    """Like working_array, but in a nameless file if it would crowd the work out of the budget."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if math.prod(shape) <= BLOCK or size <= _core.host_room() // 16:
-        return working_array(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        try:
-            os.posix_fallocate(file.fileno(), 0, size)  # or a full disk would be a bus error
-        except OSError as error:
-            raise FileError(
-                f"cannot park {_core.format_size(size)} in {tempfile.gettempdir()}: "
-                f"{error.strerror}. Set TMPDIR, or raise the budget",
-                error.errno,
-            ) from None
-        return np.asarray(np.memmap(file, dtype, "r+", shape=shape))
-
-
-def parked_range(count: int, dtype: Any) -> npt.NDArray[Any]:
-    values = parked_array((count,), dtype)
-    for first in range(0, count, BLOCK):
-        values[first : first + BLOCK] = np.arange(first, min(first + BLOCK, count))
-    return values
 
 
 def blocks(values: npt.NDArray[Any]) -> Iterator[npt.NDArray[Any]]:

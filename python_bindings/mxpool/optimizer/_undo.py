@@ -3,13 +3,12 @@
 import contextlib
 import contextvars
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .. import _core, nd, storage
+from .. import _core, _temporary, nd, storage
 from .._transaction import Transaction, write_watcher
 from ..nd import NDArray
 from ..nd._array import is_everything
@@ -34,7 +33,7 @@ def _set_aside(values: NDArray) -> NDArray:
     stats = storage.stats(values.context)
     if values.nbytes <= (stats.budget - stats.in_use) // 4:
         return values.copy()
-    with tempfile.TemporaryDirectory() as folder:
+    with _temporary.folder() as folder:
         nd.save(path := os.path.join(folder, "old"), values)
         mapped: NDArray = nd.load(path)[0]
     return mapped

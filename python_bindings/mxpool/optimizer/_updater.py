@@ -2,13 +2,12 @@
 
 import os
 import pathlib
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import _core
+from .. import _core, _temporary
 from .._dtypes import is_narrow_float
 from .._errors import InvalidTypeError, InvalidValueError
 from .._transaction import Transaction, save_together
@@ -149,7 +148,7 @@ class Updater:
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """What `save` writes, as bytes, which lie outside the budget."""
-        with tempfile.TemporaryDirectory() as folder:
+        with _temporary.folder() as folder:
             path = pathlib.Path(folder, "states")
             self.save(path, dump_optimizer)
             return path.read_bytes()
@@ -158,7 +157,7 @@ class Updater:
         """Resumes from what `get_states` gave."""
         if not isinstance(states, bytes | bytearray | memoryview):
             raise InvalidTypeError(f"set_states takes bytes, not {type(states).__name__}")
-        with tempfile.TemporaryDirectory() as folder:
+        with _temporary.folder() as folder:
             path = pathlib.Path(folder, "states")
             path.write_bytes(states)
             self._resume(path, "what set_states was given")

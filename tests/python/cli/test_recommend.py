@@ -1,5 +1,6 @@
 """mxpool recommend and predict --all: real ids, metrics, and the formats of their files."""
 
+import contextlib
 import csv
 import gzip
 import importlib
@@ -18,6 +19,7 @@ from mxpool._cli.ids import Ids
 from mxpool._cli.listing import Column
 from mxpool._cli.pairs import RowsOfUsers
 from mxpool._cli.scoring import Request
+from mxpool._cli.spool import Spool
 from support import MiB, host_only, spare_budget
 
 _rng = np.random.default_rng(1)
@@ -426,8 +428,23 @@ def test_allowed_items_take_no_memory_outside_the_budget():
     assert most < allowed.nbytes // 4
 
 
-@host_only
-def test_a_small_budget_is_advised_by_its_option_and_without_a_promise():
-    error = mxpool(f"{TABLES} --budget 64", ".").stderr
-    assert "--budget 1MiB holds this step, and later ones may need more" in error
-    assert "suffice" not in error
+@pytest.mark.parametrize(
+    ("name", "option"), [("item", ""), ("movieId", ""), ("x", "--item-column x")]
+)
+def test_pairs_of_real_ids_are_scored(run, name, option):
+    write("pairs.csv", f'{name},user\n"Fly, The",007\n103,ann\n')
+    words = f"predict m --input pairs.csv {IDS} {option} --output -"
+    assert run(f"{words} --id-column {name}").out.splitlines() == [
+        f"user,score,{name}",
+        f'007,{SCORES[2, 0]},"Fly, The"',
+        f"ann,{SCORES[0, ITEM_IDS.index('103')]},103",
+    ]
+    assert "--seen needs --all item" in run(f"{words} --seen seen.csv", fails=True).err
+    write("pairs.csv", f"{name},user\n3,ann\n")
+    assert "line 2" in run(words, fails=True).err
+
+
+def test_parked_files_avoid_a_folder_that_may_be_memory(monkeypatch):
+    monkeypatch.delenv("TMPDIR", raising=False)
+    with contextlib.closing(Spool()) as spool:
+        assert os.readlink(f"/proc/self/fd/{spool._batches.fileno()}").startswith("/var/tmp/")

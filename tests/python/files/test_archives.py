@@ -23,6 +23,7 @@ pytestmark = host_only
 def folder(tmp_path, monkeypatch):
     (tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "scratch"))
+    monkeypatch.setenv("TMPDIR", tempfile.tempdir)
     monkeypatch.chdir(tmp_path)
     save_model("m")
     yield tmp_path
