@@ -22,11 +22,14 @@ int main() try {
   const Array table = autograd::Variable(nd::Normal({kItems, kDepth}, context) * 0.1);
   Optimizer adam(Method::kAdam, {queries, table});
   adam.rates.lr = 0.05;
+  const auto loss = [&] {
+    const Array scores = nd::Linear(nd::Embedding(seen, queries), table);
+    return -nd::Mean(nd::Pick(nd::LogSoftmax(scores), next));
+  };
   for (int step = 0; step < 50; ++step) {
     const autograd::Recording recording;
-    const Array scores = nd::Linear(nd::Embedding(seen, queries), table);
-    const Array loss = -nd::Mean(nd::Pick(nd::LogSoftmax(scores), next));
-    adam.Step(autograd::Gradients(loss, {queries, table}));
+    const auto gradients = autograd::Gradients(loss(), {queries, table});
+    adam.Step(gradients);  // in place, since no lazy result of the weights is left
   }
 
   const search::Index index(table);

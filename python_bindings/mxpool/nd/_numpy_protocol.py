@@ -55,7 +55,7 @@ def _copy(what: str, array: _core.Array, itemsize: int = 1) -> npt.NDArray[Any]:
     if size > _SMALL_BYTES and size > (stats := _core.stats(_HOST))["budget"]:
         raise OutOfMemoryError(
             f"{what} would copy all {size:,} bytes of an array of shape {array.shape}, and the "
-            f"budget is {stats['budget']:,}; use mx.nd functions or iter_chunks(), "
+            f"budget is {stats['budget']:,}; use mx.nd functions, iter_chunks() or to_npy(), "
             "or asnumpy() if the copy is meant",
             size,
             stats["budget"],
