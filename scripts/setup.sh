@@ -4,6 +4,7 @@
 BUILD=$PWD/build/dev
 PYTHON=$PWD/.venv/bin/python
 JOBS=$(nproc)
+EVERY_GPU="75-real;80;90-real;100-real;120"
 export CCACHE_BASEDIR=$PWD CCACHE_SLOPPINESS=pch_defines,time_macros
 
 fail() {
@@ -94,7 +95,7 @@ configure() {
     architectures="75-real;80-real;90-real;120"
     options+=(-DMXPOOL_SKIP_VECTORS= -DMXPOOL_WERROR=ON)
   elif [[ -n ${FOR_ANY_MACHINE:-} ]]; then
-    architectures=${CUDAARCHS:-"75-real;80-real;90-real;100-real;120"}
+    architectures=${CUDAARCHS:-$EVERY_GPU}
     options+=(-DMXPOOL_SKIP_VECTORS=)
   else
     options+=(-DMXPOOL_SKIP_VECTORS="$(unused_vectors)")

@@ -7,6 +7,7 @@
 #include "storage/device/host/threads.h"
 #include "storage/pool/registry.h"
 #include "storage/pool/replay.h"
+#include "storage/pool/report.h"
 
 namespace mxpool::python {
 namespace {
@@ -100,6 +101,10 @@ void BindTraces(nb::module_& module) {
 }  // namespace
 
 void BindStorage(nb::module_& module) {
+  SetAudience(Audience::kPython);
+  module.def("advise_options", [](bool is_command) {
+    SetAudience(is_command ? Audience::kCommand : Audience::kPython);
+  });
   BindDevices(module);
   BindPools(module);
   BindTraces(module);

@@ -1,5 +1,6 @@
 #include "storage/pool/report.h"
 
+#include <atomic>
 #include <iomanip>
 
 #include "storage/base/byte_size.h"
@@ -59,6 +60,15 @@ std::string Cause(const PoolPicture& picture, Refusal refusal) {
                 " is held outside this process, or by other libraries in it.");
 }
 
+std::atomic<Audience> audience{Audience::kCpp};
+
+std::string HowToSetBudget(const PoolPicture& picture, bool is_ours, const std::string& size) {
+  if (picture.num_processes > 0 || audience == Audience::kCommand) return "--budget " + size;
+  if (!is_ours) return StrCat("--budget ", size, ", or install(budget=\"", size, "\")");
+  if (audience == Audience::kCpp) return StrCat("storage::SetBudget(context, \"", size, "\")");
+  return StrCat("mx.storage.set_budget(mx.", picture.context, ", \"", size, "\")");
+}
+
 std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusal refusal) {
   const PoolStats& stats = picture.stats;
   const size_t live_pages = stats.committed - stats.cached + picture.unpooled;
@@ -69,22 +79,16 @@ std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusa
 
   const bool is_ours = owner == nullptr || owner->framework() == nullptr;
   std::string text;
-  if (owner != nullptr && owner->is_result()) {
-    text +=
-        "\n  Read only a slice, such as a[0][:10], or stream it with a.iter_chunks() or "
-        "a.to_npy(path).";
+  if (owner != nullptr && owner->is_result() && audience != Audience::kCommand) {
+    text += audience == Audience::kCpp ? "\n  Read only a part, with nd::Slice."
+                                       : "\n  Read only a slice, such as a[0][:10], or stream it "
+                                         "with a.iter_chunks() or a.to_npy(path).";
   }
   if (!refusal.by_device && sufficient <= attainable) {
     const std::string size = StrCat(CeilDiv(sufficient, kMiB), "MiB");
-    text += StrCat("\n  A budget of ", FormatBytesExactly(sufficient),
-                   " would suffice for this request");
-    if (picture.num_processes > 0) {
-      text += StrCat(": --budget ", size, '.');
-    } else if (is_ours) {
-      text += StrCat(": mx.storage.set_budget(mx.", picture.context, ", \"", size, "\").");
-    } else {
-      text += StrCat(": --budget ", size, ", or install(budget=\"", size, "\").");
-    }
+    text +=
+        StrCat("\n  A budget of ", FormatBytesExactly(sufficient),
+               " would suffice for this request: ", HowToSetBudget(picture, is_ours, size), '.');
   } else if (sufficient + picture.headroom <= picture.memory.total) {
     text += StrCat("\n  Stop other programs that use this memory",
                    picture.uses_host_memory ? "" : " (nvidia-smi lists them)");
@@ -108,13 +112,15 @@ std::string Remedies(const PoolPicture& picture, const BlockOwner* owner, Refusa
   }
   if (picture.context.is_gpu() && refusal.new_pages > ceiling &&
       (owner == nullptr || !owner->is_result())) {
-    text += "\n  Keep a table this large on mx.cpu(): a GPU lookup fetches only the rows it needs.";
+    text += "\n  Keep a table this large on the host: a GPU lookup fetches only the rows it needs.";
   }
   if (text.empty()) text = "\n  Use a smaller shape or dtype, or a row_sparse array.";
   return "\nWhat helps:" + text;
 }
 
 }  // namespace
+
+void SetAudience(Audience given) { audience = given; }
 
 std::string DescribeOwner(const BlockOwner* owner) {
   return owner != nullptr ? owner->Describe() : "a block of memory";

@@ -30,6 +30,10 @@ struct PoolPicture {
   size_t unpooled = 0;
 };
 
+// Who reads the advice in a refusal, which names the calls or options that they have.
+enum class Audience { kCpp, kPython, kCommand };
+MXPOOL_API void SetAudience(Audience given);
+
 std::string DescribeOwner(const BlockOwner* owner);
 const char* FrameworkOf(const BlockOwner* owner);
 // Formats one line of a report, with a line break in front.

@@ -31,6 +31,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    _core.advise_options(True)
     try:
         arguments.run(arguments)
     except KeyboardInterrupt:
@@ -43,4 +44,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
         print(f"mxpool: {str(error) or cause}", file=sys.stderr)
         return 1
+    finally:
+        _core.advise_options(False)
     return 0

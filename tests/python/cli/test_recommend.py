@@ -448,3 +448,10 @@ def test_parked_files_avoid_a_folder_that_may_be_memory(monkeypatch):
     monkeypatch.delenv("TMPDIR", raising=False)
     with contextlib.closing(Spool()) as spool:
         assert os.readlink(f"/proc/self/fd/{spool._batches.fileno()}").startswith("/var/tmp/")
+
+
+@host_only
+def test_a_refusal_advises_the_option():
+    error = mxpool(f"{TABLES} --budget 64", ".").stderr
+    assert "would suffice for this request: --budget 1MiB." in error
+    assert "mx." not in error
