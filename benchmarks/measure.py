@@ -1,5 +1,6 @@
 """Timing, and the rows that benchmarks report."""
 
+import ctypes
 import dataclasses
 import json
 import os
@@ -108,6 +109,7 @@ def resident_growth(work: Work) -> int:
     def resident(field: str) -> int:
         return int(pathlib.Path("/proc/self/status").read_text().split(field)[1].split()[0]) * 1024
 
+    ctypes.CDLL(None).malloc_trim(0)  # or what malloc has kept would be used again unseen
     pathlib.Path("/proc/self/clear_refs").write_text("5")
     before = resident("VmRSS:")
     work()
