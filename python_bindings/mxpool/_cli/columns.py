@@ -24,7 +24,8 @@ def by_position(path: str, count: int, shapes: Shapes, known: Columns) -> Column
     if sum(widths.values()) != count:
         raise InvalidValueError(
             f"'{path}' has {count} columns, but the inputs {', '.join(shapes)} "
-            f"take {sum(widths.values())}. Name the columns in a header, or give --shape"
+            f"take {sum(widths.values())}. Name the columns in a header, or give --shape. "
+            "Save from pandas with index=False, or choose with --user-column and --item-column"
         )
     rest = (column for column in range(count) if [column] not in known.values())
     return {

@@ -135,6 +135,8 @@ def run(arguments: argparse.Namespace) -> NoReturn:
         environment[name] = ":".join(filter(None, (first, environment.get(name))))
     environment[_core.job_variable] = overseer.path
     environment["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its own allocators call mmap
+    # Or MKL keeps the scratch of every shape of product, where no refusal can free it.
+    environment.setdefault("MKL_DISABLE_FAST_MM", "1")
 
     def tick() -> None:
         samples = overseer.take_samples()

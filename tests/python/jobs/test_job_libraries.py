@@ -52,3 +52,17 @@ def test_a_job_is_refused_or_spills_and_stays_in_its_budget(tmp_path, name, mebi
         else:
             assert result.returncode != 0
             assert "It does not fit in the budget" in result.stderr, result.stderr
+
+
+@needs("torch")
+def test_products_of_many_shapes_leave_the_budget_free(tmp_path):
+    (tmp_path / "products.py").write_text("""
+import torch
+for rows in (32, 64, 128, 200, 256):
+    hidden, weight = (torch.ones(n, 256, requires_grad=True) for n in (rows, 20_000))
+    (hidden @ weight.T).square_().sum().backward()
+del hidden, weight
+print(int(torch.ones(112 << 20, dtype=torch.bool).all()))
+""")
+    result = python(*RUN, "--budget", "128MiB", "--eager", "products.py", cwd=tmp_path)
+    assert result.stdout == "1\n", result.stderr
