@@ -80,6 +80,7 @@ BOOST_AUTO_TEST_CASE(errors_name_their_cause) {
   const nd::Array huge = nd::Invoke("broadcast_to", {one}, {{"shape", "(1000000000000000,)"}})[0];
   BOOST_CHECK_THROW(huge.ToVector<float>(), OutOfMemory);
   BOOST_CHECK_THROW(huge.CopyTo(TestContext()), OutOfMemory);
+  BOOST_TEST(Mentions(ErrorOf([&] { huge.CopyTo(TestContext()); }), "with nd::Slice"));
 }
 
 BOOST_AUTO_TEST_CASE(budgets) {

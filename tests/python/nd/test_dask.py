@@ -1,5 +1,6 @@
 """On a real cluster of two processes, on loopback."""
 
+import functools
 import logging
 import os
 import signal
@@ -31,10 +32,16 @@ def client():
         "env": {"MXPOOL_CPU_BUDGET": str(BUDGET)},
     }
     with (
+        # Or the cluster gives up a worker that is dead again 15 seconds after an earlier death.
+        pytest.importorskip("dask").config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
+    # Dask's caches hold the closed scheduler, and later tests would see its graphs' arrays.
+    for each in vars(distributed.core).values():
+        if isinstance(each, type(functools.cache(len))):
+            each.cache_clear()
 
 
 def test_workers_compute_blocks_inside_their_own_budgets(client, tmp_path):
