@@ -28,9 +28,11 @@ def is_several_times(size: int, of_inputs: int) -> bool:
 
 def is_wide(size: int, of_inputs: int, device: Any, is_product: bool) -> bool:
     """A product, or what the whole budget could never hold, need only be larger than its inputs."""
-    if is_product or size > nodes.budget(context_of(device)):
-        return is_large(size, device) and size > of_inputs
-    return is_large(size, device) and is_several_times(size, of_inputs)
+    if not is_large(size, device):
+        return False
+    if is_several_times(size, of_inputs):
+        return True
+    return size > of_inputs and (is_product or size > nodes.budget(context_of(device)))
 
 
 def _lengths(shape: Sequence[int]) -> tuple[int, ...]:
