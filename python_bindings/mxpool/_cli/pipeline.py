@@ -107,15 +107,20 @@ def _single_ids(inputs: Inputs) -> dict[str, int]:
     }
 
 
+def _gives_one_score(scorer: Scorer, batch_size: int | None) -> bool:
+    shapes = scorer.inputs.shapes
+    row = Batch(1, {name: np.zeros((1, *(shape or ()))) for name, shape in shapes.items()})
+    try:
+        return scorer.form(row, batch_size or 2, batch_size is not None)[0] == 1
+    except InvalidValueError:
+        return False  # only the file's rows tell some input's shape
+
+
 def _with_items(scorer: Scorer, arguments: argparse.Namespace) -> Inputs:
     """If a row has one score, its item is not a column of the output, but the input named item."""
     inputs = scorer.inputs
     for name, count in _single_ids(inputs).items():
-        if name.lower() != "item":
-            continue
-        size = arguments.batch_size or 2
-        zeros = {each: np.zeros((1, *(shape or ()))) for each, shape in inputs.shapes.items()}
-        if scorer.form(Batch(1, zeros), size, arguments.batch_size is not None)[0] == 1:
+        if name.lower() == "item" and _gives_one_score(scorer, arguments.batch_size):
             items = Ids(Column("item", arguments.item_column), count, arguments.item_ids)
             shapes = inputs.shapes | {name: inputs.shapes[name] or ()}
             return dataclasses.replace(inputs, shapes=shapes, items=(name, items))

@@ -455,3 +455,16 @@ def test_a_refusal_advises_the_option():
     error = mxpool(f"{TABLES} --budget 64", ".").stderr
     assert "would suffice for this request: --budget 1MiB." in error
     assert "mx." not in error
+
+
+def test_an_input_named_item_beside_one_whose_shape_only_the_file_tells(run):
+    table = mx.sym.var("table")
+    item, past = (mx.sym.Embedding(mx.sym.var(name), table, 12, 4) for name in ("item", "past"))
+    net = mx.sym.FullyConnected(item + mx.sym.sum(past, axis=1), table, None, 12, True)
+    mx.model.save_checkpoint("next", 0, net, {"table": mx.nd.array(ITEMS)}, {})
+    write("rows.csv", "item,past_1,past_2\n3,4,5\n")
+    scores = ITEMS @ ITEMS[3:6].sum(axis=0)
+    lines = run("predict next --input rows.csv --item-ids items.txt --top-k 1 --output -").out
+    assert list(csv.reader(lines.splitlines()))[1:] == [
+        ["0", "0", ITEM_IDS[scores.argmax()], str(scores.max())]
+    ]
