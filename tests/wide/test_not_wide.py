@@ -5,7 +5,6 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
-import mxpool as mx
 from lazy_support import eagerly
 from mxpool.plugins.torch import is_lazy
 from stock_support import (
@@ -81,7 +80,7 @@ def test_small_results_of_a_lazy_tensor_are_plain():
 
 
 @pytest.mark.parametrize("rows", [80, 120, 140])
-def test_a_loss_is_lazy_from_about_as_many_rows_as_the_depth(rows):
+def test_a_loss_is_lazy_from_about_as_many_rows_as_the_depth(rows, budget):
     """Stored, these scores and their gradients would not fit."""
 
     def program():
@@ -91,11 +90,10 @@ def test_a_loss_is_lazy_from_about_as_many_rows_as_the_depth(rows):
         loss = F.cross_entropy(scores, torch.arange(rows))
         return is_lazy(scores), loss, torch.autograd.grad(loss, (hidden, weight))[0]
 
-    budget = mx.storage.stats(mx.cpu()).budget
-    mx.storage.set_budget(mx.cpu(), "1GiB")
+    budget("1GiB")
     with eagerly():
         expected = program()
-    mx.storage.set_budget(mx.cpu(), budget)
+    budget("64MiB")
     found = program()
     assert found[0]
     assert_close(found[1:], expected[1:], rtol=1e-4, atol=1e-5)

@@ -135,9 +135,10 @@ class Cell:
                 for place, window in self._windows.items()
                 if window.has_changed()
             ]
-            places = torch.cat([place.places(numbers) for place, numbers, _ in changes])
-            if len(changes) > 1 and len(places.unique()) < len(places):
-                raise RuntimeError(_WRITTEN_TWICE)
+            if len(changes) > 1:
+                places = torch.cat([place.places(numbers) for place, numbers, _ in changes])
+                if len(places.unique()) < len(places):
+                    raise RuntimeError(_WRITTEN_TWICE)
             for change in changes:
                 self._patch(*change)
             self._changed(self.whole())
